@@ -1,0 +1,1 @@
+"""What admission does to a pod, and who does it."""

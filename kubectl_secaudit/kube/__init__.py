@@ -1,0 +1,1 @@
+"""The one door to the cluster. Nothing here can persist anything."""

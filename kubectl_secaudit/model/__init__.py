@@ -1,0 +1,1 @@
+"""Results, paths and other values that every layer shares."""

@@ -1,0 +1,85 @@
+"""The results of `selinux`."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.results import Coverage, Outcome, Severity, Subject
+
+ConflictType = Literal["mount", "relabel", "within-pod"]
+
+
+@dataclass(frozen=True, slots=True)
+class SharedVolume:
+    id: str
+    claims: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PodGroup:
+    """Pods that treat a volume alike. A pod is `namespace/name`."""
+
+    label: str
+    change_policy: str
+    pods: tuple[str, ...] = ()
+    workloads: tuple[Subject, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    """A patch for `kubectl patch`. The plugin never applies one."""
+
+    target: Subject
+    type: Literal["strategic", "merge", "json"]
+    patch: Json | list[Json]
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """A change to make by hand, where a patch would be refused or undone."""
+
+    target: Subject
+    instruction: str
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    summary: str
+    patches: tuple[Patch, ...] = ()
+    edits: tuple[Edit, ...] = ()
+    # What it costs and what must happen first, as sentences.
+    cautions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    type: ConflictType
+    severity: Severity
+    confidence: Literal["certain", "possible"]
+    when: Literal["now", "after-upgrade"]
+    needs_same_node: bool
+    volume: SharedVolume
+    groups: tuple[PodGroup, ...]
+    pairs: tuple[tuple[int, int], ...]
+    message: str
+    fix: Fix | None = None
+    # Why `fix` is None.
+    no_fix_reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class VolumeUser:
+    """A workload that mounts a volume that can be shared, and how far its pod got."""
+
+    subject: Subject
+    outcome: Outcome
+
+
+@dataclass(frozen=True, slots=True)
+class SELinuxReport:
+    selinux_mount: Literal["on", "off"]
+    node_selinux: Literal["on", "off", "assumed"]
+    conflicts: tuple[Conflict, ...] = ()
+    workloads: tuple[VolumeUser, ...] = ()
+    volumes_checked: int = 0
+    coverage: Coverage = field(default_factory=Coverage)

@@ -1,0 +1,164 @@
+"""Paths to a pod's fields, such as `spec.containers[app].env[LOG_LEVEL]`.
+
+A list item goes by its merge key where it has one, so a path survives an injected sidecar.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, Final
+
+
+class Item(str):
+    """A step into a list, spelt as it stands between the brackets."""
+
+    __slots__ = ()
+
+
+Path = tuple[str, ...]
+
+ABSENT: Final[Any] = type("Absent", (), {"__repr__": lambda _: "ABSENT"})()
+
+MERGE_KEYS: Final = {
+    "claims": "name",
+    "containers": "name",
+    "env": "name",
+    "ephemeralContainers": "name",
+    "hostAliases": "ip",
+    "imagePullSecrets": "name",
+    "initContainers": "name",
+    "ownerReferences": "uid",
+    "ports": "containerPort",
+    "resourceClaims": "name",
+    "schedulingGates": "name",
+    "topologySpreadConstraints": "topologyKey",
+    "volumeDevices": "devicePath",
+    "volumeMounts": "mountPath",
+    "volumes": "name",
+}
+
+_PLAIN = re.compile(r"[\w*:@+=-]+", re.ASCII)
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_STEP = re.compile(rf'\.?([^.\[\]"]+)|\[({_QUOTED}(?:#\d+)?|[^\]"]+)\]')
+
+
+def named(key: str) -> Item:
+    """The step to the list item with this merge key."""
+    return Item(key if _PLAIN.fullmatch(key) else json.dumps(key))
+
+
+def indexed(index: int) -> Item:
+    """The step to an item of a list that has no merge key."""
+    return Item(f"#{index}")
+
+
+def item_steps(list_name: str, items: Sequence[Any]) -> list[Item]:
+    """The step to each item of a list, in order."""
+    merge_key = MERGE_KEYS.get(list_name)
+    steps = []
+    seen: dict[Item, int] = {}
+    for index, item in enumerate(items):
+        key = item.get(merge_key) if merge_key and isinstance(item, dict) else None
+        if key is None:
+            steps.append(indexed(index))
+            continue
+        is_port = list_name == "ports"
+        step = Item(f"{key}/{item.get('protocol') or 'TCP'}") if is_port else named(str(key))
+        seen[step] = seen.get(step, 0) + 1
+        steps.append(step if seen[step] == 1 else Item(f"{step}#{seen[step]}"))
+    return steps
+
+
+def render(path: Path) -> str:
+    parts = []
+    for step in path:
+        if isinstance(step, Item):
+            parts.append(f"[{step}]")
+        elif _PLAIN.fullmatch(step):
+            parts.append(f".{step}")
+        else:
+            parts.append(f"[{json.dumps(step)}]")
+    return "".join(parts).removeprefix(".")
+
+
+def parse(text: str) -> Path:
+    """The reverse of `render`. Raises ValueError for text that is not a path."""
+    path: list[str] = []
+    position = 0
+    while position < len(text):
+        match = _STEP.match(text, position)
+        if not match:
+            raise ValueError(f"{text!r} is not a path")
+        field, bracketed = match.groups()
+        if field is not None:
+            path.append(field)
+        elif bracketed.endswith('"') and not (path and _is_keyed_list(path[-1])):
+            path.append(json.loads(bracketed))
+        else:
+            path.append(Item(bracketed))
+        position = match.end()
+    return tuple(path)
+
+
+def _is_keyed_list(step: str) -> bool:
+    return step in MERGE_KEYS and not isinstance(step, Item)
+
+
+def walk(root: Any, path: Path) -> Iterator[tuple[str | int, Any]]:
+    """Follow a path as far as it exists, giving each raw key or index and the value there."""
+    value, parent_name = root, ""
+    for step in path:
+        key: str | int
+        if isinstance(value, list) and isinstance(step, Item):
+            steps = item_steps(parent_name, value)
+            if step not in steps:
+                return
+            key = steps.index(step)
+            value = value[key]
+        elif isinstance(value, dict) and step in value:
+            key, value = step, value[step]
+        else:
+            return
+        yield key, value
+        parent_name = step
+
+
+def value_at(root: Any, path: Path) -> Any:
+    """The value at a path, or ABSENT."""
+    values = [root, *(value for _, value in walk(root, path))]
+    return values[-1] if len(values) > len(path) else ABSENT
+
+
+def remove_at(root: Any, path: Path) -> None:
+    """Delete the value at a path, if there is one."""
+    trail = list(walk(root, path))
+    if len(trail) == len(path):
+        parent = trail[-2][1] if len(trail) > 1 else root
+        del parent[trail[-1][0]]
+
+
+def shape(path: Path) -> str:
+    """The path without its items' keys, as tables spell it: `spec.containers[].env[]`."""
+    return "".join("[]" if isinstance(step, Item) else f".{step}" for step in path)[1:]
+
+
+def starts_with(path: Path, prefix: Path) -> bool:
+    return path[: len(prefix)] == prefix
+
+
+def overlap(one: Path, other: Path) -> bool:
+    """Whether the paths are equal, or one lies inside the other."""
+    return starts_with(one, other) or starts_with(other, one)
+
+
+def descendants(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Every path inside a value, parents first."""
+    if isinstance(value, dict):
+        children = list(value.items())
+    elif isinstance(value, list):
+        children = list(zip(item_steps(path[-1] if path else "", value), value, strict=True))
+    else:
+        return
+    for step, child in children:
+        yield (*path, step), child
+        yield from descendants(child, (*path, step))

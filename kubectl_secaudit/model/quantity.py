@@ -1,0 +1,54 @@
+"""Resource quantities, read and spelt as Kubernetes does: `1000m` is `1`, `1.5Gi` is `1536Mi`."""
+
+import math
+import re
+from fractions import Fraction
+from functools import lru_cache
+
+_BINARY = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_SUFFIXES = {exponent: suffix for suffix, exponent in _DECIMAL.items()}
+_QUANTITY = re.compile(
+    r"([+-]?(?:\d{1,64}\.?\d{0,64}|\.\d{1,64}))([eE][+-]?\d{1,3}|[KMGTPE]i|[numkMGTPE]?)", re.ASCII
+)
+
+
+def _split(quantity: object) -> tuple[Fraction, str]:
+    if isinstance(quantity, float) and math.isfinite(quantity):
+        # JSON has one kind of number, and Go prints it without an exponent.
+        quantity = f"{quantity:.9f}".rstrip("0")
+    match = _QUANTITY.fullmatch(str(quantity).strip())
+    if not match:
+        raise ValueError(f"{quantity!r} is not a quantity, such as 500m or 2Gi")
+    number, suffix = Fraction(match[1]), match[2]
+    if suffix.endswith("i"):
+        return number * 1024 ** _BINARY.index(suffix), suffix
+    exponent = _DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:])
+    return number * Fraction(10) ** exponent, suffix
+
+
+def parse_quantity(quantity: object) -> Fraction:
+    """The exact value. Raises ValueError for anything that is not a quantity."""
+    return _split(quantity)[0]
+
+
+@lru_cache(maxsize=1024, typed=True)
+def canonical_quantity(quantity: str | float, *, precision: int = 9) -> str:
+    """The server's spelling, rounded away from zero to `precision` decimal places."""
+    exact, suffix = _split(quantity)
+    sign = "-" if exact < 0 else ""
+    digits, exponent = math.ceil(abs(exact) * 10**precision), -precision
+    if not digits:
+        return "0"
+    whole, remainder = divmod(digits, 10**precision)
+    if suffix.endswith("i") and not remainder and whole >= 1024:
+        power = 0
+        while whole % 1024 == 0 and power < len(_BINARY) - 1:
+            whole, power = whole // 1024, power + 1
+        return f"{sign}{whole}{_BINARY[power]}"
+    while digits % 1000 == 0:
+        digits, exponent = digits // 1000, exponent + 3
+    uses_exponent = suffix not in _DECIMAL and not suffix.endswith("i")
+    if exponent and (uses_exponent or exponent not in _SUFFIXES):
+        return f"{sign}{digits}e{exponent}"
+    return f"{sign}{digits}{_SUFFIXES[exponent]}"

@@ -1,0 +1,1 @@
+"""Policy packs, their config and the audit that applies them."""

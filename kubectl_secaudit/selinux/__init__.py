@@ -1,0 +1,1 @@
+"""Finds pods that cannot share their volume."""

@@ -1,0 +1,1 @@
+"""Workloads from files or a cluster, and the pods that their controllers submit."""
