@@ -1,0 +1,252 @@
+"""The pod that a workload's controller would submit.
+
+Webhooks select on what controllers add to a template: labels, an owner, tolerations, volumes.
+"""
+
+import hashlib
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kubectl_secaudit.model.objects import Json, annotations_of, dig
+from kubectl_secaudit.workloads.kinds import builtin_kind, is_rollout
+from kubectl_secaudit.workloads.workload import Workload
+
+REVISION_LABEL = "controller-revision-hash"
+GENERATION_LABEL = "pod-template-generation"
+COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+FAILURE_COUNT = "batch.kubernetes.io/job-index-failure-count"
+TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
+JOB_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
+JOB_NAME_LABELS = ("job-name", "batch.kubernetes.io/job-name")
+# For a DaemonSet's pod, where no real Node is known.
+PLACEHOLDER_NODE = "secaudit-node"
+
+_ACCOUNTS = {
+    "CronJob": "job-controller",
+    "DaemonSet": "daemon-set-controller",
+    "Deployment": "replicaset-controller",
+    "Job": "job-controller",
+    "ReplicaSet": "replicaset-controller",
+    "ReplicationController": "replication-controller",
+    "StatefulSet": "statefulset-controller",
+}
+_DAEMON_TOLERATIONS = (
+    ("not-ready", "NoExecute"),
+    ("unreachable", "NoExecute"),
+    ("disk-pressure", "NoSchedule"),
+    ("memory-pressure", "NoSchedule"),
+    ("pid-pressure", "NoSchedule"),
+    ("unschedulable", "NoSchedule"),
+)
+_HOST_NETWORK_TOLERATION = ("network-unavailable", "NoSchedule")
+
+_HASH_ALPHABET = "456789bcdf"
+_HASH_LENGTH, _SHORTEST_HASH = 10, 8
+_MAX_NAME, _MAX_LABEL, _MAX_GENERATED_PREFIX = 253, 63, 58
+# A CronJob names each Job after its start, in minutes since 1970.
+_SCHEDULED_MINUTE = 29_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """What tells one pod of a controller from the next. Each kind reads only its own fields."""
+
+    # The value of a StatefulSet's or DaemonSet's revision label.
+    revision: str
+    # A StatefulSet's ordinal, or an Indexed Job's completion index.
+    index: str
+    node: str
+    generation: str
+    failure_count: str = "0"
+
+
+def controller_pod(workload: Workload, *, node_name: str | None = None) -> Json:
+    """The workload's first pod. Made-up hashes and uids depend only on the workload's name."""
+    obj = workload.object()
+    kind = builtin_kind(obj)
+    if kind == "Pod":
+        return obj
+    _identify(obj)
+    if kind == "Deployment":
+        obj = _replica_set(obj, "pod-template-hash")
+    elif kind == "CronJob":
+        obj = _scheduled_job(obj)
+    elif is_rollout(obj):
+        obj = _replica_set(obj, "rollouts-pod-template-hash")
+    elif kind is None:
+        obj["spec"] = {**obj["spec"], "template": workload.template()}
+    return pod_of(obj, _first_slot(obj, node_name))
+
+
+def controller_account(workload: Workload) -> str | None:
+    """The user that creates the workload's pods; None for Pods and unknown controllers."""
+    type_meta = {"apiVersion": workload.subject.api_version, "kind": workload.subject.kind}
+    kind = "ReplicaSet" if is_rollout(type_meta) else builtin_kind(type_meta)
+    return f"system:serviceaccount:kube-system:{_ACCOUNTS[kind]}" if kind in _ACCOUNTS else None
+
+
+def pod_of(owner: Json, slot: Slot) -> Json:
+    """The pod that its direct owner submits for a slot. It takes over parts of `owner`."""
+    template, metadata = owner["spec"]["template"], owner["metadata"]
+    written = template.get("metadata") or {}
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "generateName": f"{metadata['name']}-",
+            "namespace": metadata["namespace"],
+            **{k: written[k] for k in ("labels", "annotations", "finalizers") if written.get(k)},
+            "ownerReferences": [
+                {
+                    "apiVersion": owner["apiVersion"],
+                    "kind": owner["kind"],
+                    "name": metadata["name"],
+                    "uid": metadata["uid"],
+                    "controller": True,
+                    "blockOwnerDeletion": True,
+                }
+            ],
+        },
+        "spec": template["spec"],
+    }
+    if add := _ADDITIONS.get(builtin_kind(owner)):
+        add(pod, owner, slot)
+    return pod
+
+
+def _digest(obj: Json) -> bytes:
+    metadata = obj["metadata"]
+    name = metadata.get("name") or metadata["generateName"]
+    return hashlib.sha256(f"{metadata['namespace']}/{obj['kind']}/{name}".encode()).digest()
+
+
+def _made_up_hash(obj: Json, length: int = _HASH_LENGTH) -> str:
+    return "".join(_HASH_ALPHABET[byte % len(_HASH_ALPHABET)] for byte in _digest(obj)[:length])
+
+
+def _identify(obj: Json) -> Json:
+    """Give the object the name and uid that the server would."""
+    metadata = obj["metadata"]
+    if not metadata.get("name"):
+        metadata["name"] = metadata["generateName"][:_MAX_GENERATED_PREFIX] + _made_up_hash(obj, 5)
+    metadata.setdefault("uid", str(uuid.UUID(bytes=_digest(obj)[:16], version=4)))
+    return obj
+
+
+def _child(parent: Json, api_version: str, kind: str, name: str, spec: Json) -> Json:
+    metadata = {"name": name, "namespace": parent["metadata"]["namespace"]}
+    return _identify({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
+
+
+def _replica_set(parent: Json, hash_label: str) -> Json:
+    template, made_up = parent["spec"]["template"], _made_up_hash(parent)
+    _metadata_map(template, "labels")[hash_label] = made_up
+    prefix = parent["metadata"]["name"][: _MAX_NAME - len(made_up) - 1]
+    return _child(parent, "apps/v1", "ReplicaSet", f"{prefix}-{made_up}", {"template": template})
+
+
+def _scheduled_job(cron_job: Json) -> Json:
+    name = f"{cron_job['metadata']['name']}-{_SCHEDULED_MINUTE}"
+    return _child(cron_job, "batch/v1", "Job", name, cron_job["spec"]["jobTemplate"]["spec"])
+
+
+def _first_slot(owner: Json, node_name: str | None) -> Slot:
+    revision, index = _made_up_hash(owner), 0
+    if builtin_kind(owner) == "StatefulSet":
+        # Real hashes vary in length, so a name that leaves room for a short one can work.
+        name = owner["metadata"]["name"]
+        revision = f"{name}-{revision[: max(_MAX_LABEL - len(name) - 1, _SHORTEST_HASH)]}"
+        index = dig(owner, "spec", "ordinals", "start") or 0
+    node = owner["spec"]["template"]["spec"].get("nodeName") or node_name or PLACEHOLDER_NODE
+    return Slot(revision, str(index), node, annotations_of(owner).get(TEMPLATE_GENERATION, "1"))
+
+
+def _metadata_map(obj: Json, name: str) -> dict[str, str]:
+    found: dict[str, str] = obj.setdefault("metadata", {}).setdefault(name, {})
+    return found
+
+
+def _add_stateful_identity(pod: Json, owner: Json, slot: Slot) -> None:
+    name = f"{owner['metadata']['name']}-{slot.index}"
+    pod["metadata"]["name"] = pod["spec"]["hostname"] = name
+    pod["spec"].pop("subdomain", None)
+    if service := owner["spec"].get("serviceName"):
+        pod["spec"]["subdomain"] = service
+    labels = _metadata_map(pod, "labels")
+    labels[REVISION_LABEL] = slot.revision
+    labels["statefulset.kubernetes.io/pod-name"] = name
+    labels["apps.kubernetes.io/pod-index"] = slot.index
+    _add_claims(pod, owner, slot)
+
+
+def _add_claims(pod: Json, owner: Json, slot: Slot) -> None:
+    claims = owner["spec"].get("volumeClaimTemplates") or ()
+    names = dict.fromkeys(filter(None, (dig(claim, "metadata", "name") for claim in claims)))
+    if not names:
+        return
+    suffix = f"{owner['metadata']['name']}-{slot.index}"
+    pod["spec"]["volumes"] = [
+        *({"name": n, "persistentVolumeClaim": {"claimName": f"{n}-{suffix}"}} for n in names),
+        *(volume for volume in pod["spec"].get("volumes", ()) if volume.get("name") not in names),
+    ]
+
+
+def _add_daemon_placement(pod: Json, _owner: Json, slot: Slot) -> None:
+    spec, labels = pod["spec"], _metadata_map(pod, "labels")
+    labels[REVISION_LABEL], labels[GENERATION_LABEL] = slot.revision, slot.generation
+    extra = [_HOST_NETWORK_TOLERATION] if spec.get("hostNetwork") else []
+    for taint, effect in (*_DAEMON_TOLERATIONS, *extra):
+        toleration = {"key": f"node.kubernetes.io/{taint}", "operator": "Exists", "effect": effect}
+        spec["tolerations"] = _with_toleration(spec.get("tolerations", []), toleration)
+    on_node = {"key": "metadata.name", "operator": "In", "values": [slot.node]}
+    affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {
+        "nodeSelectorTerms": [{"matchFields": [on_node]}]
+    }
+
+
+def _with_toleration(tolerations: list[Json], new: Json) -> list[Json]:
+    def matches(old: Json) -> bool:
+        return not old.get("value") and all(old.get(key) == value for key, value in new.items())
+
+    if not any(map(matches, tolerations)):
+        return [*tolerations, new]
+    return [dict(new) if matches(old) else old for old in tolerations]
+
+
+def _add_job_tracking(pod: Json, job: Json, slot: Slot) -> None:
+    finalizers = pod["metadata"].setdefault("finalizers", [])
+    if "batch.kubernetes.io/job-tracking" not in finalizers:
+        finalizers.append("batch.kubernetes.io/job-tracking")
+    if not job["spec"].get("manualSelector"):
+        labels = _metadata_map(pod, "labels")
+        for keys, field in ((JOB_UID_LABELS, "uid"), (JOB_NAME_LABELS, "name")):
+            for key in keys:
+                labels.setdefault(key, job["metadata"][field])
+    if job["spec"].get("completionMode") == "Indexed":
+        _add_completion_index(pod, job, slot)
+
+
+def _add_completion_index(pod: Json, job: Json, slot: Slot) -> None:
+    name, suffix = job["metadata"]["name"], f"-{slot.index}-"
+    pod["metadata"]["generateName"] = name[: _MAX_GENERATED_PREFIX - len(suffix)] + suffix
+    pod["spec"]["hostname"] = f"{name}-{slot.index}"
+    for map_name in ("labels", "annotations"):
+        _metadata_map(pod, map_name)[COMPLETION_INDEX] = slot.index
+    if "backoffLimitPerIndex" in job["spec"]:
+        _metadata_map(pod, "annotations")[FAILURE_COUNT] = slot.failure_count
+    for container in (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]):
+        env = container.setdefault("env", [])
+        if all(variable.get("name") != "JOB_COMPLETION_INDEX" for variable in env):
+            field_ref = {"apiVersion": "v1", "fieldPath": f"metadata.labels['{COMPLETION_INDEX}']"}
+            env.append({"name": "JOB_COMPLETION_INDEX", "valueFrom": {"fieldRef": field_ref}})
+
+
+_ADDITIONS: dict[str | None, Callable[[Json, Json, Slot], None]] = {
+    "DaemonSet": _add_daemon_placement,
+    "Job": _add_job_tracking,
+    "StatefulSet": _add_stateful_identity,
+    # A custom resource with claim templates mounts them, so its pod is invalid without them.
+    None: _add_claims,
+}
