@@ -1,8 +1,49 @@
 """Label selectors, as the API server evaluates them."""
 
+import re
 from collections.abc import Mapping
 
 from kubectl_secaudit.model.objects import Json
+
+_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
+_KEY = rf"(?:{_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}"
+_VALUE = re.compile(f"(?:{_NAME})?")
+_INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
+_TERM = re.compile(
+    rf"!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})"
+    r"(?:\s*(?P<sign>==|!=|=|<|>)(?P<value>[^,]*)|\s+(?P<word>in|notin)\s*\((?P<set>[^()]*)\))?"
+)
+_COMMA_OUTSIDE_SET = re.compile(r",(?![^()]*\))")
+_OPERATORS = {
+    "=": "In",
+    "==": "In",
+    "in": "In",
+    "!=": "NotIn",
+    "notin": "NotIn",
+    ">": "Gt",
+    "<": "Lt",
+}
+
+
+def parse_selector(text: str) -> Json:
+    """The LabelSelector for kubectl's `-l`. Raises ValueError for text that is not one."""
+    terms = _COMMA_OUTSIDE_SET.split(text) if text.strip() else []
+    return {"matchExpressions": [_parse_term(term.strip()) for term in terms]}
+
+
+def _parse_term(term: str) -> Json:
+    if match := _TERM.fullmatch(term):
+        if match["absent"]:
+            return {"key": match["absent"], "operator": "DoesNotExist"}
+        operator = _OPERATORS.get(match["sign"] or match["word"])
+        if operator is None:
+            return {"key": match["key"], "operator": "Exists"}
+        values = [value.strip() for value in (match["value"] or match["set"] or "").split(",")]
+        is_ordered = operator in ("Gt", "Lt")
+        if all(map(_VALUE.fullmatch, values)) and (not is_ordered or _INTEGER.fullmatch(values[0])):
+            return {"key": match["key"], "operator": operator, "values": values}
+    raise ValueError(f"{term!r} is not a label requirement")
 
 
 def requirements(selector: Json | None) -> list[Json]:
@@ -24,6 +65,11 @@ def meets(requirement: Json, labels: Mapping[str, str]) -> bool:
         return (value in (requirement.get("values") or ())) == (operator == "In")
     if operator in ("Exists", "DoesNotExist"):
         return (value is not None) == (operator == "Exists")
+    if operator in ("Gt", "Lt"):
+        numbers = [value or "", *(requirement.get("values") or ())]
+        if len(numbers) == 2 and all(map(_INTEGER.fullmatch, numbers)):
+            own, bound = map(int, numbers)
+            return own > bound if operator == "Gt" else own < bound
     return False
 
 

@@ -1,0 +1,154 @@
+"""A workload's pods as they run, each beside the pod that its controller submitted.
+
+That pod is rebuilt from the revision that made it, so a rollout in progress is no difference.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kubectl_secaudit.kube.cluster import Cluster
+from kubectl_secaudit.kube.once import Once
+from kubectl_secaudit.kube.resources import builtin
+from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of, pack, unpack
+from kubectl_secaudit.workloads import controllers
+from kubectl_secaudit.workloads.exported import drop_bulk
+from kubectl_secaudit.workloads.kinds import builtin_kind
+from kubectl_secaudit.workloads.ownership import Key, key_of, owner_key
+from kubectl_secaudit.workloads.workload import Workload
+
+# The kinds that stand between a workload and its pods. None is a custom resource.
+_GO_BETWEENS: dict[str | None, tuple[str, ...]] = {
+    "CronJob": ("Job",),
+    "Deployment": ("ReplicaSet",),
+    None: ("ReplicaSet", "ReplicationController", "Job", "StatefulSet", "DaemonSet"),
+}
+_FINISHED = ("Succeeded", "Failed")
+
+
+@dataclass(frozen=True, slots=True)
+class RunningPod:
+    pod: Json
+    # None when the revision that made the pod is gone.
+    submitted: Json | None
+
+
+class _Listing:
+    """One kind in one namespace, packed."""
+
+    def __init__(self, objects: Iterator[Json]) -> None:
+        self._by_name: dict[str, bytes] = {}
+        self._by_owner: dict[Key | None, list[bytes]] = {}
+        for obj in objects:
+            if obj["kind"] != "Pod":
+                drop_bulk(obj)
+            packed = self._by_name[obj["metadata"]["name"]] = pack(obj)
+            self._by_owner.setdefault(owner_key(obj), []).append(packed)
+
+    def named(self, name: str) -> Json | None:
+        return unpack(self._by_name[name]) if name in self._by_name else None
+
+    def owned_by(self, owner: Json) -> list[Json]:
+        return [unpack(packed) for packed in self._by_owner.get(key_of(owner), ())]
+
+
+class RunningPods:
+    """Thread-safe. It lists each kind once in each namespace, and needs only the `view` role."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._listings = Once()
+
+    def of(self, workload: Workload) -> list[RunningPod]:
+        """By name, without terminating pods, and without finished ones if there are others."""
+        if workload.is_running_pod:
+            return [RunningPod(workload.object(), workload.object())]
+        found = [
+            each
+            for each in self._all_of(workload)
+            if not each.pod["metadata"].get("deletionTimestamp")
+        ]
+        active = [each for each in found if dig(each.pod, "status", "phase") not in _FINISHED]
+        return sorted(active or found, key=lambda each: each.pod["metadata"]["name"])
+
+    def _all_of(self, workload: Workload) -> Iterator[RunningPod]:
+        obj, namespace = workload.object(), workload.subject.namespace
+        kind = builtin_kind(obj)
+        pods = self._listing("Pod", namespace)
+        if kind == "Pod":
+            if pod := pods.named(obj["metadata"].get("name", "")):
+                yield RunningPod(pod, obj)
+            return
+        for owner in self._direct_owners(workload, obj):
+            for pod in pods.owned_by(owner):
+                yield RunningPod(pod, self._submitted(pod, clone(owner)))
+
+    def _direct_owners(self, workload: Workload, obj: Json) -> Iterator[Json]:
+        kind, namespace = builtin_kind(obj), workload.subject.namespace
+        for between in _GO_BETWEENS.get(kind, ()):
+            yield from self._listing(between, namespace).owned_by(obj)
+        if kind is None:
+            yield {**obj, "spec": {**obj["spec"], "template": workload.template()}}
+        elif kind in _GO_BETWEENS:
+            return
+        elif workload.live:
+            yield obj
+        elif live_self := self._listing(kind, namespace).named(obj["metadata"].get("name", "")):
+            yield live_self
+
+    def _submitted(self, pod: Json, owner: Json) -> Json | None:
+        uid = next(
+            ref["uid"] for ref in pod["metadata"]["ownerReferences"] if ref.get("controller")
+        )
+        if owner["metadata"].setdefault("uid", uid) != uid:
+            # An earlier object of the same name made it.
+            return None
+        if builtin_kind(owner) in ("StatefulSet", "DaemonSet"):
+            template = self._revision_template(pod, owner)
+            if template is None:
+                return None
+            owner["spec"]["template"] = template
+        return controllers.pod_of(owner, _slot_of(pod, owner))
+
+    def _revision_template(self, pod: Json, owner: Json) -> Json | None:
+        wanted = labels_of(pod).get(controllers.REVISION_LABEL)
+        revisions = self._listing("ControllerRevision", pod["metadata"]["namespace"])
+        # A StatefulSet's pod has the revision's name, and a DaemonSet's only its hash.
+        for revision in revisions.owned_by(owner) if wanted else ():
+            names = (
+                revision["metadata"]["name"],
+                labels_of(revision).get(controllers.REVISION_LABEL),
+            )
+            template: Json | None = dig(revision, "data", "spec", "template")
+            if wanted in names and template:
+                template.pop("$patch", None)
+                return template
+        return None
+
+    def _listing(self, kind: str, namespace: str) -> _Listing:
+        listing: _Listing = self._listings.get(
+            (kind, namespace), lambda: _Listing(self._cluster.list(builtin(kind), namespace))
+        )
+        return listing
+
+
+def _slot_of(pod: Json, owner: Json) -> controllers.Slot:
+    labels, annotations = labels_of(pod), annotations_of(pod)
+    if builtin_kind(owner) == "Job":
+        index = annotations.get(controllers.COMPLETION_INDEX, "0")
+    else:
+        index = pod["metadata"]["name"].rpartition("-")[2]
+    return controllers.Slot(
+        revision=labels.get(controllers.REVISION_LABEL, ""),
+        index=index,
+        node=pod["spec"].get("nodeName") or _pinned_node(pod) or controllers.PLACEHOLDER_NODE,
+        generation=labels.get(controllers.GENERATION_LABEL, "1"),
+        failure_count=annotations.get(controllers.FAILURE_COUNT, "0"),
+    )
+
+
+def _pinned_node(pod: Json) -> str | None:
+    """The node that a DaemonSet's pod is meant for, before it is scheduled."""
+    affinity = dig(pod, "spec", "affinity", "nodeAffinity")
+    terms = dig(affinity, "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+    fields = (each for term in terms or () for each in term.get("matchFields") or ())
+    return next((each["values"][0] for each in fields if each.get("values")), None)

@@ -1,0 +1,145 @@
+"""Turns a command's TARGETS into workloads, by the rules of `kubectl get` and `kubectl apply`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from kubectl_secaudit.model.errors import InputError
+from kubectl_secaudit.model.results import Coverage
+from kubectl_secaudit.model.selectors import parse_selector
+from kubectl_secaudit.workloads.files import file_targets
+from kubectl_secaudit.workloads.inputs import build_kustomization, read_inputs
+from kubectl_secaudit.workloads.live import (
+    CONTROLLERS,
+    POD,
+    get_workloads,
+    list_workloads,
+    require_namespace,
+)
+from kubectl_secaudit.workloads.workload import Targets
+
+if TYPE_CHECKING:
+    from kubectl_secaudit.kube.cluster import Cluster
+
+_ALL = "all"
+
+
+@dataclass(frozen=True)
+class TargetSpec:
+    arguments: tuple[str, ...] = ()
+    selector: str | None = None
+    # The -n flag, and not the context's namespace.
+    namespace: str | None = None
+    all_namespaces: bool = False
+    files: tuple[str, ...] = ()
+    recursive: bool = False
+    kustomize: str | None = None
+
+
+def load_targets(
+    spec: TargetSpec,
+    cluster: "Cluster | None",
+    *,
+    default_namespace: str,
+    warn: Callable[[str], None],
+    running_pods: bool = False,
+) -> Targets:
+    """`running_pods` adds the live pods that have no template above them."""
+    _check_flags(spec)
+    try:
+        selector = parse_selector(spec.selector or "")
+    except ValueError as error:
+        raise InputError(f"-l: {error}. Write it like app=web,tier!=db.") from None
+    if spec.files or spec.kustomize is not None:
+        return file_targets(
+            _inputs(spec),
+            namespace=spec.namespace or None,
+            default_namespace=default_namespace,
+            selector=selector,
+            warn=warn,
+        )
+    if cluster is None:
+        raise InputError("--offline reads only files. Give -f or -k, or leave --offline out.")
+    namespace = spec.namespace or default_namespace
+    types, names = _parse_arguments(spec.arguments)
+    if not names:
+        return _listed(
+            spec, cluster, types, None if spec.all_namespaces else namespace, running_pods
+        )
+    if spec.selector or spec.all_namespaces:
+        flag = "-l" if spec.selector else "-A"
+        raise InputError(f"A name cannot be combined with {flag}. Give one or the other.")
+    resolved = dict.fromkeys((cluster.resolve(kind), name) for kind, name in names)
+    return get_workloads(cluster, namespace, list(resolved), running_pods=running_pods)
+
+
+def _check_flags(spec: TargetSpec) -> None:
+    if spec.kustomize is not None and (spec.files or spec.recursive):
+        raise InputError("-k cannot be combined with -f or -R. Give one or the other.")
+    if spec.arguments and (spec.files or spec.kustomize is not None):
+        raise InputError(
+            f"The argument {spec.arguments[0]} cannot be combined with -f or -k. "
+            "Repeat -f for each file, or name only live objects."
+        )
+
+
+def _inputs(spec: TargetSpec) -> list[tuple[str, bytes]]:
+    if spec.kustomize is not None:
+        return [build_kustomization(spec.kustomize)]
+    return list(read_inputs(spec.files, recursive=spec.recursive))
+
+
+def _parse_arguments(arguments: Sequence[str]) -> tuple[list[str], list[tuple[str, str]]]:
+    """The types to list, or else the (type, name) pairs to get."""
+    if not arguments:
+        return [_ALL], []
+    if arguments[0].endswith((".yaml", ".yml", ".json")) and "/" not in arguments[0]:
+        raise InputError(f"{arguments[0]} looks like a file. Pass it with -f.")
+    if any("/" in argument for argument in arguments):
+        return [], [_type_and_name(argument) for argument in arguments]
+    types = [kind for kind in arguments[0].split(",") if kind]
+    if not types or "" in arguments:
+        raise InputError("A type or name is empty. Write targets like deploy/web or deploy,sts.")
+    if _ALL in types and arguments[1:]:
+        raise InputError("`all` takes no names. Write targets like deploy/web.")
+    return types, [(kind, name) for kind in types for name in arguments[1:]]
+
+
+def _type_and_name(argument: str) -> tuple[str, str]:
+    kind, _, name = argument.partition("/")
+    if not kind or not name or "/" in name or "," in kind or kind.startswith("."):
+        raise InputError(
+            f"{argument!r} is not of the form TYPE/NAME. "
+            "Write `deploy/web sts/db` or `deploy web api`, and pass files with -f."
+        )
+    return kind, name
+
+
+def _listed(
+    spec: TargetSpec,
+    cluster: "Cluster",
+    types: list[str],
+    namespace: str | None,
+    running_pods: bool,
+) -> Targets:
+    named = [cluster.resolve(kind) for kind in types if kind != _ALL]
+    resources = list(dict.fromkeys([*(CONTROLLERS if _ALL in types else ()), *named]))
+    targets = list_workloads(
+        cluster,
+        namespace,
+        resources=resources,
+        selector=spec.selector or None,
+        running_pods=running_pods and (_ALL in types or POD in named),
+    )
+    if not targets.workloads and namespace is not None:
+        require_namespace(cluster, namespace)
+    notes = []
+    if POD in named and not running_pods:
+        notes.append(
+            "Left out live pods, which are already admitted. Name their workloads instead."
+        )
+    elif not (targets.workloads or targets.coverage.gaps):
+        matching = f" that match {spec.selector}" if spec.selector else ""
+        where = f"the namespace {namespace}" if namespace else "any namespace"
+        notes.append(f"Found no workloads{matching} in {where}.")
+    return replace(targets, coverage=targets.coverage + Coverage(tuple(notes)))
