@@ -1,0 +1,52 @@
+"""`kubectl secaudit diff`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from kubectl_secaudit.admission.options import AdmissionOptions
+from kubectl_secaudit.cli import flags, terminal
+from kubectl_secaudit.cli.output import Output
+from kubectl_secaudit.cli.parsing import KubectlCommand
+from kubectl_secaudit.kube.options import ConnectionOptions
+
+if TYPE_CHECKING:
+    from kubectl_secaudit.workloads.targets import TargetSpec
+
+
+@click.command(
+    "diff",
+    cls=KubectlCommand,
+    epilog="""\b
+Examples:
+  kubectl secaudit diff -n kube-system
+  kubectl secaudit diff ds/cilium -n kube-system -o diff
+  helm template ./chart | kubectl secaudit diff -f - -n shop
+  kubectl secaudit diff -A --running""",
+)
+@flags.target_flags
+@flags.output_flags(diff_format=True)
+@click.option("--show-pod", is_flag=True, help="Add each admitted pod to the report.")
+@flags.admission_flags("show_builtin", "running", *flags.BLAME, *flags.STAND_INS)
+@flags.connection_flags
+def command(
+    spec: "TargetSpec",
+    output: Output,
+    show_pod: bool,
+    admission: AdmissionOptions,
+    connection: ConnectionOptions,
+) -> int:
+    """Show what admission does to each pod template, and who does it.
+
+    Sends the pod that each workload's controller would submit as a dry-run, and compares the
+    reply with the template. With no target, checks the current namespace.
+    """
+    from kubectl_secaudit.admission.diff import run_diff
+    from kubectl_secaudit.kube.cluster import connect
+    from kubectl_secaudit.workloads.targets import load_targets
+
+    cluster = connect(connection)
+    targets = load_targets(spec, cluster, default_namespace=cluster.namespace, warn=terminal.warn)
+    with terminal.progress_bar("Checking workloads") as progress:
+        report = run_diff(cluster, targets, admission, show_pod=show_pod, progress=progress)
+    return output.deliver(report)

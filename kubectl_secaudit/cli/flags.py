@@ -1,0 +1,234 @@
+"""The flags that commands share. Each decorator hands its command one object in their place."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from kubectl_secaudit.admission.options import AdmissionOptions
+from kubectl_secaudit.cli.output import Output
+from kubectl_secaudit.cli.parsing import duration
+from kubectl_secaudit.kube.options import ConnectionOptions
+from kubectl_secaudit.report.formats import FORMATS
+
+if TYPE_CHECKING:
+    from kubectl_secaudit.workloads.targets import TargetSpec
+
+Callback = Callable[..., Any]
+Decorator = Callable[[Callback], Callback]
+
+_PATH = click.Path()
+
+_CONTRADICTIONS = [
+    ("all_namespaces", "namespace"),
+    ("files", "kustomize"),
+    ("files", "arguments"),
+    ("kustomize", "arguments"),
+    ("kustomize", "recursive"),
+    ("no_stand_ins", "stand_in_namespace"),
+    ("running", "as_controller"),
+    ("running", "audit_log"),
+    ("running", "stand_in_namespace"),
+    ("offline", "running"),
+    ("offline", "as_controller"),
+    ("offline", "audit_log"),
+    ("offline", "stand_in_namespace"),
+    ("insecure_skip_tls_verify", "certificate_authority"),
+]
+# The first flag of each pair means nothing without the second.
+_REQUIREMENTS = [("recursive", "files"), ("as_uid", "as_user"), ("as_groups", "as_user")]
+
+
+def _bundle(keyword: str, build: Callback, **flags: Decorator) -> Decorator:
+    """Declare flags, by parameter name, and pass on what `build` makes of them as `keyword`."""
+
+    def decorate(callback: Callback) -> Callback:
+        @functools.wraps(callback)
+        def bundled(**values: Any) -> Any:
+            _refuse_contradictions(click.get_current_context())
+            values[keyword] = build(**{name: values.pop(name) for name in flags})
+            return callback(**values)
+
+        decorated: Callback = bundled
+        for flag in reversed(flags.values()):
+            decorated = flag(decorated)
+        return decorated
+
+    return decorate
+
+
+def _refuse_contradictions(ctx: click.Context) -> None:
+    given = {
+        param.name
+        for param in ctx.command.params
+        if ctx.get_parameter_source(str(param.name)) is ParameterSource.COMMANDLINE
+    }
+    spelling = {
+        param.name: param.opts[0] if isinstance(param, click.Option) else "a resource name"
+        for param in ctx.command.params
+    }
+    for one, other in _CONTRADICTIONS:
+        if {one, other} <= given:
+            raise click.UsageError(f"{spelling[one]} cannot be used with {spelling[other]}.", ctx)
+    for one, needed in _REQUIREMENTS:
+        if one in given and needed not in given:
+            raise click.UsageError(f"{spelling[one]} needs {spelling[needed]}.", ctx)
+
+
+def _connection(*, concurrency: int | None, **values: Any) -> ConnectionOptions:
+    click.get_current_context().ensure_object(dict)["verbose"] = values["verbose"]
+    if concurrency:
+        values["concurrency"] = concurrency
+    return ConnectionOptions(**values)
+
+
+connection_flags = _bundle(
+    "connection",
+    _connection,
+    namespace=click.option("-n", "--namespace", metavar="NS", help="The namespace to work in."),
+    kubeconfig=click.option("--kubeconfig", type=_PATH, help="The kubeconfig file to use."),
+    context=click.option("--context", metavar="NAME", help="The kubeconfig context to use."),
+    cluster=click.option("--cluster", metavar="NAME", help="The kubeconfig cluster to use."),
+    user=click.option("--user", metavar="NAME", help="The kubeconfig user to use."),
+    server=click.option("-s", "--server", metavar="URL", help="The API server's address."),
+    token=click.option("--token", help="A bearer token for the API server."),
+    client_certificate=click.option(
+        "--client-certificate", type=_PATH, help="A client certificate for TLS."
+    ),
+    client_key=click.option("--client-key", type=_PATH, help="That certificate's key."),
+    certificate_authority=click.option(
+        "--certificate-authority", type=_PATH, help="The CA that signed the server's certificate."
+    ),
+    tls_server_name=click.option(
+        "--tls-server-name", metavar="NAME", help="The name to expect in that certificate."
+    ),
+    insecure_skip_tls_verify=click.option(
+        "--insecure-skip-tls-verify", is_flag=True, help="Do not check the server's certificate."
+    ),
+    as_user=click.option("--as", "as_user", metavar="USER", help="A user to impersonate."),
+    as_uid=click.option("--as-uid", metavar="UID", help="That user's UID."),
+    as_groups=click.option(
+        "--as-group", "as_groups", multiple=True, metavar="GROUP", help="Its group; repeatable."
+    ),
+    request_timeout=click.option(
+        "--request-timeout",
+        callback=duration,
+        metavar="DURATION",
+        help="How long to wait for one request, such as 30s or 2m; 0 is no limit.",
+    ),
+    concurrency=click.option(
+        "--concurrency",
+        type=click.IntRange(1, 256),
+        metavar="N",
+        help="The most requests in flight at once.",
+    ),
+    verbose=click.option(
+        "-v", "--verbose", is_flag=True, help="Log each request, with no credentials."
+    ),
+)
+
+all_namespaces_flag = click.option("-A", "--all-namespaces", is_flag=True, help="Every namespace.")
+
+
+def _targets(**values: Any) -> "TargetSpec":
+    from kubectl_secaudit.workloads.targets import TargetSpec
+
+    return TargetSpec(namespace=click.get_current_context().params["namespace"], **values)
+
+
+target_flags = _bundle(
+    "spec",
+    _targets,
+    arguments=click.argument("arguments", nargs=-1, metavar="[TYPE[/NAME] [NAME]...]"),
+    files=click.option(
+        "-f",
+        "--filename",
+        "files",
+        multiple=True,
+        type=click.Path(allow_dash=True, readable=False),
+        help="A file, a folder, or - for stdin; repeatable.",
+    ),
+    recursive=click.option("-R", "--recursive", is_flag=True, help="Read -f's subfolders too."),
+    kustomize=click.option("-k", "--kustomize", type=_PATH, help="A kustomization's folder."),
+    selector=click.option("-l", "--selector", help="A label selector, such as app=web."),
+    all_namespaces=all_namespaces_flag,
+)
+
+_ADMISSION_FLAGS: dict[str, Decorator] = {
+    "show_builtin": click.option(
+        "--show-builtin",
+        is_flag=True,
+        help="Also list what controllers, defaults and built-in plugins change.",
+    ),
+    "replay": click.option(
+        "--replay",
+        type=click.Choice(["off", "proxy", "all"]),
+        default="proxy",
+        show_default=True,
+        help="Ask webhooks one by one, to name the culprit. proxy talks only to the API server; "
+        "all also calls url webhooks.",
+    ),
+    "audit_log": click.option(
+        "--audit-log", type=_PATH, help="Name the culprit from the API server's audit log."
+    ),
+    "as_controller": click.option(
+        "--as-controller", is_flag=True, help="Submit each pod as its real controller's account."
+    ),
+    "running": click.option(
+        "--running", is_flag=True, help="Use the running pods in place of a dry-run."
+    ),
+    "stand_in_namespace": click.option(
+        "--stand-in-namespace",
+        metavar="NS",
+        help="Dry-run here for a namespace that does not exist yet.  [default: the context's]",
+    ),
+    "no_stand_ins": click.option(
+        "--no-stand-ins", is_flag=True, help="Leave workloads that need a stand-in unchecked."
+    ),
+}
+
+BLAME = ("replay", "audit_log")
+STAND_INS = ("stand_in_namespace", "no_stand_ins")
+
+
+def _admission(*, no_stand_ins: bool = False, **values: Any) -> AdmissionOptions:
+    return AdmissionOptions(stand_ins=not no_stand_ins, **values)
+
+
+def admission_flags(*names: str) -> Decorator:
+    """--as-controller, and the named admission flags."""
+    chosen = {*names, "as_controller"}
+    flags = {name: flag for name, flag in _ADMISSION_FLAGS.items() if name in chosen}
+    return _bundle("admission", _admission, **flags)
+
+
+def output_flags(*, fail_on: bool = True, diff_format: bool = False) -> Decorator:
+    formats = [name for name in FORMATS if diff_format or name != "diff"]
+    flags: dict[str, Decorator] = {
+        "format": click.option(
+            "-o",
+            "--output",
+            "format",
+            type=click.Choice(formats),
+            default="table",
+            metavar="FORMAT",
+            help=f"One of {', '.join(formats)}.  [default: table]",
+        ),
+        "fail_on": click.option(
+            "--fail-on",
+            type=click.Choice(["high", "medium", "low", "never"]),
+            default="medium",
+            metavar="SEVERITY",
+            help="The lowest severity that gives exit 1: high, medium, low or never.  "
+            "[default: medium]",
+        ),
+        "exceptions": click.option("--exceptions", type=_PATH, help="A file of accepted findings."),
+        "write_exceptions": click.option(
+            "--write-exceptions", type=_PATH, help="Add today's findings to this exceptions file."
+        ),
+    }
+    if not fail_on:
+        del flags["fail_on"]
+    return _bundle("output", Output, **flags)

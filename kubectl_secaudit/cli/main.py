@@ -1,0 +1,113 @@
+"""The entry point. It imports a command only to run it, so that help and completion are quick."""
+
+import gc
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from kubectl_secaudit import __version__
+
+PROGRAM = "kubectl secaudit"
+
+COMMANDS = {
+    "diff": "Show what admission does to each pod, and who does it.",
+    "probe": "Find the pod fields that this cluster would lose.",
+    "selinux": "Find pods that cannot share their volume.",
+    "audit": "Enforce policy packs on the admitted pods.",
+    "completion": "Print a shell completion script.",
+    "version": "Print the plugin's version.",
+}
+
+_NOT_CHECKED = 2
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+# A run builds millions of small JSON objects and hardly a cycle, so frequent collection is waste.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"kubectl_secaudit.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=_LazyGroup,
+    invoke_without_command=True,
+    subcommand_metavar="COMMAND [ARGS]...",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="""\b
+Examples:
+  kubectl secaudit diff -n kube-system
+  kubectl secaudit probe -A
+  kubectl secaudit selinux -A
+  helm template ./chart | kubectl secaudit audit -f - -n shop
+
+Exit codes: 0 passed, 1 findings or a denied pod, 2 something could not be checked.""",
+)
+@click.version_option(__version__, message="kubectl-secaudit %(version)s")
+@click.pass_context
+def root(ctx: click.Context) -> int:
+    """See what Kubernetes admission does to your pods, before the rollout.
+
+    Pods are sent as dry-runs: nothing in the cluster is ever changed.
+    """
+    if ctx.invoked_subcommand is None:
+        click.echo(ctx.get_help(), err=True)
+    return _NOT_CHECKED
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line in this process and give its exit code. Only findings give 1."""
+    shared: dict[str, bool] = {}
+    try:
+        with root.make_context(PROGRAM, list(arguments), obj=shared) as ctx:
+            code: int = root.invoke(ctx) or 0
+        sys.stdout.flush()
+    except click.exceptions.Exit as early:
+        return early.exit_code
+    except (KeyboardInterrupt, click.Abort):
+        return _INTERRUPTED
+    except BrokenPipeError:
+        return _PIPE_CLOSED
+    except Exception as error:
+        from kubectl_secaudit.cli.terminal import print_error
+
+        print_error(error, with_traceback=shared.get("verbose", False))
+        return _NOT_CHECKED
+    return code
+
+
+def main() -> NoReturn:
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    signal.signal(signal.SIGTERM, lambda number, _frame: _exit(128 + number))
+    code = _INTERRUPTED
+    try:
+        code = run(sys.argv[1:])
+    finally:
+        _exit(code)
+
+
+def _exit(code: int) -> NoReturn:
+    """Leave without waiting for requests in flight, or freeing objects one by one."""
+    try:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        import atexit
+
+        atexit._run_exitfuncs()
+    finally:
+        os._exit(code)

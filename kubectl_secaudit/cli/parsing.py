@@ -1,0 +1,72 @@
+"""Reads flags as kubectl spells them, where click differs: `-n=shop`, `--flag=true`, `1m30s`."""
+
+import re
+from collections.abc import Mapping
+
+import click
+
+_TRUE = ("1", "t", "T", "true", "TRUE", "True")
+_FALSE = ("0", "f", "F", "false", "FALSE", "False")
+_VERBOSITY = re.compile(r"(?:-v=?|--v=)(\d+)")
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_DURATION_PART = re.compile(rf"(\d{{1,9}}(?:\.\d*)?|\.\d+)({'|'.join(_SECONDS)})")
+_LONGEST_TIMEOUT = 365 * 24 * 3600.0
+
+
+class KubectlCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = {
+            name: param
+            for param in self.get_params(ctx)
+            if isinstance(param, click.Option)
+            for name in param.opts
+        }
+        return super().parse_args(ctx, _respell(args, options, ctx))
+
+
+def _respell(
+    arguments: list[str], options: Mapping[str, click.Option], ctx: click.Context
+) -> list[str]:
+    waiting, words = arguments[::-1], []
+    while waiting and waiting[-1] != "--":
+        word = waiting.pop()
+        if word in ("-v", "--v") and waiting and waiting[-1].isdecimal():
+            word = f"-v={waiting.pop()}"
+        if level := _VERBOSITY.fullmatch(word):
+            word = f"-v={bool(level[1].strip('0'))}"
+        if _starts_with_short_switch(word, options):
+            word, rest = word[:2], f"-{word[2:]}"
+            waiting.append(rest)
+        name, equals, value = word.partition("=")
+        option = options.get(name)
+        if option is None:
+            words.append(word)
+        elif not option.is_flag:
+            words += [name, value] if equals else [name, *(waiting and [waiting.pop()])]
+        elif not equals or _is_true(value, option, ctx):
+            words.append(name)
+    return words + waiting[::-1]
+
+
+def _starts_with_short_switch(word: str, options: Mapping[str, click.Option]) -> bool:
+    """As in `-Rf=dir`."""
+    option = options.get(word[:2])
+    return option is not None and option.is_flag and word[2:3].isalpha()
+
+
+def _is_true(value: str, option: click.Option, ctx: click.Context) -> bool:
+    if value not in _TRUE + _FALSE:
+        raise click.BadParameter(f"{value!r} is neither true nor false.", ctx, option)
+    return value in _TRUE
+
+
+def duration(_ctx: click.Context, _param: click.Parameter, text: str | None) -> float | None:
+    """A Go duration, in seconds. A bare number is seconds."""
+    if text is None:
+        return None
+    spelt = f"{text}s" if text.isdecimal() else text
+    if not spelt or _DURATION_PART.sub("", spelt):
+        raise click.BadParameter(f"{text!r} is not a duration such as 30s or 2m.")
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(spelt))
+    return min(seconds, _LONGEST_TIMEOUT)

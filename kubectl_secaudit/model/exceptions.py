@@ -1,0 +1,101 @@
+"""Findings that a team has accepted, and which findings an entry covers."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from kubectl_secaudit.model import paths
+from kubectl_secaudit.model.conflicts import Conflict
+from kubectl_secaudit.model.findings import Finding
+from kubectl_secaudit.model.objects import CONTAINER_LISTS
+from kubectl_secaudit.model.results import Subject
+
+API_VERSION = "secaudit.dev/v1alpha1"
+MATCHERS = (
+    "namespace",
+    "workload",
+    "container",
+    "path",
+    "volume",
+    "policy",
+    "source",
+    "reasonCode",
+)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Entry:
+    """It covers a finding when every one of its globs matches."""
+
+    # By the names in MATCHERS.
+    globs: dict[str, str]
+    reason: str
+    # The last day on which it holds.
+    expires: date | None = None
+    file: str = ""
+    line: int = 0
+
+    def has_expired(self, today: date) -> bool:
+        return self.expires is not None and self.expires < today
+
+    def covers(self, finding: Finding, subject: Subject) -> bool:
+        if not self._is_meant_for(finding):
+            return False
+        return all(
+            any(matches(glob, value) for value in values_of(matcher, finding, subject))
+            for matcher, glob in self.globs.items()
+        )
+
+    def _is_meant_for(self, finding: Finding) -> bool:
+        """Accepting a workload's findings does not accept that it cannot start or be checked."""
+        return ("reasonCode" in self.globs) == (finding.kind in ("denied", "unchecked"))
+
+
+def values_of(matcher: str, finding: Finding, subject: Subject) -> list[str]:
+    """The spellings that a matcher's glob is tried on, the most exact first."""
+    values: list[str | None]
+    match matcher:
+        case "namespace":
+            values = [subject.name if subject.kind == "Namespace" else subject.namespace]
+        case "workload":
+            kind, name = subject.kind, subject.name
+            values = [f"{kind}/{name}", f"{kind.lower()}/{name}", name]
+            values.append(f"{subject.namespace}/{kind}/{name}")
+        case "container":
+            values = [_container_in(finding.path)]
+        case "path":
+            values = [finding.path]
+        case "volume" if isinstance(finding.detail, Conflict):
+            values = [finding.detail.volume.id, *finding.detail.volume.claims]
+        case "policy":
+            values = [finding.rule, finding.rule.rpartition("/")[2]]
+        case "source" if finding.source:
+            values = [finding.source.name]
+        case "reasonCode":
+            values = [finding.reason_code]
+        case _:
+            values = []
+    return [value for value in values if value]
+
+
+def _container_in(path: str | None) -> str | None:
+    try:
+        steps = paths.parse(path or "")
+    except ValueError:
+        return None
+    return steps[2] if len(steps) > 2 and steps[1] in CONTAINER_LISTS else None
+
+
+def matches(glob: str, text: str) -> bool:
+    """Only `*` is special. No regular expression, so no glob can make this slow."""
+    if "*" not in glob:
+        return glob == text
+    first, *middle, last = glob.split("*")
+    position, end = len(first), len(text) - len(last)
+    if position > end or not text.startswith(first) or not text.endswith(last):
+        return False
+    for part in middle:
+        position = text.find(part, position, end)
+        if position < 0:
+            return False
+        position += len(part)
+    return True

@@ -1,0 +1,1 @@
+"""`-o table`: one module a report, each with a `write(page, report)`."""

@@ -1,0 +1,89 @@
+"""How `diff` and `probe` list changes, and explain each cause once however often it strikes."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from kubectl_secaudit.model.changes import Advice, Change
+from kubectl_secaudit.model.results import SEVERITY_RANK, Source
+from kubectl_secaudit.report.tables.page import Page
+from kubectl_secaudit.report.tables.parts import grouped
+from kubectl_secaudit.report.wording import proof_of, short_value, source_name
+
+_HEADERS = ("SEVERITY", "CHANGE", "FIELD", "TEMPLATE", "ADMITTED", "BY")
+_VERBS = {"removed": "removes", "changed": "changes", "added": "adds", "moved": "moves"}
+
+
+def row_of(change: Change) -> tuple[str, ...]:
+    before, after = short_value(change.before), short_value(change.after)
+    if change.op == "moved":
+        before, after = f"position {before}", f"position {after}"
+    return (change.severity, change.op, change.path, before, after, source_name(change.source))
+
+
+def likeness(changes: Iterable[Change]) -> tuple[object, ...]:
+    """Equal for lists of changes that would be shown alike."""
+    return tuple((row_of(each), each.message, each.source, each.added_by) for each in changes)
+
+
+class ChangeWriter:
+    def __init__(self, page: Page, advice: Sequence[Advice]) -> None:
+        self._page = page
+        self._advice = list(advice)
+        self._said: set[object] = set()
+
+    def write(self, changes: Sequence[Change], sent_as: str = "TEMPLATE") -> None:
+        ordered = sorted(changes, key=lambda change: -SEVERITY_RANK[change.severity])
+        headers = [sent_as if header == "TEMPLATE" else header for header in _HEADERS]
+        self._page.table(headers, map(row_of, ordered))
+        notable = [change for change in ordered if change.severity != "info"]
+        for same_source in grouped(notable, lambda change: change.source):
+            self._page.blank()
+            for change in same_source:
+                self._write_consequence(change)
+            self._write_source(same_source[0].source, same_source)
+
+    def _is_new(self, remark: object) -> bool:
+        is_new = remark not in self._said
+        self._said.add(remark)
+        return is_new
+
+    def _write_consequence(self, change: Change) -> None:
+        if self._is_new(change.message):
+            self._page.paragraph(change.message, hang=2)
+        if change.added_by and self._is_new((change.path, change.added_by)):
+            adder = source_name(change.added_by)
+            self._page.paragraph(f"{change.path} was put there by {adder}.", hang=2)
+
+    def _write_source(self, source: Source, changes: Sequence[Change]) -> None:
+        if proof := proof_of(source):
+            if self._is_new((source.type, source.name)):
+                self._page.paragraph(f"{_deed(source, changes)} ({proof}).", hang=2)
+        elif source.candidates:
+            # The table only counts them, so each block must say who they are.
+            self._page.names("Not proven; candidates", source.candidates)
+        for reason in filter(self._is_new, source.reasons):
+            self._page.paragraph(reason, hang=2)
+        for advice in self._advice:
+            is_about = (advice.source.type, advice.source.name) == (source.type, source.name)
+            if is_about and self._is_new(id(advice)):
+                self._write_advice(advice)
+
+    def _write_advice(self, advice: Advice) -> None:
+        if advice.diagnosis:
+            self._page.paragraph(advice.diagnosis, hang=2)
+        if advice.fields_at_risk:
+            self._page.names("Also at risk", advice.fields_at_risk)
+        self._page.paragraph(f"Fix: {advice.fix}", hang=2)
+        if advice.exclusion:
+            self._page.paragraph("To exclude these pods, add to its configuration:")
+            self._page.line(json.dumps(advice.exclusion), indent=4)
+
+
+def _deed(source: Source, changes: Sequence[Change]) -> str:
+    ops = {change.op for change in changes}
+    if len(ops) > 1:
+        action = "makes these changes"
+    else:
+        action = f"{_VERBS[ops.pop()]} {'it' if len(changes) == 1 else 'them'}"
+    actor = source.name if source.type == "webhook" else f"The {source_name(source)}"
+    return f"{actor} {action}"

@@ -1,0 +1,53 @@
+"""The table of `diff`. Workloads that fare alike share one block; clean ones have none."""
+
+from collections.abc import Hashable, Sequence
+
+from kubectl_secaudit.model.changes import DiffReport, WorkloadDiff
+from kubectl_secaudit.report.tables.changes import ChangeWriter, likeness
+from kubectl_secaudit.report.tables.page import Page
+from kubectl_secaudit.report.tables.parts import grouped, is_refused, write_refusal, write_subjects
+
+_TEMPLATE_VERDICTS = {
+    True: "The template alone would have passed: admission's changes got the pod refused.",
+    False: "The template alone would be refused too.",
+}
+
+
+def write(page: Page, report: DiffReport) -> None:
+    changes = ChangeWriter(page, report.advice)
+    notable = (each for each in report.workloads if each.changes or is_refused(each.outcome))
+    for alike in grouped(notable, _likeness):
+        first = alike[0]
+        write_subjects(page, [workload.subject for workload in alike])
+        write_refusal(page, first.outcome)
+        if first.template_passes is not None:
+            page.paragraph(_TEMPLATE_VERDICTS[first.template_passes])
+        _write_pods(page, alike)
+        if first.changes and is_refused(first.outcome):
+            page.blank()
+        changes.write(first.changes)
+    for workload in report.workloads:
+        _write_admitted_pod(page, workload)
+
+
+def _likeness(workload: WorkloadDiff) -> Hashable:
+    outcome = workload.outcome
+    refusal = (outcome.status, outcome.reason, outcome.reason_code, workload.template_passes)
+    return refusal, likeness(workload.changes)
+
+
+def _write_pods(page: Page, alike: Sequence[WorkloadDiff]) -> None:
+    """With --running, the pods that have the changes."""
+    pods = {pod for workload in alike for change in workload.changes for pod in change.pods}
+    if pods:
+        page.names("In pods", sorted(pods))
+
+
+def _write_admitted_pod(page: Page, workload: WorkloadDiff) -> None:
+    if workload.admitted_pod is None:
+        return
+    from kubectl_secaudit.report.as_yaml import yaml_text
+
+    page.heading(f"Admitted pod of {workload.subject}")
+    for line in yaml_text(workload.admitted_pod).splitlines():
+        page.line(line)

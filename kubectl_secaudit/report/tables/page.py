@@ -1,0 +1,114 @@
+"""The page that tables are written on. It makes all text harmless, and never splits a word."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+
+from kubectl_secaudit.report.text import Screen, log_line
+
+_NARROWEST = 40
+_GUTTER = 2
+_BOLD = "1"
+_COLORS = {
+    "high": "1;31",
+    "mandatory": "1;31",
+    "Denied:": "1;31",
+    "medium": "33",
+    "advisory": "33",
+    "Unchecked:": "1;33",
+    "low": "36",
+    "info": "2",
+}
+
+
+class Page:
+    def __init__(self, screen: Screen) -> None:
+        self._width = max(screen.width, _NARROWEST)
+        self._color = screen.color
+        self._lines: list[str] = []
+
+    def text(self) -> str:
+        return "\n".join(self._lines).rstrip("\n") + "\n"
+
+    def blank(self) -> None:
+        """An empty line, unless the page starts or there is one already."""
+        if self._lines and self._lines[-1]:
+            self._lines.append("")
+
+    def heading(self, text: str) -> None:
+        self.blank()
+        self._lines += [self._paint(line, _BOLD) for line in self._wrap(text, 0, 2)]
+
+    def paragraph(self, text: str, indent: int = 2, hang: int = 0) -> None:
+        """Wrapped between words. Lines after the first are indented `hang` more."""
+        self._lines += self._paint_first_word(self._wrap(text, indent, hang))
+
+    def line(self, text: str, indent: int = 2) -> None:
+        """Never wrapped: a command to copy, or a line of YAML."""
+        self._lines.append(" " * indent + log_line(text))
+
+    def names(self, label: str, names: Iterable[str], indent: int = 2) -> None:
+        """`label: a, b, c`, wrapped only between names."""
+        lines = [" " * indent + log_line(f"{label}:")]
+        for name in map(log_line, names):
+            if len(lines[-1]) + len(name) + 2 > self._width:
+                lines.append(" " * (indent + 1))
+            lines[-1] += f" {name},"
+        lines[-1] = lines[-1].removesuffix(",")
+        self._lines += lines
+
+    def table(
+        self, headers: Sequence[str], rows: Iterable[Sequence[str]], indent: int = 2, keep: int = 3
+    ) -> None:
+        """Columns where they fit. Else the first `keep`, with the others below each row."""
+        cells = [[log_line(cell) for cell in row] for row in rows]
+        if not cells:
+            return
+        widths = [max(map(len, column)) + _GUTTER for column in zip(headers, *cells, strict=True)]
+        shown = len(headers) if indent + sum(widths) - _GUTTER <= self._width else keep
+        header, *lines = _columns(headers[:shown], [row[:shown] for row in cells])
+        self._lines.append(" " * indent + header)
+        for line, row in zip(lines, cells, strict=True):
+            self._lines += self._paint_first_word([" " * indent + line])
+            rest = [
+                f"{name.lower()}: {cell}"
+                for name, cell in zip(headers[shown:], row[shown:], strict=True)
+                if cell not in ("", "-")
+            ]
+            self._write_below(rest, indent + widths[0])
+
+    def _write_below(self, parts: list[str], indent: int) -> None:
+        joined = "   ".join(parts)
+        for part in [joined] if indent + len(joined) <= self._width else parts:
+            self._lines += self._wrap(part, indent, 2) if part else []
+
+    def _wrap(self, text: str, indent: int, hang: int) -> list[str]:
+        text = log_line(text)
+        if indent + len(text) <= self._width:
+            return [" " * indent + text]
+        lines = textwrap.wrap(
+            text,
+            self._width,
+            initial_indent=" " * indent,
+            subsequent_indent=" " * (indent + hang),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        # Wrapping can bring a word to the start of a line, where CI runners look for commands.
+        return [log_line(line) for line in lines]
+
+    def _paint_first_word(self, lines: list[str]) -> list[str]:
+        words = lines[0].split(maxsplit=1) if lines and self._color else []
+        if words and words[0] in _COLORS:
+            lines[0] = lines[0].replace(words[0], self._paint(words[0], _COLORS[words[0]]), 1)
+        return lines
+
+    def _paint(self, text: str, style: str) -> str:
+        return f"\x1b[{style}m{text}\x1b[0m" if self._color else text
+
+
+def _columns(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    from tabulate import tabulate
+
+    # As a first row, since tabulate pads real headers by two more columns.
+    text = tabulate([headers, *rows], tablefmt="plain", disable_numparse=True)
+    return [line.rstrip() for line in text.split("\n")]
