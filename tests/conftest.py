@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.sandbox import tools
+from tests.sandbox import netns, oldwebhook, tools
 from tests.sandbox.cluster import Sandbox
 from tests.sandbox.commands import Secaudit
 from tests.sandbox.webhooks import Webhooks
@@ -24,9 +24,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("netns") or "old_webhook" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_setup():
+def pytest_runtest_setup(item):
     with _skipping_without_tools():
+        if item.get_closest_marker("netns") and not netns.inside():
+            raise tools.Unavailable("run it with: python -m tests.sandbox.netns pytest -m netns")
         return (yield)
 
 
@@ -86,6 +95,20 @@ def namespace(cluster):
 def webhooks(cluster, namespace):
     with Webhooks(cluster, namespace) as registry:
         yield registry
+
+
+@pytest.fixture
+def old_webhook(webhooks):
+    """Register a Go webhook built on k8s.io/api v0.29; takes webhooks.mutating's options."""
+    with contextlib.ExitStack() as stack:
+
+        def register(name="old.example.com", *, service=False, **options):
+            address = netns.address() if service else "127.0.0.1"
+            port = stack.enter_context(oldwebhook.serving(address, *webhooks.certificate))
+            client_config = webhooks.client_config(port, service=service)
+            return webhooks.mutating(name, clientConfig=client_config, **options)
+
+        yield register
 
 
 @pytest.fixture

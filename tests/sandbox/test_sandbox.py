@@ -143,3 +143,24 @@ def test_servers_and_files_go_with_their_owner(ending, pytestconfig):
     wait_for(lambda: not os.path.exists(folder), "the folder to go")
     # A process that nobody has waited for yet is still listed, with no program.
     assert not Path(f"/proc/{pid}/exe").exists()
+
+
+@pytest.mark.netns
+def test_a_service_webhook_answers_the_server_and_its_proxy(cluster, namespace, webhooks):
+    hook = webhooks.mutating("labeller", label("seen"), service=True)
+    assert labels_after_admission(cluster, namespace) == {"seen"}
+    proxy = "/api/v1/namespaces/{namespace}/services/https:{name}:443/proxy{path}"
+    reply = cluster.request(
+        "POST", proxy.format(**hook.client_config["service"]), hook.calls[0].review
+    )
+    assert reply.json["response"]["patchType"] == "JSONPatch"
+
+
+@pytest.mark.parametrize("service", [False, pytest.param(True, marks=pytest.mark.netns)])
+def test_the_old_webhook_loses_only_newer_fields(cluster, namespace, old_webhook, service):
+    context = {"appArmorProfile": {"type": "Unconfined"}, "runAsUser": 7}
+    pod = POD | {"spec": POD["spec"] | {"securityContext": context}}
+    assert cluster.create(pod, namespace, dry_run=True)["spec"]["securityContext"] == context
+    old_webhook(service=service)
+    admitted = cluster.create(pod, namespace, dry_run=True)
+    assert admitted["spec"]["securityContext"] == {"runAsUser": 7}

@@ -73,6 +73,11 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
     return folder
 
 
+def go(*arguments: str | Path, cwd: Path | None = None, **variables: str) -> None:
+    """Run the Go toolchain. It keeps modules and compiled packages where the user's Go would."""
+    run_installer([tool("go"), *arguments], cwd=cwd, CGO_ENABLED="0", GOROOT="", **variables)
+
+
 def run_installer(command: list, *, cwd: Path | None = None, **variables: str) -> None:
     """Run a command that downloads or builds something, in the user's own environment."""
     done = subprocess.run(
