@@ -1,0 +1,97 @@
+"""Why a cluster gave no usable answer. No exception of a library gets past this layer."""
+
+import re
+
+from kubectl_secaudit.model.errors import SecauditError
+from kubectl_secaudit.model.masking import mask_text
+from kubectl_secaudit.model.objects import Json
+
+_REASON_CODES = {
+    400: "invalid",
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not-found",
+    409: "conflict",
+    410: "expired",
+    422: "invalid",
+    429: "throttled",
+    504: "timeout",
+}
+_NEXT_STEPS = {
+    "unauthorized": "the credentials are wrong or have expired, so log in again",
+    "not-found": "check the name, the namespace and the context",
+    "throttled": "try again later, or with a lower --concurrency",
+    "timeout": "try again when the cluster is less busy",
+    "server-error": "check the cluster's health and try again",
+}
+_NOT_AUTHORIZED = re.compile(
+    r'User "(?P<user>.*?)" cannot (?P<verb>\S+) (?:path "(?P<path>[^"]*)"'
+    r'|resource "(?P<plural>[^"/]*)(?P<subresource>[^"]*)" in API group "(?P<group>[^"]*)"'
+    r'(?: in the namespace "(?P<namespace>[^"]*)"|(?P<everywhere> at the cluster scope))?)'
+)
+_LONGEST_QUOTE = 200
+
+
+class ClusterError(SecauditError):
+    """`reason_code` is stable, and goes into reports."""
+
+    def __init__(self, text: str, reason_code: str) -> None:
+        super().__init__(text)
+        self.reason_code = reason_code
+
+
+class WebhookCallError(ClusterError):
+    """A replayed webhook gave no usable JSON."""
+
+
+class ApiError(ClusterError):
+    """The API server itself refused. A page from something in front of it is never this."""
+
+    def __init__(
+        self,
+        status: int,
+        reason: str,
+        message: str,
+        causes: tuple[Json, ...] = (),
+        warnings: tuple[str, ...] = (),
+        audit_id: str | None = None,
+    ) -> None:
+        self.status = status
+        self.reason = reason
+        self.message = message
+        self.causes = causes
+        self.warnings = warnings
+        self.audit_id = audit_id
+        # With a 410 for a page of a list: where the server offers to go on.
+        self.continue_token: str | None = None
+        denial = _NOT_AUTHORIZED.search(message) if status == 403 else None
+        # Such as "list deployments.apps in namespace shop"; None unless authorization refused.
+        self.missing_right = _right(denial) if denial else None
+        code = _REASON_CODES.get(status, "server-error" if status >= 500 else "refused")
+        if denial:
+            text = (
+                f'Forbidden: user "{denial["user"]}" cannot {self.missing_right}; '
+                "ask for that right, or use a context that has it."
+            )
+        else:
+            step = f"; {_NEXT_STEPS[code]}" if code in _NEXT_STEPS else ""
+            text = f"The API server answered {status}: {mask_text(message).rstrip('.')}{step}."
+        super().__init__(text, code)
+
+
+def _right(denial: re.Match[str]) -> str:
+    if denial["path"] is not None:
+        return f"{denial['verb']} {denial['path']}"
+    group = f".{denial['group']}" if denial["group"] else ""
+    scope = f" in namespace {denial['namespace']}" if denial["namespace"] else denial["everywhere"]
+    return f"{denial['verb']} {denial['plural']}{group}{denial['subresource']}{scope or ''}"
+
+
+def config_error(text: str) -> ClusterError:
+    return ClusterError(text, "bad-kubeconfig")
+
+
+def excerpt(text: str) -> str:
+    """Another program's words, fit to stand in a sentence: one short line with no secrets."""
+    line = " ".join(mask_text(text[-20 * _LONGEST_QUOTE :]).split()).rstrip(".")
+    return line if len(line) <= _LONGEST_QUOTE else "..." + line[-_LONGEST_QUOTE:]

@@ -1,0 +1,59 @@
+"""kubectl's connection flags as one value. Every command imports this, so it stays light."""
+
+import re
+from dataclasses import dataclass, field
+
+from kubectl_secaudit.model.errors import InputError
+
+DEFAULT_CONCURRENCY = 16
+# The API server gives up on a create after 34 s, and its reply says more than our timeout could.
+DEFAULT_REQUEST_TIMEOUT = 35.0
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_DURATION_PART = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h)"
+# Sockets refuse a timeout that does not fit their clock.
+_LONGEST_TIMEOUT = 1e6
+
+
+@dataclass(frozen=True)
+class ConnectionOptions:
+    kubeconfig: str | None = None
+    context: str | None = None
+    cluster: str | None = None
+    user: str | None = None
+    namespace: str | None = None
+    server: str | None = None
+    token: str | None = field(default=None, repr=False)
+    client_certificate: str | None = None
+    client_key: str | None = None
+    certificate_authority: str | None = None
+    tls_server_name: str | None = None
+    insecure_skip_tls_verify: bool = False
+    as_user: str | None = None
+    as_uid: str | None = None
+    as_groups: tuple[str, ...] = ()
+    # Seconds. None is the default, and 0 is no limit.
+    request_timeout: float | None = None
+    concurrency: int = DEFAULT_CONCURRENCY
+    verbose: bool = False
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    disable_compression: bool = False
+    # Whether a credential plugin may prompt on the terminal.
+    interactive: bool = True
+
+    @property
+    def timeout(self) -> float | None:
+        """Seconds that one request may take; None is no limit."""
+        if self.request_timeout is None:
+            return DEFAULT_REQUEST_TIMEOUT
+        return min(self.request_timeout, _LONGEST_TIMEOUT) or None
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in a `--request-timeout`: a whole number of them, or a duration such as `1m30s`."""
+    if re.fullmatch("[0-9]+", text):
+        return float(text)
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+        raise InputError(f"{text!r} is not a duration; write it like 30s or 2m, or 0 for no limit.")
+    return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION_PART, text))

@@ -1,0 +1,211 @@
+"""Requests to the API server: credentials, bounded retries, and giving up on a dead server.
+
+There is a GET, a POST that always says `dryRun=All`, and a POST to a Service's proxy. Nothing
+here can persist an object.
+"""
+
+import os
+import random
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from kubectl_secaudit.kube import replies
+from kubectl_secaudit.kube.bodies import encode, json_object
+from kubectl_secaudit.kube.credentials import Credentials, impersonation_headers
+from kubectl_secaudit.kube.endpoint import Endpoint, NoReply, Reply, Request
+from kubectl_secaudit.kube.errors import ApiError, ClusterError
+from kubectl_secaudit.kube.once import Once
+from kubectl_secaudit.kube.options import DEFAULT_REQUEST_TIMEOUT, ConnectionOptions
+from kubectl_secaudit.kube.pacing import Breaker, Limiter
+from kubectl_secaudit.kube.profile import Profile
+from kubectl_secaudit.kube.proxies import is_loopback
+from kubectl_secaudit.kube.service_proxy import proxy_path
+from kubectl_secaudit.model.objects import Json
+
+# Turns the body of a success into a value, or into None when it is not what was asked for.
+Parser = Callable[[bytes], Any]
+
+_BACKOFF = (0.05, 0.2, 0.5, 1.0, 1.5)
+_THROTTLED_RETRIES = 8
+_PROBE_TIMEOUT = 5.0
+_FAILURES_FOR_ONE_PATH = 8
+_FAILURES_FOR_THE_SERVER = 40
+_SHORTEST_REST = 2.0
+
+
+class Answer(NamedTuple):
+    value: Any
+    warnings: tuple[str, ...]
+    audit_id: str
+
+
+@dataclass
+class _Fault(Exception):
+    """An attempt that failed for no reason in the request, and how often it is worth repeating."""
+
+    error: ClusterError
+    retries: int
+    retry_after: float | None = None
+
+
+class Session:
+    def __init__(self, profile: Profile, options: ConnectionOptions) -> None:
+        self._cluster = profile.cluster
+        self._server: str = profile.cluster["server"]
+        self._options = options
+        self._credentials = Credentials(profile, options)
+        self._impersonation = tuple(impersonation_headers(profile.user))
+        # On loopback, compressing a page takes longer than sending it.
+        self._compress = not (self._cluster.get("disable-compression") or is_loopback(self._server))
+        self._limiter = Limiter(options.concurrency)
+        self._breaker = Breaker(_FAILURES_FOR_THE_SERVER, _SHORTEST_REST)
+        self._once = Once()
+        self._has_answered = False
+
+    def get(
+        self,
+        path: str,
+        parse: Parser,
+        query: Mapping[str, str | None] | None = None,
+        accept: str = "application/json",
+    ) -> Any:
+        given = urlencode({k: v for k, v in (query or {}).items() if v}, errors="replace")
+        headers = (*self._impersonation, ("Accept", accept))
+        if self._compress:
+            headers += (("Accept-Encoding", "gzip"),)
+        target = f"{path}?{given}" if given else path
+        return self._call(Request("GET", target, headers, None, self._options.timeout), parse).value
+
+    def dry_run(self, path: str, body: Json, parse: Parser, as_user: str | None = None) -> Answer:
+        headers = tuple(impersonation_headers({"as": as_user})) if as_user else self._impersonation
+        target = f"{path}?dryRun=All"
+        request = Request("POST", target, headers, encode(body), self._options.timeout)
+        return self._call(request, parse)
+
+    def post_to_service(self, service: Json, body: bytes, timeout: float, limit: int) -> Reply:
+        """Raises NoReply. What a Service does says nothing of the API server's health."""
+        self._breaker.check()
+        request = Request("POST", proxy_path(service), self._impersonation, body, timeout, limit)
+        return self._send(request)
+
+    def _call(self, request: Request, parse: Parser) -> Answer:
+        path = request.path.partition("?")[0]
+        path_breaker = self._once.get(
+            (request.method, path), lambda: Breaker(_FAILURES_FOR_ONE_PATH, _SHORTEST_REST)
+        )
+        self._breaker.check()
+        path_breaker.check()
+        started = time.monotonic()
+        try:
+            answer = self._retrying(request, parse)
+        except _Fault as fault:
+            seconds = time.monotonic() - started
+            path_breaker.failed(fault.error, seconds)
+            self._breaker.failed(fault.error, seconds, surely=self._is_gone(fault.error))
+            raise fault.error from None
+        except ApiError:
+            self._answered(path_breaker)
+            raise
+        self._answered(path_breaker)
+        return answer
+
+    def _answered(self, path_breaker: Breaker) -> None:
+        self._has_answered = True
+        self._breaker.succeeded()
+        path_breaker.succeeded()
+
+    def _retrying(self, request: Request, parse: Parser) -> Answer:
+        give_up_at = time.monotonic() + (request.timeout or DEFAULT_REQUEST_TIMEOUT)
+        retries = 0
+        while True:
+            try:
+                return self._attempt(request, parse)
+            except _Fault as fault:
+                backoff = _BACKOFF[min(retries, len(_BACKOFF) - 1)]
+                # The jitter keeps threads that failed together from coming back together.
+                pause = max(backoff, fault.retry_after or 0) + random.uniform(0, backoff / 4)
+                if retries >= fault.retries or time.monotonic() + pause > give_up_at:
+                    raise
+            time.sleep(pause)
+            retries += 1
+
+    def _attempt(self, request: Request, parse: Parser) -> Answer:
+        audit_id = _new_audit_id()
+        try:
+            reply = self._send(request, ("Audit-Id", audit_id))
+        except NoReply as failure:
+            error = replies.unanswered(failure, self._server)
+            raise _Fault(error, self._retries_for(failure)) from None
+        if 200 <= reply.status < 300 and (value := parse(reply.body)) is not None:
+            return Answer(value, replies.warnings_of(reply), audit_id)
+        error = replies.refusal(reply, self._server, audit_id)
+        if replies.is_from_admission(error):
+            raise error
+        if reply.status == 429:
+            raise _Fault(error, _THROTTLED_RETRIES, replies.retry_after(reply))
+        if reply.status >= 500:
+            raise _Fault(error, len(_BACKOFF), replies.retry_after(reply))
+        if isinstance(error, ApiError):
+            raise error
+        raise _Fault(error, 2)
+
+    def _retries_for(self, failure: NoReply) -> int:
+        if failure.kind == "broken":
+            return len(_BACKOFF)
+        # A server that has answered may be restarting; one that never has is the wrong address.
+        if failure.kind in ("connect", "tls") and self._has_answered:
+            return len(_BACKOFF)
+        return 0
+
+    def _send(self, request: Request, *extra: tuple[str, str]) -> Reply:
+        """One exchange, and up to two more when a 401 leads to a new credential."""
+        for _ in range(3):
+            with self._limiter:
+                credential = self._credentials.current()
+                headers = (*request.headers, *extra)
+                if credential.authorization:
+                    headers += (("Authorization", credential.authorization),)
+                sent_at = time.monotonic()
+                endpoint = self._endpoint(credential.client_pem)
+                reply = endpoint.exchange(replace(request, headers=headers))
+                self._pace(reply, sent_at)
+            if reply.status != 401 or not self._is_unauthenticated(reply):
+                self._credentials.accepted()
+                break
+            if not self._credentials.replace_rejected(credential):
+                break
+        return reply
+
+    def _pace(self, reply: Reply, sent_at: float) -> None:
+        if reply.status == 429:
+            self._limiter.throttled(sent_at)
+        else:
+            self._limiter.served()
+
+    def _is_unauthenticated(self, reply: Reply) -> bool:
+        return not replies.is_from_admission(replies.refusal(reply, self._server, None))
+
+    def _endpoint(self, client_pem: bytes | None) -> Endpoint:
+        """A renewed client certificate needs connections of its own."""
+        return self._once.get(
+            client_pem, lambda: Endpoint(self._cluster, self._options.concurrency, client_pem)
+        )
+
+    def _is_gone(self, error: ClusterError) -> bool:
+        """Whether the whole server is away, and not just one slow webhook or aggregated API."""
+        if error.reason_code == "throttled":
+            return False
+        timeout = min(_PROBE_TIMEOUT, self._options.timeout or _PROBE_TIMEOUT)
+        try:
+            reply = self._send(Request("GET", "/version", timeout=timeout))
+        except (NoReply, ClusterError):
+            return True
+        return reply.status != 429 and (reply.status >= 500 or not json_object(reply.body))
+
+
+def _new_audit_id() -> str:
+    digits = os.urandom(16).hex()
+    return "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))

@@ -1,0 +1,129 @@
+"""Sends an AdmissionReview to one webhook, by its URL or through the API server's proxy."""
+
+import time
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from kubectl_secaudit.kube import replies
+from kubectl_secaudit.kube.bodies import encode, json_object
+from kubectl_secaudit.kube.endpoint import Endpoint, NoReply, Reply, Request
+from kubectl_secaudit.kube.errors import ClusterError, WebhookCallError, excerpt
+from kubectl_secaudit.kube.once import Once
+from kubectl_secaudit.kube.options import DEFAULT_CONCURRENCY
+from kubectl_secaudit.kube.pacing import Breaker
+from kubectl_secaudit.kube.service_proxy import proxy_path
+from kubectl_secaudit.kube.session import Session
+from kubectl_secaudit.model.objects import Json, dig
+
+# The API server stores no object above 3 MiB, so no honest patch comes near this.
+_LARGEST_REPLY = 8 << 20
+_NEXT_STEP = "--audit-log can name the culprit without calling it"
+# Causes that the next pod would meet too. Junk may depend on the pod, and costs no wait.
+_LASTING = ("forbidden", "unreachable", "timeout", "huge")
+
+_by_url = Once()
+
+
+def call_url_webhook(url: str, ca_bundle: str | None, review: Json, timeout: float) -> Json:
+    """Verified against `ca_bundle` (base64, as in the API), and sent with no credentials."""
+    origin, path = _split(url)
+
+    def send(body: bytes) -> Reply:
+        endpoint = _by_url.get((origin, ca_bundle), lambda: _endpoint(origin, ca_bundle))
+        return endpoint.exchange(Request("POST", path, (), body, timeout, _LARGEST_REPLY))
+
+    breaker = _by_url.get((origin, ca_bundle, path), _new_breaker)
+    # The path stays out of messages: some webhooks keep a secret in it.
+    return _call(f"The webhook at {origin}", send, review, breaker)
+
+
+class ServiceWebhooks:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._breakers = Once()
+
+    def call(self, service: Json, review: Json, timeout: float) -> Json:
+        breaker = self._breakers.get(proxy_path(service), _new_breaker)
+        who = f"The webhook behind Service {service['namespace']}/{service['name']}"
+
+        def send(body: bytes) -> Reply:
+            reply = self._session.post_to_service(service, body, timeout, _LARGEST_REPLY)
+            refusal = replies.status_error(reply) if reply.status >= 400 else None
+            if refusal is None:
+                return reply
+            if refusal.missing_right or refusal.status in (401, 429):
+                raise refusal
+            raise NoReply("connect", excerpt(refusal.message))
+
+        return _call(who, send, review, breaker)
+
+
+def _new_breaker() -> Breaker:
+    return Breaker(threshold=2, shortest_rest=60)
+
+
+def _split(url: str) -> tuple[str, str]:
+    try:
+        parts = urlsplit(url)
+        is_plain = parts.hostname and parts.port != 0 and "@" not in parts.netloc
+        if parts.scheme == "https" and is_plain and not parts.query:
+            return f"https://{parts.netloc}", parts.path or "/"
+    except ValueError:
+        pass
+    raise WebhookCallError(
+        f"The webhook was not called, as its URL is not a plain https one; {_NEXT_STEP}.", "invalid"
+    )
+
+
+def _endpoint(origin: str, ca_bundle: str | None) -> Endpoint:
+    trust = {"certificate-authority-data": ca_bundle} if ca_bundle else {}
+    try:
+        return Endpoint({"server": origin, **trust}, DEFAULT_CONCURRENCY)
+    except ClusterError:
+        raise WebhookCallError(
+            f"The webhook at {origin} was not called, as its caBundle, its address or the proxy "
+            f"to it is not valid; {_NEXT_STEP}.",
+            "invalid",
+        ) from None
+
+
+def _call(who: str, send: Callable[[bytes], Reply], review: Json, breaker: Breaker) -> Json:
+    if dig(review, "request", "dryRun") is not True:
+        raise ValueError("A review that is not a dry-run would let the webhook act on it.")
+    breaker.check()
+    started = time.monotonic()
+    try:
+        answer = _answer(who, _deliver(who, send, encode(review)))
+    except WebhookCallError as error:
+        if error.reason_code in _LASTING:
+            breaker.failed(error, time.monotonic() - started)
+        raise
+    breaker.succeeded()
+    return answer
+
+
+def _deliver(who: str, send: Callable[[bytes], Reply], body: bytes) -> Reply:
+    try:
+        try:
+            return send(body)
+        except NoReply as failure:
+            if failure.kind != "broken":
+                raise
+        # The other side may just have closed a connection that had been idle.
+        return send(body)
+    except NoReply as failure:
+        code = failure.kind if failure.kind in ("timeout", "huge") else "unreachable"
+        raise WebhookCallError(f"{who} gave no answer: {failure}; {_NEXT_STEP}.", code) from None
+    except ClusterError as error:
+        raise WebhookCallError(str(error), error.reason_code) from None
+
+
+def _answer(who: str, reply: Reply) -> Json:
+    answer = json_object(reply.body) if 200 <= reply.status < 300 else None
+    if answer is not None:
+        return answer
+    raise WebhookCallError(
+        f"{who} answered {reply.status} with {replies.describe_body(reply)}, "
+        f"not an AdmissionReview; {_NEXT_STEP}.",
+        "redirect" if 300 <= reply.status < 400 else "junk",
+    )
