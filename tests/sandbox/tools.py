@@ -86,3 +86,7 @@ def run_installer(command: list, *, cwd: Path | None = None, **variables: str) -
     if done.returncode:
         words = " ".join(map(str, command))
         raise Unavailable(f"{words} failed:\n{(done.stdout + done.stderr)[-3000:]}")
+
+
+if __name__ == "__main__":
+    print(tool(*sys.argv[1:]))

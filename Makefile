@@ -1,0 +1,55 @@
+# Every target sets up what it needs: the virtual environment here, other programs in a cache.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST_FLAGS ?= -n 2 --dist loadfile
+
+OLDEST_PYTHON := 3.10
+NEWEST_PYTHON := 3.14
+
+.PHONY: help demo sandbox test test-all test-slow test-netns test-versions scenarios lint dist
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+demo: $(VENV)/.installed ## Run each command on a throwaway cluster
+	@$(BIN)/python -m examples.demo
+
+sandbox: $(VENV)/.installed ## Leave the demo's cluster up to explore
+	@$(BIN)/python -m examples.demo --stay
+
+test: $(VENV)/.installed ## Run the quick tests
+	$(BIN)/pytest $(PYTEST_FLAGS) -m "not slow"
+
+test-all: test-slow test-netns test-versions ## Run the tests that `make test` leaves out
+
+test-slow: $(VENV)/.installed
+	$(BIN)/pytest $(PYTEST_FLAGS) -m "slow and not netns"
+
+test-netns: $(VENV)/.installed
+	$(BIN)/python -m tests.sandbox.netns $(BIN)/pytest $(PYTEST_FLAGS) -m netns
+
+# $(call scenarios_on,KUBERNETES,PYTHON)
+scenarios_on = python="$$($(BIN)/python -m tests.sandbox.tools python python=$(2))" && \
+	SANDBOX_KUBERNETES=$(1) $(MAKE) scenarios PYTHON="$$python" VENV=.sandbox/python-$(2)
+
+test-versions: $(VENV)/.installed
+	+$(call scenarios_on,oldest,$(OLDEST_PYTHON))
+	+$(call scenarios_on,newest,$(NEWEST_PYTHON))
+
+scenarios: $(VENV)/.installed
+	$(BIN)/pytest $(PYTEST_FLAGS) -m "scenario and not netns"
+
+lint: $(VENV)/.installed ## Check style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+dist: $(VENV)/.installed ## Build the krew archive and manifest, the wheel and the sdist
+	$(BIN)/python packaging/build.py
+
+$(VENV)/.installed: setup.cfg
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable ".[cel,pulumi,dev]"
+	touch $@
