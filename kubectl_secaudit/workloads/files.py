@@ -1,7 +1,9 @@
 """Targets from manifests: which objects are workloads, and in which namespace each would land."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kubectl_secaudit.kube.resources import guess
 from kubectl_secaudit.model.errors import InputError
@@ -22,6 +24,7 @@ def file_targets(
     default_namespace: str,
     selector: Json | None,
     warn: Callable[[str], None],
+    keep_owned: bool = False,
 ) -> Targets:
     """`namespace` is the -n flag, which the files may not contradict."""
     collector = _Collector(namespace or default_namespace, namespace is not None, selector, warn)
@@ -31,8 +34,10 @@ def file_targets(
     if not collector.objects_read:
         names = inputs[0][0] if len(inputs) == 1 else f"any of the {len(inputs)} files"
         raise InputError(
-            f"There is no Kubernetes object in {names}. Check the path, or the command that wrote it."
+            f"There is no Kubernetes object in {names}. Check the path, or what wrote it."
         )
+    if not keep_owned:
+        collector.drop_owned()
     return collector.targets(tuple(data for _, data in inputs))
 
 
@@ -45,7 +50,8 @@ class _Collector:
     objects_read: int = 0
     _assumed: int = 0
     _workloads: list[tuple[Member, Workload]] = field(default_factory=list)
-    _first_copies: dict[Key, Workload] = field(default_factory=dict)
+    # A digest of each version of an object, with the place where it stands.
+    _versions: dict[Key, dict[bytes, str]] = field(default_factory=dict)
     # Their scope is settled last, since a CRD may follow its objects.
     _others: list[FileObject] = field(default_factory=list)
     _crd_scopes: dict[tuple[str, str], bool] = field(default_factory=dict)
@@ -63,9 +69,16 @@ class _Collector:
         else:
             self._others.append(found)
 
-    def targets(self, raw_input: tuple[bytes, ...]) -> Targets:
+    def drop_owned(self) -> None:
+        """`kubectl get all -o yaml` saves a Deployment with its ReplicaSets and pods."""
         left_out = covered([member for member, _ in self._workloads])
-        workloads = [each for member, each in self._workloads if member.key not in left_out]
+        kept = [(m, each) for m, each in self._workloads if not (m.owner and m.key in left_out)]
+        if count := len(self._workloads) - len(kept):
+            self.warn(f"Left out {count} of the saved objects, which their owners stand for.")
+        self._workloads = kept
+
+    def targets(self, raw_input: tuple[bytes, ...]) -> Targets:
+        workloads = [workload for _, workload in self._workloads]
         others = sorted(self._manifests(), key=lambda manifest: manifest.subject)
         coverage = Coverage(
             notes=tuple(self._notes(has_objects=bool(workloads or others))),
@@ -79,31 +92,37 @@ class _Collector:
         self._assumed += not obj["metadata"].get("namespace")
         self._settle_namespace(found)
         member = Member.of(obj)
+        if "uid" not in obj["metadata"]:
+            # Someone wrote it, so its owner's template says nothing about it.
+            member = replace(member, owner=None)
         make_as_written(obj)
-        workload = Workload.of(_subject(found), obj, live=False)
-        first = self._first_copies.setdefault(member.key, workload)
-        if first is not workload and obj["metadata"].get("name"):
-            if first.object() == obj:
-                return
-            # `kubectl apply` would send both, so each can reach the cluster.
-            self._warn_of_repeat(found, first.subject)
-        self._workloads.append((member, workload))
+        if self._is_new(found):
+            self._workloads.append((member, Workload.of(_subject(found), obj, live=False)))
 
     def _manifests(self) -> Iterable[Manifest]:
-        seen: dict[Key, list[Manifest]] = {}
         for found in self._others:
-            obj = found.value
-            if self._is_namespaced(obj):
+            if self._is_namespaced(found.value):
                 self._settle_namespace(found)
             else:
-                obj["metadata"].pop("namespace", None)
-            copies = seen.setdefault(key_of(obj), [])
-            if copies and obj["metadata"].get("name"):
-                if copies[-1].object == obj:
-                    continue
-                self._warn_of_repeat(found, copies[0].subject)
-            copies.append(Manifest(_subject(found), obj))
-            yield copies[-1]
+                found.value["metadata"].pop("namespace", None)
+            if self._is_new(found):
+                yield Manifest(_subject(found), found.value)
+
+    def _is_new(self, found: FileObject) -> bool:
+        """`kubectl apply` sends every version of an object, so only exact copies are dropped."""
+        if not found.value["metadata"].get("name"):
+            return True
+        versions = self._versions.setdefault(key_of(found.value), {})
+        digest = hashlib.sha256(json.dumps(found.value, sort_keys=True).encode()).digest()
+        if digest in versions:
+            return False
+        if first := next(iter(versions.values()), None):
+            self.warn(
+                f"{found.place()}: {_subject(found)} differs from its copy at {first}; "
+                "both are checked."
+            )
+        versions[digest] = found.place()
+        return True
 
     def _is_namespaced(self, obj: Json) -> bool:
         if (defined := self._crd_scopes.get((group_of(obj), obj["kind"]))) is not None:
@@ -122,10 +141,6 @@ class _Collector:
                 f"{found.place(['metadata', 'namespace'])}: the namespace of {_subject(found)} "
                 f"does not match -n {self.namespace}; leave -n out, or pass -n {own}."
             )
-
-    def _warn_of_repeat(self, found: FileObject, first: Subject) -> None:
-        where = f"{first.origin.file}:{first.origin.line()}" if first.origin else "the input"
-        self.warn(f"{found.place()}: {first} differs from its copy at {where}; both are checked.")
 
     def _notes(self, *, has_objects: bool) -> Iterable[str]:
         if self._assumed:

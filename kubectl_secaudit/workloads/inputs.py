@@ -3,15 +3,14 @@
 import glob
 import os
 import shutil
-import subprocess
 from collections.abc import Iterator, Sequence
 
+from kubectl_secaudit.kube import children
+from kubectl_secaudit.kube.errors import excerpt
 from kubectl_secaudit.model.errors import InputError
-from kubectl_secaudit.model.masking import mask_text
 from kubectl_secaudit.workloads.documents import STDIN_NAME, read_file, read_stdin
 
-_EXTENSIONS = (".json", ".yaml", ".yml")
-_LONGEST_ERROR = 500
+MANIFEST_EXTENSIONS = (".json", ".yaml", ".yml")
 
 
 def read_inputs(files: Sequence[str], *, recursive: bool) -> Iterator[tuple[str, bytes]]:
@@ -54,7 +53,7 @@ def _walk(folder: str, recursive: bool) -> Iterator[str]:
         if entry.is_dir(follow_symlinks=False):
             if recursive:
                 yield from _walk(entry.path, recursive)
-        elif entry.name.endswith(_EXTENSIONS):
+        elif entry.name.endswith(MANIFEST_EXTENSIONS):
             yield entry.path
 
 
@@ -67,11 +66,10 @@ def build_kustomization(folder: str) -> tuple[str, bytes]:
     else:
         raise InputError("-k needs kubectl or kustomize on PATH. Install one, or use `-f -`.")
     try:
-        done = subprocess.run([*command, "--", folder], capture_output=True, check=False)
+        done = children.run([*command, "--", folder])
     except OSError as error:
         raise InputError(f"Cannot run {command[0]}: {error.strerror}. Reinstall it.") from None
     if done.returncode:
-        words = mask_text(" ".join(done.stderr.decode(errors="replace").split()))
-        cause = words.removeprefix("error: ").removeprefix("Error: ")[:_LONGEST_ERROR]
+        cause = excerpt(done.stderr.decode(errors="replace").removeprefix("error: "))
         raise InputError(f"kustomize cannot build {folder}: {cause}. Fix the kustomization.")
     return f"<kustomize {folder}>", done.stdout

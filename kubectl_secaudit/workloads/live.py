@@ -128,15 +128,10 @@ class _Lister:
         found = _Found()
         try:
             for obj in self._objects(resource, found):
-                owner = owner_key(obj)
-                if owner in self._keys or self._owner_was_not_selected(owner):
+                if self._is_owned(obj):
                     found.owned.add(key_of(obj))
                 else:
                     found.add(obj)
-        except ApiError as error:
-            if error.status == 400 and self.selector:
-                raise InputError(f"The server refused -l: {error.message}. Correct it.") from None
-            found.error = error
         except ClusterError as error:
             found.error = error
         return found
@@ -154,12 +149,15 @@ class _Lister:
         for obj in self.cluster.list(
             resource, self.namespace, selector=self.selector, metadata_only=True
         ):
-            owner = owner_key(obj)
-            if owner in self._keys or self._owner_was_not_selected(owner):
+            if self._is_owned(obj):
                 found.owned.add(key_of(obj))
             else:
                 scopes.add(obj["metadata"]["namespace"])
         return [*sorted(scopes)] if len(scopes) <= _FEW_NAMESPACES else [None]
+
+    def _is_owned(self, obj: Json) -> bool:
+        owner = owner_key(obj)
+        return owner in self._keys or self._owner_was_not_selected(owner)
 
     def _owner_was_not_selected(self, owner: Key | None) -> bool:
         """A selector is about the top-most owner's labels. Its children carry the template's."""
@@ -188,7 +186,7 @@ def get_workloads(
             ) from None
         if not (found.workloads or found.gaps):
             raise InputError(
-                f"{resource.kind} {name} holds no pod template. Name the workload that runs its pods."
+                f"{resource.kind} {name} holds no pod template. Name the workload of its pods."
             )
         return found
 

@@ -45,7 +45,7 @@ class Member:
 
 
 def covered(members: Collection[Member]) -> set[Key]:
-    """The members that another stands for: those with an owner here, and an owner's past revisions."""
+    """The members that another stands for: those with an owner here, and past revisions."""
     owners = {member.key: member.owner for member in members}
     owned = {key for key in owners if _has_owner_in(owners, key)}
     return owned | _past_revisions(member for member in members if member.key not in owned)
@@ -68,7 +68,7 @@ def _past_revisions(members: Iterable[Member]) -> set[Key]:
     for member in members:
         if member.owner:
             by_owner.setdefault(member.owner, []).append(member)
-    past = set()
+    past: set[Key] = set()
     for siblings in by_owner.values():
         idle = sorted((m for m in siblings if m.is_idle), key=lambda m: (m.created, m.key))
         # An owner that is scaled to zero keeps its newest revision in the report.

@@ -125,10 +125,9 @@ class RunningPods:
         return None
 
     def _listing(self, kind: str, namespace: str) -> _Listing:
-        listing: _Listing = self._listings.get(
+        return self._listings.get(
             (kind, namespace), lambda: _Listing(self._cluster.list(builtin(kind), namespace))
         )
-        return listing
 
 
 def _slot_of(pod: Json, owner: Json) -> controllers.Slot:

@@ -135,14 +135,12 @@ _STORAGE = record(
     volumeAttributes=_TEXTS,
     options=_TEXTS,
 )
-_STORAGE_SOURCES = dict.fromkeys(
-    (
-        "awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume flocker "
-        "gcePersistentDisk gitRepo glusterfs hostPath iscsi local nfs photonPersistentDisk "
-        "portworxVolume quobyte rbd scaleIO storageos vsphereVolume"
-    ).split(),
-    _STORAGE,
+_DRIVERS = (
+    "awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume flocker "
+    "gcePersistentDisk gitRepo glusterfs hostPath iscsi local nfs photonPersistentDisk "
+    "portworxVolume quobyte rbd scaleIO storageos vsphereVolume"
 )
+_STORAGE_SOURCES = dict.fromkeys(_DRIVERS.split(), _STORAGE)
 _POD_ONLY_SOURCES = record(
     texts="name!",
     emptyDir=record(texts="medium", sizeLimit=QUANTITY),

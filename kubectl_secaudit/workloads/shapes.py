@@ -66,7 +66,7 @@ _FOUND = {str: "text", bool: "a boolean", dict: "a map", list: "a list", type(No
 def record(
     *, texts: str = "", flags: str = "", wholes: str = "", lists: str = "", **nested: Shape
 ) -> Record:
-    """A compact way to write a Record. `lists` hold text, and a trailing ! marks a required field."""
+    """A Record in short. `lists` hold text, and a trailing ! marks a required field."""
     groups: list[tuple[str, Shape]] = [
         (texts, TEXT),
         (flags, FLAG),

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
+from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.results import Coverage
 from kubectl_secaudit.model.selectors import parse_selector
 from kubectl_secaudit.workloads.files import file_targets
-from kubectl_secaudit.workloads.inputs import build_kustomization, read_inputs
+from kubectl_secaudit.workloads.inputs import MANIFEST_EXTENSIONS, build_kustomization, read_inputs
 from kubectl_secaudit.workloads.live import (
     CONTROLLERS,
     POD,
@@ -17,9 +17,6 @@ from kubectl_secaudit.workloads.live import (
     require_namespace,
 )
 from kubectl_secaudit.workloads.workload import Targets
-
-if TYPE_CHECKING:
-    from kubectl_secaudit.kube.cluster import Cluster
 
 _ALL = "all"
 
@@ -38,13 +35,18 @@ class TargetSpec:
 
 def load_targets(
     spec: TargetSpec,
-    cluster: "Cluster | None",
+    cluster: Cluster | None,
     *,
     default_namespace: str,
     warn: Callable[[str], None],
     running_pods: bool = False,
+    keep_owned: bool = False,
 ) -> Targets:
-    """`running_pods` adds the live pods that have no template above them."""
+    """`running_pods` adds the live pods that have no template above them.
+
+    `keep_owned` keeps a file's saved objects whose owner is in the input too, for a gate that
+    hands all of the input on.
+    """
     _check_flags(spec)
     try:
         selector = parse_selector(spec.selector or "")
@@ -57,6 +59,7 @@ def load_targets(
             default_namespace=default_namespace,
             selector=selector,
             warn=warn,
+            keep_owned=keep_owned,
         )
     if cluster is None:
         raise InputError("--offline reads only files. Give -f or -k, or leave --offline out.")
@@ -93,7 +96,7 @@ def _parse_arguments(arguments: Sequence[str]) -> tuple[list[str], list[tuple[st
     """The types to list, or else the (type, name) pairs to get."""
     if not arguments:
         return [_ALL], []
-    if arguments[0].endswith((".yaml", ".yml", ".json")) and "/" not in arguments[0]:
+    if arguments[0].endswith(MANIFEST_EXTENSIONS):
         raise InputError(f"{arguments[0]} looks like a file. Pass it with -f.")
     if any("/" in argument for argument in arguments):
         return [], [_type_and_name(argument) for argument in arguments]
@@ -117,7 +120,7 @@ def _type_and_name(argument: str) -> tuple[str, str]:
 
 def _listed(
     spec: TargetSpec,
-    cluster: "Cluster",
+    cluster: Cluster,
     types: list[str],
     namespace: str | None,
     running_pods: bool,

@@ -174,6 +174,8 @@ class _Builder:
         index = min(mark.line if mark else 0, chunk.count("\n") - 1)
         if _TEMPLATE_ACTION.match(chunk.split("\n")[index]):
             return ReadError(self._first_line + index, UNRENDERED)
+        if "nesting depth" in (error.problem or ""):
+            return ReadError(self._first_line + index, limits.TOO_DEEP)
         # libyaml's own sentences are constants; str(error) would quote the line.
         cause = " ".join(filter(None, (error.problem, error.context)))
         problem = f"not valid YAML ({cause}); check the quotes and indent with spaces"
