@@ -1,5 +1,6 @@
 """Keeps secrets out of reports. Whoever builds a result masks what goes into it."""
 
+import json
 import re
 from collections.abc import Iterator
 from itertools import pairwise
@@ -12,9 +13,10 @@ MASK = "***"
 _SECRET_WORD = (
     r"passw(?:or)?d|passphrase|secret|token|credential|api[_.-]?key|private[_.-]?key"
     r"|access[_.-]?key|authorization|cookie|connection[_.-]?string"
-    r"|(?<![a-z])(?:pass|pwd|pw|auth|dsn|salt)(?![a-z])|(?<=[a-z0-9][_-])key(?![a-z])"
+    r"|(?<![a-z])(?:pass|pwd|pw|auth|dsn|salt|creds)(?![a-z])|(?<=[a-z0-9][_-])key(?![a-z])"
 )
-_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)
+# In free text, `key=` and `topologyKey=` are too common to count.
+_SECRET_NAME = re.compile(rf"(?i:{_SECRET_WORD})|^KEY$|(?<=[a-z])(?:Pass|Pwd|Auth|Key)$")
 # Each pattern's last group is the secret.
 _SECRET_TEXT = [
     re.compile(pattern)
@@ -26,6 +28,10 @@ _SECRET_TEXT = [
         r"|xox[abprs]-[\w-]{10,}|[sr]k[-_](?:live|test|proj|ant)[-_][\w-]{10,}|sk-\w{20,}"
         r"|AIza[\w-]{30,}|hv[sb]\.[\w-]{20,})",
         r"\b(?:Bearer|Basic) ((?=[\w.~+/=-]*[0-9A-Z=])[\w.~+/=-]{8,})",
+        rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}='([^'\n]{{1,500}})(?=')",
+        rf'(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}="([^"\n]{{1,500}})(?=")',
+        # A flag's value in a shell line. A plain word after a flag is more likely prose.
+        rf"(?<!\S)--[\w-]{{0,40}}?(?i:{_SECRET_WORD}) +(?![-/$])[\"']?([a-z]*[0-9A-Z][^\s\"']*)",
         rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}=(?!=)(?!(?:true|false)\b)[\"']?([^\s\"'&;,]+)",
         rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}\\?\": ?\\?\"([^\"\\]+)",
     )
@@ -97,6 +103,8 @@ class Secrets:
 
     def __init__(self, *objects: Any) -> None:
         found = {text for obj in objects for text in _masked_strings(obj, mask_value(obj))}
+        # A server quotes a value with its special characters escaped.
+        found |= {json.dumps(text, ensure_ascii=False)[1:-1] for text in found}
         self._values = sorted(
             (text for text in found if len(text) >= _SHORTEST_SCRUBBED),
             key=lambda text: (-len(text), text),
@@ -113,6 +121,8 @@ def _masked_strings(value: Any, masked: Any) -> Iterator[str]:
         return
     if isinstance(value, str):
         yield value
+        for pattern in _SECRET_TEXT:
+            yield from (match[1] for match in pattern.finditer(value))
     elif isinstance(value, dict) and isinstance(masked, dict):
         for key, child in value.items():
             yield from _masked_strings(child, masked[key])

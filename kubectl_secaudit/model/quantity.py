@@ -13,18 +13,24 @@ _QUANTITY = re.compile(
 )
 
 
+def _text(quantity: object) -> str:
+    """A number as it is written in JSON, which has no `2.0`."""
+    is_whole = isinstance(quantity, float) and quantity.is_integer() and abs(quantity) < 1e16
+    return str(quantity).removesuffix(".0") if is_whole else str(quantity).strip()
+
+
+def _exponent(suffix: str) -> int:
+    return _DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:])
+
+
 def _split(quantity: object) -> tuple[Fraction, str]:
-    if isinstance(quantity, float) and math.isfinite(quantity):
-        # JSON has one kind of number, and Go prints it without an exponent.
-        quantity = f"{quantity:.9f}".rstrip("0")
-    match = _QUANTITY.fullmatch(str(quantity).strip())
+    match = _QUANTITY.fullmatch(_text(quantity))
     if not match:
         raise ValueError(f"{quantity!r} is not a quantity, such as 500m or 2Gi")
     number, suffix = Fraction(match[1]), match[2]
     if suffix.endswith("i"):
         return number * 1024 ** _BINARY.index(suffix), suffix
-    exponent = _DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:])
-    return number * Fraction(10) ** exponent, suffix
+    return number * Fraction(10) ** _exponent(suffix), suffix
 
 
 def parse_quantity(quantity: object) -> Fraction:
@@ -32,10 +38,24 @@ def parse_quantity(quantity: object) -> Fraction:
     return _split(quantity)[0]
 
 
+def _is_kept_as_written(text: str, suffix: str) -> bool:
+    """The server respells nothing that passes its quick test, so `+1` and `1.001` stay."""
+    whole, _, fraction = text.removesuffix(suffix).lstrip("+-").partition(".")
+    digits = (whole.lstrip("0") or "0") + fraction
+    if suffix.endswith("i"):
+        room = 14 - 3 * _BINARY.index(suffix)
+        return not fraction and len(digits) <= room and int(digits) % 8 != 0
+    scale = _exponent(suffix) - len(fraction)
+    is_reduced = not digits.startswith("0") and not digits.endswith("000")
+    return len(digits) <= 18 and scale >= -9 and scale % 3 == 0 and is_reduced
+
+
 @lru_cache(maxsize=1024, typed=True)
 def canonical_quantity(quantity: str | float, *, precision: int = 9) -> str:
     """The server's spelling, rounded away from zero to `precision` decimal places."""
     exact, suffix = _split(quantity)
+    if (exact * 10**precision).denominator == 1 and _is_kept_as_written(_text(quantity), suffix):
+        return _text(quantity)
     sign = "-" if exact < 0 else ""
     digits, exponent = math.ceil(abs(exact) * 10**precision), -precision
     if not digits:
