@@ -1,5 +1,6 @@
 """Turns a command's TARGETS into workloads, by the rules of `kubectl get` and `kubectl apply`."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -96,11 +97,12 @@ def _parse_arguments(arguments: Sequence[str]) -> tuple[list[str], list[tuple[st
     """The types to list, or else the (type, name) pairs to get."""
     if not arguments:
         return [_ALL], []
-    if arguments[0].endswith(MANIFEST_EXTENSIONS):
-        raise InputError(f"{arguments[0]} looks like a file. Pass it with -f.")
+    first = arguments[0]
+    if first.endswith(MANIFEST_EXTENSIONS) and ("/" not in first or os.path.exists(first)):
+        raise InputError(f"{first} looks like a file. Pass it with -f.")
     if any("/" in argument for argument in arguments):
         return [], [_type_and_name(argument) for argument in arguments]
-    types = [kind for kind in arguments[0].split(",") if kind]
+    types = [kind for kind in first.split(",") if kind]
     if not types or "" in arguments:
         raise InputError("A type or name is empty. Write targets like deploy/web or deploy,sts.")
     if _ALL in types and arguments[1:]:
