@@ -5,6 +5,7 @@ A shape is a Leaf, a list of one shape, or a Record. The shapes themselves are i
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from kubectl_secaudit.model import paths
@@ -47,6 +48,11 @@ def _is_whole(value: Any) -> bool:
 
 
 def _is_quantity(value: Any) -> bool:
+    return type(value) in (str, int, float) and _spells_quantity(value)
+
+
+@lru_cache(maxsize=1024)
+def _spells_quantity(value: str | float) -> bool:
     try:
         parse_quantity(value)
     except ValueError:

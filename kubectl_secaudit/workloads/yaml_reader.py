@@ -153,7 +153,12 @@ class _Builder:
                 continue
             if key in values and key not in merged:
                 self._warn(line, key)
-            values[key], lines[key] = self._node(next_event(), line, depth)
+            event = next_event()
+            # Most values are simple scalars, and spare a call this way.
+            if type(event) is ScalarEvent and not event.anchor:
+                values[key], lines[key] = self._scalar(event), line
+            else:
+                values[key], lines[key] = self._node(event, line, depth)
         return values, lines
 
     def _key(self, event: Any, line: int, depth: int) -> str | None:
