@@ -92,9 +92,13 @@ class _Rewriter:
 
     def _function(self, name: str, arguments: Group) -> str:
         nodes = arguments.nodes
-        if name == "has" and len(nodes) == 3 and nodes[0] in _NULLABLE and nodes[1] == ".":
-            return f"has({_or_empty(str(nodes[0]), True)}.{self.sequence(nodes[2:])})"
         text = self.sequence(nodes)
+        if name == "has" and len(nodes) == 3 and nodes[1] == ".":
+            if nodes[0] == "variables":
+                # A variable is always set, but asking computes it, and that may fail.
+                return f"([{text}].size() == 1)"
+            if nodes[0] in _NULLABLE:
+                return f"has({_or_empty(str(nodes[0]), True)}.{nodes[2]})"
         if name == "string" and _ADDRESS.search(text):
             return f"string(_printable({text}))"
         if name in _FUNCTIONS and len(arguments.parts()) == 1:
