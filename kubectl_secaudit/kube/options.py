@@ -1,16 +1,11 @@
 """kubectl's connection flags as one value. Every command imports this, so it stays light."""
 
-import re
 from dataclasses import dataclass, field
-
-from kubectl_secaudit.model.errors import InputError
 
 DEFAULT_CONCURRENCY = 16
 # The API server gives up on a create after 34 s, and its reply says more than our timeout could.
 DEFAULT_REQUEST_TIMEOUT = 35.0
 
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
-_DURATION_PART = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h)"
 # Sockets refuse a timeout that does not fit their clock.
 _LONGEST_TIMEOUT = 1e6
 
@@ -48,12 +43,3 @@ class ConnectionOptions:
         if self.request_timeout is None:
             return DEFAULT_REQUEST_TIMEOUT
         return min(self.request_timeout, _LONGEST_TIMEOUT) or None
-
-
-def parse_duration(text: str) -> float:
-    """Seconds in a `--request-timeout`: a whole number of them, or a duration such as `1m30s`."""
-    if re.fullmatch("[0-9]+", text):
-        return float(text)
-    if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
-        raise InputError(f"{text!r} is not a duration; write it like 30s or 2m, or 0 for no limit.")
-    return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION_PART, text))

@@ -1,0 +1,38 @@
+"""`kubectl secaudit completion`."""
+
+import click
+
+from kubectl_secaudit.cli.completion_scripts import SCRIPTS
+
+
+class _CompletionCommand(click.Command):
+    """`--words WORD...` is how the scripts ask. The words are not this command's flags."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args[:1] == ["--words"]:
+            from kubectl_secaudit.cli.completion_words import print_candidates
+
+            print_candidates(args[1:])
+            ctx.exit()
+        return super().parse_args(ctx, args)
+
+
+@click.command(
+    "completion",
+    cls=_CompletionCommand,
+    epilog="""\b
+Examples:
+  source <(kubectl secaudit completion bash)
+  kubectl secaudit completion zsh > "${fpath[1]}/_kubectl-secaudit"
+  kubectl secaudit completion fish > ~/.config/fish/completions/kubectl-secaudit.fish
+  kubectl secaudit completion kubectl > ~/.krew/bin/kubectl_complete-secaudit""",
+)
+@click.argument("shell", type=click.Choice(list(SCRIPTS)))
+def command(shell: str) -> None:
+    """Print a shell completion script.
+
+    The bash, zsh and fish scripts complete `kubectl-secaudit`. `kubectl secaudit` is completed by
+    kubectl's own script, which needs an executable kubectl_complete-secaudit on PATH. pip installs
+    one; for krew, `completion kubectl` prints it.
+    """
+    click.echo(SCRIPTS[shell], nl=False)
