@@ -1,0 +1,24 @@
+# PyInstaller's recipe for the krew bundle. build.py runs it.
+from pathlib import Path
+
+from licences import write_licences
+from PyInstaller.utils.hooks import collect_data_files, collect_submodules
+
+NAME = "kubectl-secaudit"
+
+analysis = Analysis(
+    ["entry.py"],
+    # Commands and formats are imported by name, where PyInstaller cannot see it.
+    hiddenimports=collect_submodules("kubectl_secaudit"),
+    datas=collect_data_files("kubectl_secaudit"),
+    # Optional imports of our dependencies that the plugin never reaches. readline is GPL.
+    excludes=["curses", "pkg_resources", "readline", "setuptools", "sqlite3", "tkinter"],
+)
+program = EXE(PYZ(analysis.pure), analysis.scripts, name=NAME, exclude_binaries=True, upx=False)
+COLLECT(program, analysis.binaries, analysis.datas, name=NAME, upx=False)
+
+contents = [*analysis.scripts, *analysis.pure, *analysis.binaries]
+write_licences(
+    [Path(source) for _, source, kind in contents if kind != "SYMLINK" and source != "-"],
+    Path(DISTPATH, NAME, "licenses"),
+)
