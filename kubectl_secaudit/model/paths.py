@@ -151,14 +151,20 @@ def overlap(one: Path, other: Path) -> bool:
     return starts_with(one, other) or starts_with(other, one)
 
 
+def is_indexed(step: str) -> bool:
+    """Whether a step goes by an item's position, which other items can shift."""
+    return isinstance(step, Item) and step.startswith("#")
+
+
+def children(value: Any, path: Path = ()) -> list[tuple[str, Any]]:
+    """The step to each part of a value that stands at `path`, with that part."""
+    if isinstance(value, list):
+        return list(zip(item_steps(path[-1] if path else "", value), value, strict=True))
+    return list(value.items()) if isinstance(value, dict) else []
+
+
 def descendants(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Every path inside a value, parents first."""
-    if isinstance(value, dict):
-        children = list(value.items())
-    elif isinstance(value, list):
-        children = list(zip(item_steps(path[-1] if path else "", value), value, strict=True))
-    else:
-        return
-    for step, child in children:
+    for step, child in children(value, path):
         yield (*path, step), child
         yield from descendants(child, (*path, step))

@@ -139,13 +139,13 @@ def _slot_of(pod: Json, owner: Json) -> controllers.Slot:
     return controllers.Slot(
         revision=labels.get(controllers.REVISION_LABEL, ""),
         index=index,
-        node=pod["spec"].get("nodeName") or _pinned_node(pod) or controllers.PLACEHOLDER_NODE,
+        node=pod["spec"].get("nodeName") or pinned_node(pod) or controllers.PLACEHOLDER_NODE,
         generation=labels.get(controllers.GENERATION_LABEL, "1"),
         failure_count=annotations.get(controllers.FAILURE_COUNT, "0"),
     )
 
 
-def _pinned_node(pod: Json) -> str | None:
+def pinned_node(pod: Json) -> str | None:
     """The node that a DaemonSet's pod is meant for, before it is scheduled."""
     affinity = dig(pod, "spec", "affinity", "nodeAffinity")
     terms = dig(affinity, "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")

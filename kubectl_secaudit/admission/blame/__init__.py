@@ -1,0 +1,1 @@
+"""Finds who made a change: proof, or else the list of candidates."""

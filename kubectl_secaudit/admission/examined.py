@@ -1,0 +1,46 @@
+"""One workload after `diff` has looked at it, for the report and for `audit` to build on."""
+
+from dataclasses import dataclass, field
+
+from kubectl_secaudit.admission.defaults import with_defaults
+from kubectl_secaudit.model.changes import WorkloadDiff
+from kubectl_secaudit.model.objects import Json, unpack
+from kubectl_secaudit.model.paths import overlap, parse
+from kubectl_secaudit.model.results import Source
+from kubectl_secaudit.workloads.controllers import controller_pod
+from kubectl_secaudit.workloads.workload import Workload
+
+
+@dataclass(frozen=True, slots=True)
+class Detail:
+    """What to keep of each workload, beyond its findings."""
+
+    show_builtin: bool = False
+    show_pod: bool = False
+    keep_pod: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Examined:
+    workload: Workload
+    diff: WorkloadDiff
+    # The newest k8s.io/api release whose fields came through, which no older build would allow.
+    newest_kept: int = 0
+    packed_pods: tuple[bytes, ...] = field(default=(), repr=False)
+
+    def pods(self) -> list[Json]:
+        """The admitted pod, the running pods, or a refused pod that could be rebuilt."""
+        return [unpack(packed) for packed in self.packed_pods]
+
+    def written(self) -> Json:
+        """The controller's pod from the template as written, with the server's defaults."""
+        return with_defaults(controller_pod(self.workload))
+
+    def source_of(self, path: str) -> Source | None:
+        """Who changed this path, or else a parent or a child of it."""
+        wanted = parse(path)
+        related = [change for change in self.diff.changes if overlap(parse(change.path), wanted)]
+        nearest = max(
+            related, key=lambda change: (change.path == path, len(change.path)), default=None
+        )
+        return nearest.source if nearest else None

@@ -1,0 +1,31 @@
+"""Replaces generated names with stable ones, so that two runs print the same bytes."""
+
+import re
+from typing import Any
+
+from kubectl_secaudit.admission.plugins import TOKEN_VOLUME_PREFIX
+
+# The server draws a suffix from these characters, and cuts a longer prefix to make room for it.
+_SUFFIX = "[bcdfghjklmnpqrstvwxz2456789]{5}"
+_LONGEST_PREFIX = 58
+_TOKEN_VOLUME = re.compile(rf"{TOKEN_VOLUME_PREFIX}{_SUFFIX}\b")
+_STABLE_TOKEN_VOLUME = f"{TOKEN_VOLUME_PREFIX}*"
+
+
+def stable_text(text: str, generate_name: str | None = None) -> str:
+    if generate_name:
+        prefix = generate_name[:_LONGEST_PREFIX]
+        text = re.sub(
+            rf"(?<![\w-]){re.escape(prefix)}{_SUFFIX}(?![\w-])", lambda _: f"{prefix}*", text
+        )
+    return _TOKEN_VOLUME.sub(_STABLE_TOKEN_VOLUME, text)
+
+
+def stable_value(value: Any) -> Any:
+    if isinstance(value, str):
+        return stable_text(value)
+    if isinstance(value, list):
+        return [stable_value(item) for item in value]
+    if isinstance(value, dict):
+        return {key: stable_value(value[key]) for key in sorted(value)}
+    return value

@@ -1,0 +1,246 @@
+"""A model of the built-in admission plugins: the pod that the first webhook is shown.
+
+The server's reply settles only what cannot be looked up, such as the token volume's random name.
+"""
+
+import re
+from collections.abc import Callable
+
+from kubectl_secaudit.admission.defaults import set_pod_defaults
+from kubectl_secaudit.admission.facts import ClusterFacts
+from kubectl_secaudit.model.objects import Json, annotations_of, clone, containers_of, dig
+
+# A name, and its edit of an object.
+Stage = tuple[str, Callable[[Json], None]]
+
+TOKEN_VOLUME_PREFIX = "kube-api-access-"
+TOKEN_MOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
+NODE_FAILURE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+
+_LIMIT_RANGER_ANNOTATION = "kubernetes.io/limit-ranger"
+_LIMIT_RANGER_PREFIX = "LimitRanger plugin set: "
+_LIMIT_RANGER_ENTRY = re.compile(r"(.+) (request|limit) for (?:init )?container (\S+)")
+_TOKEN_SOURCES = [
+    {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
+    {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+    {
+        "downwardAPI": {
+            "items": [
+                {
+                    "path": "namespace",
+                    "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"},
+                }
+            ]
+        }
+    },
+]
+
+
+def token_volume_name(spec: Json) -> str | None:
+    names = (volume.get("name", "") for volume in spec.get("volumes", ()))
+    return next((name for name in names if name.startswith(TOKEN_VOLUME_PREFIX)), None)
+
+
+def covers(broad: Json, narrow: Json) -> bool:
+    """Whether one toleration makes another redundant."""
+    if broad == narrow:
+        return True
+    exists = broad.get("operator") == "Exists"
+    if broad.get("key") != narrow.get("key") and (broad.get("key") or not exists):
+        return False
+    if broad.get("effect") and broad["effect"] != narrow.get("effect"):
+        return False
+    seconds = broad.get("tolerationSeconds") if broad.get("effect") == "NoExecute" else None
+    if seconds is not None and narrow.get("tolerationSeconds", seconds + 1) > seconds:
+        return False
+    return exists or (
+        narrow.get("operator") == "Equal" and broad.get("value") == narrow.get("value")
+    )
+
+
+def _tolerates(spec: Json, taint: str) -> bool:
+    return any(
+        toleration.get("key", taint) == taint and toleration.get("effect") in (None, "NoExecute")
+        for toleration in spec.get("tolerations", ())
+    )
+
+
+class BuiltinPlugins:
+    """The plugins as they act on one pod. `reply` is None where the pod was refused.
+
+    `is_old` is for a pod that exists, which today's LimitRanges say nothing about.
+    """
+
+    def __init__(
+        self, facts: ClusterFacts, namespace: str, reply: Json | None, *, is_old: bool = False
+    ) -> None:
+        self._is_old = is_old
+        self._facts = facts
+        self._namespace = namespace
+        self._reply = reply
+        self._replied_spec: Json = reply["spec"] if reply else {}
+
+    def stages(self) -> list[Stage]:
+        """Each plugin's name and its edit of a pod, in the server's order."""
+        return [
+            ("defaults", set_pod_defaults),
+            ("LimitRanger", self._limit_ranger),
+            ("ServiceAccount", self._service_account),
+            ("Priority", self._priority),
+            ("DefaultTolerationSeconds", self._default_tolerations),
+            ("RuntimeClass", self._runtime_class),
+        ]
+
+    def run(self, pod: Json) -> None:
+        """Let every plugin edit a pod that already has its template's defaults."""
+        for _, edit in self.stages():
+            edit(pod)
+
+    def _limit_ranger(self, pod: Json) -> None:
+        record = annotations_of(self._reply or {}).get(_LIMIT_RANGER_ANNOTATION, "")
+        if record.startswith(_LIMIT_RANGER_PREFIX):
+            pod["metadata"].setdefault("annotations", {})[_LIMIT_RANGER_ANNOTATION] = record
+        limit_ranges = None if self._is_old else self._facts.all("LimitRange", self._namespace)
+        if limit_ranges is None or len(limit_ranges) > 1:
+            # Several LimitRanges apply in no fixed order, so the record says which value won.
+            self._set_recorded_resources(pod["spec"], record, limit_ranges)
+        for section, name, value in _container_defaults(limit_ranges or []):
+            for _, container in containers_of(pod["spec"]):
+                _default_resource(container, section, name, value)
+
+    def _set_recorded_resources(
+        self, spec: Json, record: str, limit_ranges: list[Json] | None
+    ) -> None:
+        containers = {container.get("name"): container for _, container in containers_of(spec)}
+        replied = {c.get("name"): c for _, c in containers_of(self._replied_spec)}
+        if limit_ranges is None:
+            entries = _LIMIT_RANGER_ENTRY.findall(
+                record.removeprefix(_LIMIT_RANGER_PREFIX).replace("; ", "\n")
+            )
+            defaulted = [
+                (owner, f"{kind}s", name)
+                for names, kind, owner in entries
+                for name in names.split(", ")
+            ]
+        else:
+            defaulted = [
+                (owner, section, name)
+                for section, name, value in _container_defaults(limit_ranges)
+                for owner in replied
+                if dig(replied[owner], "resources", section, name) == value
+            ]
+        for owner, section, name in defaulted:
+            value = dig(replied.get(owner), "resources", section, name)
+            if value and owner in containers:
+                _default_resource(containers[owner], section, name, value)
+
+    def _service_account(self, pod: Json) -> None:
+        if self._reply and "serviceAccountName" not in self._replied_spec:
+            return  # The plugin is switched off.
+        spec = pod["spec"]
+        spec["serviceAccount"] = name = spec.setdefault("serviceAccountName", "default")
+
+        def from_account(field: str) -> object:
+            return dig(self._facts.get("ServiceAccount", name, self._namespace), field)
+
+        # The account is read only where the reply shows that it mattered.
+        may_add_secrets = not self._reply or "imagePullSecrets" in self._replied_spec
+        if "imagePullSecrets" not in spec and may_add_secrets and from_account("imagePullSecrets"):
+            spec["imagePullSecrets"] = clone(from_account("imagePullSecrets"))
+        automount = spec.get("automountServiceAccountToken")
+        if automount is None and not token_volume_name(self._replied_spec):
+            readable = from_account("kind") is not None
+            automount = (
+                from_account("automountServiceAccountToken") if readable else not self._reply
+            )
+        if automount is not False:
+            self._mount_token(spec)
+
+    def _mount_token(self, spec: Json) -> None:
+        own_volume = token_volume_name(spec)
+        name = own_volume or token_volume_name(self._replied_spec) or f"{TOKEN_VOLUME_PREFIX}xxxxx"
+        lacking = [
+            container
+            for list_name, container in containers_of(spec)
+            if list_name != "ephemeralContainers"
+            and TOKEN_MOUNT_PATH
+            not in (m.get("mountPath") for m in container.get("volumeMounts", ()))
+        ]
+        for container in lacking:
+            mount = {"name": name, "readOnly": True, "mountPath": TOKEN_MOUNT_PATH}
+            container.setdefault("volumeMounts", []).append(mount)
+        if lacking and not own_volume:
+            source = {"sources": clone(_TOKEN_SOURCES), "defaultMode": 0o644}
+            spec.setdefault("volumes", []).append({"name": name, "projected": source})
+
+    def _priority(self, pod: Json) -> None:
+        spec, replied = pod["spec"], self._replied_spec
+        if "priorityClassName" not in spec and (not self._reply or "priorityClassName" in replied):
+            defaults = [c for c in self._facts.all("PriorityClass") or () if c.get("globalDefault")]
+            if defaults:
+                lowest = min(defaults, key=lambda priority_class: priority_class["value"])
+                spec["priorityClassName"] = lowest["metadata"]["name"]
+        # The plugin refuses a pod whose values differ from its class's, so the reply's are its own.
+        for field, fallback in (("priority", 0), ("preemptionPolicy", "PreemptLowerPriority")):
+            if not self._reply:
+                spec.setdefault(field, fallback)
+            elif field in replied:
+                spec[field] = replied[field]
+
+    def _default_tolerations(self, pod: Json) -> None:
+        spec = pod["spec"]
+        for taint in NODE_FAILURE_TAINTS:
+            plugin_is_on = not self._reply or _tolerates(self._replied_spec, taint)
+            if plugin_is_on and not _tolerates(spec, taint):
+                spec.setdefault("tolerations", []).append(
+                    {
+                        "key": taint,
+                        "operator": "Exists",
+                        "effect": "NoExecute",
+                        "tolerationSeconds": 300,
+                    }
+                )
+
+    def _runtime_class(self, pod: Json) -> None:
+        spec = pod["spec"]
+        if not spec.get("runtimeClassName"):
+            return
+        runtime_class = self._facts.get("RuntimeClass", spec["runtimeClassName"])
+        # As with priority, an overhead that is not the class's gets the pod refused.
+        if overhead := dig(runtime_class, "overhead", "podFixed") or self._replied_spec.get(
+            "overhead"
+        ):
+            spec.setdefault("overhead", clone(overhead))
+        scheduling = dig(runtime_class, "scheduling")
+        if scheduling is None:
+            return
+        if scheduling.get("nodeSelector"):
+            spec["nodeSelector"] = {**scheduling["nodeSelector"], **spec.get("nodeSelector", {})}
+        tolerations = [*spec.get("tolerations", ()), *clone(scheduling.get("tolerations", []))]
+        if tolerations:
+            spec["tolerations"] = _without_redundant(tolerations)
+
+
+def _container_defaults(limit_ranges: list[Json]) -> list[tuple[str, str, str]]:
+    """Each default as (`limits` or `requests`, resource, value). A range's last entry wins."""
+    return [
+        (section, name, value)
+        for limit_range in limit_ranges
+        for limit in reversed(dig(limit_range, "spec", "limits") or ())
+        if limit.get("type") == "Container"
+        for section, field in (("limits", "default"), ("requests", "defaultRequest"))
+        for name, value in limit.get(field, {}).items()
+    ]
+
+
+def _default_resource(container: Json, section: str, name: str, value: str) -> None:
+    container.setdefault("resources", {}).setdefault(section, {}).setdefault(name, value)
+
+
+def _without_redundant(tolerations: list[Json]) -> list[Json]:
+    kept: list[Json] = []
+    for index, toleration in enumerate(tolerations):
+        later = [other for other in tolerations[index + 1 :] if other != toleration]
+        if not any(covers(other, toleration) for other in kept + later):
+            kept.append(toleration)
+    return kept

@@ -1,0 +1,1 @@
+"""Tries fields that nobody uses yet."""

@@ -1,0 +1,50 @@
+"""A file's workload as the server would store it, after its own defaults, gates and webhooks."""
+
+from collections.abc import Iterator
+
+from kubectl_secaudit.admission.dryrun import DryRun, dry_run
+from kubectl_secaudit.admission.unknown import warned_fields
+from kubectl_secaudit.kube.cluster import Cluster
+from kubectl_secaudit.kube.resources import guess
+from kubectl_secaudit.model.objects import Json, clone, dig, labels_of
+from kubectl_secaudit.workloads.workload import Workload, template_keys
+
+# A custom resource's template gets no defaults, and its CRD may not be installed yet.
+_STORED_API_VERSIONS = ("v1", "apps/v1", "batch/v1")
+_GENERATED_JOB_LABELS = frozenset(
+    prefix + name
+    for prefix in ("", "batch.kubernetes.io/")
+    for name in ("controller-uid", "job-name")
+)
+
+
+def store(cluster: Cluster, workload: Workload, namespace: str) -> DryRun | None:
+    """Dry-run the workload itself. None where there is nothing to learn from that."""
+    subject = workload.subject
+    if workload.live or subject.kind == "Pod" or subject.api_version not in _STORED_API_VERSIONS:
+        return None
+    return dry_run(cluster, guess(subject.api_version, subject.kind), namespace, workload.object())
+
+
+def stored_template(workload: Workload, obj: Json) -> Json:
+    """The template of a stored form of the workload, less the labels that hold a random uid."""
+    template: Json = clone(dig(obj, *template_keys(workload.subject.kind)) or {})
+    if workload.subject.kind == "Job":
+        for key in _GENERATED_JOB_LABELS - labels_of(workload.template()).keys():
+            labels_of(template).pop(key, None)
+    return template
+
+
+def storing_notes(workload: Workload, stored: DryRun | None) -> Iterator[str]:
+    if not stored:
+        return
+    kind = workload.subject.kind
+    inside = ".".join(template_keys(kind)) + "."
+    for field in warned_fields(stored.warnings):
+        if not field.startswith(inside):
+            yield f"The server does not know the {kind}'s field {field}, and would drop it."
+    if stored.refusal and stored.refusal.status == "unchecked":
+        yield (
+            f"Cannot create {stored.resource.plural} as a dry-run ({stored.code}), so webhooks "
+            f"that change the {kind} itself were not seen."
+        )
