@@ -10,7 +10,7 @@ from click.core import ParameterSource
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.cli.output import Output
 from kubectl_secaudit.cli.parsing import duration
-from kubectl_secaudit.kube.options import ConnectionOptions
+from kubectl_secaudit.kube.options import DEFAULT_CONCURRENCY, ConnectionOptions
 from kubectl_secaudit.report.formats import FORMATS
 
 if TYPE_CHECKING:
@@ -19,14 +19,10 @@ if TYPE_CHECKING:
 Callback = Callable[..., Any]
 Decorator = Callable[[Callback], Callback]
 
-_PATH = click.Path()
+# Whoever opens a path says what is wrong with it.
+_PATH = click.Path(readable=False)
 
 _CONTRADICTIONS = [
-    ("all_namespaces", "namespace"),
-    ("files", "kustomize"),
-    ("files", "arguments"),
-    ("kustomize", "arguments"),
-    ("kustomize", "recursive"),
     ("no_stand_ins", "stand_in_namespace"),
     ("running", "as_controller"),
     ("running", "audit_log"),
@@ -35,10 +31,7 @@ _CONTRADICTIONS = [
     ("offline", "as_controller"),
     ("offline", "audit_log"),
     ("offline", "stand_in_namespace"),
-    ("insecure_skip_tls_verify", "certificate_authority"),
 ]
-# The first flag of each pair means nothing without the second.
-_REQUIREMENTS = [("recursive", "files"), ("as_uid", "as_user"), ("as_groups", "as_user")]
 
 
 def _bundle(keyword: str, build: Callback, **flags: Decorator) -> Decorator:
@@ -61,26 +54,20 @@ def _bundle(keyword: str, build: Callback, **flags: Decorator) -> Decorator:
 
 def _refuse_contradictions(ctx: click.Context) -> None:
     given = {
-        param.name
+        param.name: param.opts[0]
         for param in ctx.command.params
         if ctx.get_parameter_source(str(param.name)) is ParameterSource.COMMANDLINE
     }
-    spelling = {
-        param.name: param.opts[0] if isinstance(param, click.Option) else "a resource name"
-        for param in ctx.command.params
-    }
     for one, other in _CONTRADICTIONS:
-        if {one, other} <= given:
-            raise click.UsageError(f"{spelling[one]} cannot be used with {spelling[other]}.", ctx)
-    for one, needed in _REQUIREMENTS:
-        if one in given and needed not in given:
-            raise click.UsageError(f"{spelling[one]} needs {spelling[needed]}.", ctx)
+        if one in given and other in given:
+            raise click.UsageError(f"{given[one]} cannot be used with {given[other]}.", ctx)
 
 
-def _connection(*, concurrency: int | None, **values: Any) -> ConnectionOptions:
+def _connection(
+    *, cache_dir: object, match_server_version: object, **values: Any
+) -> ConnectionOptions:
+    """kubectl's --cache-dir and --match-server-version are accepted, and have nothing to do."""
     click.get_current_context().ensure_object(dict)["verbose"] = values["verbose"]
-    if concurrency:
-        values["concurrency"] = concurrency
     return ConnectionOptions(**values)
 
 
@@ -107,6 +94,13 @@ connection_flags = _bundle(
     insecure_skip_tls_verify=click.option(
         "--insecure-skip-tls-verify", is_flag=True, help="Do not check the server's certificate."
     ),
+    username=click.option("--username", help="A name for basic authentication."),
+    password=click.option("--password", help="Its password."),
+    disable_compression=click.option(
+        "--disable-compression", is_flag=True, help="Ask for uncompressed replies."
+    ),
+    cache_dir=click.option("--cache-dir", hidden=True),
+    match_server_version=click.option("--match-server-version", is_flag=True, hidden=True),
     as_user=click.option("--as", "as_user", metavar="USER", help="A user to impersonate."),
     as_uid=click.option("--as-uid", metavar="UID", help="That user's UID."),
     as_groups=click.option(
@@ -121,6 +115,8 @@ connection_flags = _bundle(
     concurrency=click.option(
         "--concurrency",
         type=click.IntRange(1, 256),
+        default=DEFAULT_CONCURRENCY,
+        show_default=True,
         metavar="N",
         help="The most requests in flight at once.",
     ),
@@ -147,7 +143,7 @@ target_flags = _bundle(
         "--filename",
         "files",
         multiple=True,
-        type=click.Path(allow_dash=True, readable=False),
+        type=_PATH,
         help="A file, a folder, or - for stdin; repeatable.",
     ),
     recursive=click.option("-R", "--recursive", is_flag=True, help="Read -f's subfolders too."),
@@ -224,7 +220,12 @@ def output_flags(*, fail_on: bool = True, diff_format: bool = False) -> Decorato
             help="The lowest severity that gives exit 1: high, medium, low or never.  "
             "[default: medium]",
         ),
-        "exceptions": click.option("--exceptions", type=_PATH, help="A file of accepted findings."),
+        "exceptions": click.option(
+            "--exceptions",
+            multiple=True,
+            type=_PATH,
+            help="A file of accepted findings; repeatable.",
+        ),
         "write_exceptions": click.option(
             "--write-exceptions", type=_PATH, help="Add today's findings to this exceptions file."
         ),

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 import click
 
@@ -39,6 +39,13 @@ class _LazyGroup(click.Group):
             return None
         command: click.Command = importlib.import_module(f"kubectl_secaudit.cli.{cmd_name}").command
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            message = f"Flags go after the command, as in `{PROGRAM} diff {error.option_name}`."
+            raise click.UsageError(message, ctx) from None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -77,19 +84,29 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with root.make_context(PROGRAM, list(arguments), obj=shared) as ctx:
             code: int = root.invoke(ctx) or 0
-        sys.stdout.flush()
     except click.exceptions.Exit as early:
         return early.exit_code
     except (KeyboardInterrupt, click.Abort):
         return _INTERRUPTED
-    except BrokenPipeError:
-        return _PIPE_CLOSED
-    except Exception as error:
+    # A library that calls sys.exit(1) must not pass for findings either.
+    except (Exception, SystemExit) as error:
+        if isinstance(error, BrokenPipeError) and _has_no_reader(sys.stdout):
+            return _PIPE_CLOSED
         from kubectl_secaudit.cli.terminal import print_error
 
         print_error(error, with_traceback=shared.get("verbose", False))
         return _NOT_CHECKED
     return code
+
+
+def _has_no_reader(stream: TextIO) -> bool:
+    """Whether it was this pipe that broke, and not a socket or a child's."""
+    try:
+        stream.write("\n")
+        stream.flush()
+    except OSError:
+        return True
+    return False
 
 
 def main() -> NoReturn:
@@ -106,8 +123,10 @@ def _exit(code: int) -> NoReturn:
     """Leave without waiting for requests in flight, or freeing objects one by one."""
     try:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        import atexit
-
-        atexit._run_exitfuncs()
+        # Not imported here: a run that never loaded it has no children.
+        if children := sys.modules.get("kubectl_secaudit.kube.children"):
+            children.end_all()
+        if code < _INTERRUPTED:
+            sys.stdout.flush()
     finally:
         os._exit(code)

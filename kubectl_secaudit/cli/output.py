@@ -1,33 +1,86 @@
 """The end of every command: apply the exceptions, print the report, give the exit code."""
 
+import os
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kubectl_secaudit.cli import terminal
 from kubectl_secaudit.report.formats import render
+from kubectl_secaudit.report.text import count
 
 if TYPE_CHECKING:
+    from kubectl_secaudit.model.exceptions import Entry
     from kubectl_secaudit.model.findings import Report
-    from kubectl_secaudit.model.review import Threshold
+    from kubectl_secaudit.model.review import Review, Threshold
 
 
 class Output:
+    """Made before the run, so that a bad exceptions file stops it before any request."""
+
     def __init__(
         self,
         format: str,
-        exceptions: str | None,
+        exceptions: Sequence[str],
         write_exceptions: str | None,
         fail_on: "Threshold" = "medium",
     ) -> None:
         self.format = format
         self._fail_on = fail_on
+        self._record_to = write_exceptions
+        has_files = exceptions or write_exceptions is not None
+        self._entries = _read_exceptions(exceptions, write_exceptions) if has_files else []
 
     def deliver(self, report: "Report", *, to_stderr: bool = False) -> int:
         from kubectl_secaudit.model.review import review_of
 
-        review = review_of(report, (), self._fail_on)
+        review = review_of(report, self._entries, self._fail_on)
         stream = sys.stderr if to_stderr else sys.stdout
         text = render(self.format, review, terminal.screen_of(stream))
         # Only the table is for this terminal; the rest are files, which are UTF-8 everywhere.
         terminal.write(text, stream, encoding=None if self.format == "table" else "utf-8")
+        if self.format == "diff":
+            _tell_what_a_diff_cannot(review)
+        if self._record_to is not None:
+            _record(self._record_to, review)
         return review.exit_code
+
+
+def _read_exceptions(paths: Sequence[str], record_to: str | None) -> "list[Entry]":
+    from kubectl_secaudit.exceptions.reader import read_entries
+    from kubectl_secaudit.exceptions.recording import read_existing
+    from kubectl_secaudit.workloads.documents import read_file
+
+    files = {os.path.realpath(path): path for path in paths}
+    entries = []
+    if record_to is not None:
+        # It need not exist yet, and it excuses nothing unless --exceptions names it too.
+        recorded = read_entries(read_existing(record_to), record_to, terminal.warn)
+        if files.pop(os.path.realpath(record_to), None):
+            entries += recorded
+    for path in files.values():
+        entries += read_entries(read_file(path), path, terminal.warn)
+    return entries
+
+
+def _tell_what_a_diff_cannot(review: "Review") -> None:
+    from kubectl_secaudit.report.summary import summary_line
+    from kubectl_secaudit.report.wording import all_notes
+
+    for note in all_notes(review):
+        terminal.tell(f"Note: {note}")
+    terminal.tell(summary_line(review))
+
+
+def _record(path: str, review: "Review") -> None:
+    from kubectl_secaudit.exceptions.recording import can_record, record
+
+    findings = [finding for finding in review.findings if finding.severity != "info"]
+    recordable = list(filter(can_record, findings))
+    added = record(path, recordable)
+    terminal.tell(f"Added {count(added, 'entry', 'entries')} to {path}; use it with --exceptions.")
+    if left := len(findings) - len(recordable):
+        terminal.warn(
+            f"{count(left, 'finding')} not recorded: what is unchecked, demanded by a "
+            "PolicyGroup or has no exact name is never recorded."
+        )

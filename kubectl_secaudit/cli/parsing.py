@@ -11,7 +11,6 @@ _VERBOSITY = re.compile(r"(?:-v=?|--v=)(\d+)")
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _DURATION_PART = re.compile(rf"(\d{{1,9}}(?:\.\d*)?|\.\d+)({'|'.join(_SECONDS)})")
-_LONGEST_TIMEOUT = 365 * 24 * 3600.0
 
 
 class KubectlCommand(click.Command):
@@ -68,5 +67,4 @@ def duration(_ctx: click.Context, _param: click.Parameter, text: str | None) -> 
     spelt = f"{text}s" if text.isdecimal() else text
     if not spelt or _DURATION_PART.sub("", spelt):
         raise click.BadParameter(f"{text!r} is not a duration such as 30s or 2m.")
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(spelt))
-    return min(seconds, _LONGEST_TIMEOUT)
+    return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(spelt))

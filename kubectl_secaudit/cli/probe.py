@@ -72,6 +72,8 @@ def command(
 
     Dry-runs small pods that between them set every recent field and every security setting.
     """
+    if all_namespaces and connection.namespace:
+        raise click.UsageError("-A cannot be used with -n.")
     from kubectl_secaudit.admission.probe import run_probe
     from kubectl_secaudit.kube.cluster import connect
 

@@ -13,7 +13,7 @@ from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.masking import mask_text
 from kubectl_secaudit.report.text import Screen, log_line
 
-_PIPED_WIDTH = 100
+_PIPED_WIDTH = 120
 _BAR_WIDTH = 24
 _SECONDS_BETWEEN_DRAWS = 0.1
 _ERASE_LINE = "\r\x1b[K"
@@ -22,10 +22,17 @@ _ERASE_LINE = "\r\x1b[K"
 def write(text: str, stream: TextIO, *, encoding: str | None = None) -> None:
     """Write and flush, escaping what the encoding lacks. A closed pipe is no fault."""
     data = text.encode(encoding or stream.encoding or "utf-8", "backslashreplace")
-    with contextlib.suppress(BrokenPipeError):
+    try:
         stream.flush()
-        stream.buffer.write(data)
+        # With PYTHONUNBUFFERED the buffer is a raw file, which may take only a part.
+        unwritten = memoryview(data)
+        while unwritten:
+            unwritten = unwritten[stream.buffer.write(unwritten) or 0 :]
         stream.buffer.flush()
+    except BrokenPipeError:
+        pass
+    except OSError as error:
+        raise SecauditError(f"Cannot write the output: {error.strerror}.") from None
 
 
 def screen_of(stream: TextIO) -> Screen:
@@ -46,7 +53,7 @@ def _is_terminal(stream: TextIO) -> bool:
 def tell(message: str) -> None:
     """One line on stderr."""
     erase = _ERASE_LINE if _is_terminal(sys.stderr) else ""
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(SecauditError):
         write(f"{erase}{log_line(mask_text(message))}\n", sys.stderr)
 
 
@@ -54,7 +61,7 @@ def warn(message: str) -> None:
     tell(f"warning: {message}")
 
 
-def print_error(error: Exception, *, with_traceback: bool) -> None:
+def print_error(error: BaseException, *, with_traceback: bool) -> None:
     if isinstance(error, click.UsageError):
         command = error.ctx.command_path if error.ctx else "kubectl secaudit"
         tell(f"error: {error.format_message()} See '{command} --help'.")

@@ -1,5 +1,7 @@
 """Findings that a team has accepted, and which findings an entry covers."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 
@@ -10,6 +12,7 @@ from kubectl_secaudit.model.objects import CONTAINER_LISTS
 from kubectl_secaudit.model.results import Subject
 
 API_VERSION = "secaudit.dev/v1alpha1"
+KIND = "Exceptions"
 MATCHERS = (
     "namespace",
     "workload",
@@ -18,6 +21,7 @@ MATCHERS = (
     "volume",
     "policy",
     "source",
+    "message",
     "reasonCode",
 )
 
@@ -41,7 +45,7 @@ class Entry:
         if not self._is_meant_for(finding):
             return False
         return all(
-            any(matches(glob, value) for value in values_of(matcher, finding, subject))
+            any(matches(glob, value) for value in _values(matcher, glob, finding, subject))
             for matcher, glob in self.globs.items()
         )
 
@@ -50,30 +54,57 @@ class Entry:
         return ("reasonCode" in self.globs) == (finding.kind in ("denied", "unchecked"))
 
 
-def values_of(matcher: str, finding: Finding, subject: Subject) -> list[str]:
-    """The spellings that a matcher's glob is tried on, the most exact first."""
+class EntryIndex:
+    """Entries by workload, since a recorded file has about as many as there are findings."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._entries: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
+        for entry in entries:
+            namespace = entry.globs.get("namespace", "*")
+            name = entry.globs.get("workload", "*").rpartition("/")[2]
+            self._entries[
+                "*" if "*" in namespace else namespace, "*" if "*" in name else name
+            ].append(entry)
+
+    def covering(self, finding: Finding, subject: Subject) -> list[Entry]:
+        return [
+            entry
+            for namespace in (namespace_of(subject), "*")
+            for name in (subject.name, "*")
+            for entry in self._entries.get((namespace, name), ())
+            if entry.covers(finding, subject)
+        ]
+
+
+def namespace_of(subject: Subject) -> str:
+    return subject.name if subject.kind == "Namespace" else subject.namespace
+
+
+def _values(matcher: str, glob: str, finding: Finding, subject: Subject) -> list[str]:
+    """What a matcher's glob is tried on. A glob with no slash never sees a kind or a pack."""
     values: list[str | None]
     match matcher:
         case "namespace":
-            values = [subject.name if subject.kind == "Namespace" else subject.namespace]
+            values = [namespace_of(subject)]
+        case "workload" if "/" in glob:
+            values = [f"{kind}/{subject.name}" for kind in (subject.kind, subject.kind.lower())]
         case "workload":
-            kind, name = subject.kind, subject.name
-            values = [f"{kind}/{name}", f"{kind.lower()}/{name}", name]
-            values.append(f"{subject.namespace}/{kind}/{name}")
+            values = [subject.name]
         case "container":
             values = [_container_in(finding.path)]
-        case "path":
-            values = [finding.path]
         case "volume" if isinstance(finding.detail, Conflict):
             values = [finding.detail.volume.id, *finding.detail.volume.claims]
         case "policy":
-            values = [finding.rule, finding.rule.rpartition("/")[2]]
+            values = [finding.rule if "/" in glob else finding.rule.rpartition("/")[2]]
         case "source" if finding.source:
             values = [finding.source.name]
-        case "reasonCode":
-            values = [finding.reason_code]
         case _:
-            values = []
+            plain = {
+                "path": finding.path,
+                "message": finding.message,
+                "reasonCode": finding.reason_code,
+            }
+            values = [plain.get(matcher)]
     return [value for value in values if value]
 
 

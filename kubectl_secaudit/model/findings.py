@@ -10,6 +10,7 @@ from typing import Literal
 from kubectl_secaudit.model.changes import Change, DiffReport, ProbeReport
 from kubectl_secaudit.model.conflicts import Conflict, SELinuxReport
 from kubectl_secaudit.model.results import Gap, Outcome, Severity, Source, Subject
+from kubectl_secaudit.model.rules import CHANGE_RULES, DENIED, UNCHECKED, conflict_rule
 from kubectl_secaudit.model.violations import AuditReport, Violation
 
 Report = DiffReport | ProbeReport | SELinuxReport | AuditReport
@@ -76,9 +77,7 @@ def findings_in(report: Report) -> Iterator[Finding]:
     if isinstance(report, SELinuxReport):
         yield from map(_of_conflict, report.conflicts)
     for gap in report.coverage.gaps:
-        yield Finding(
-            "gap", "secaudit/unchecked", (), "high", gap.reason, gap, reason_code=gap.reason_code
-        )
+        yield Finding("gap", UNCHECKED.id, (), "high", gap.reason, gap, reason_code=gap.reason_code)
 
 
 def _of_outcome(checked: Checked) -> Finding:
@@ -86,7 +85,7 @@ def _of_outcome(checked: Checked) -> Finding:
     kind: Kind = "denied" if outcome.status == "denied" else "unchecked"
     return Finding(
         kind,
-        f"secaudit/{kind}",
+        DENIED.id if kind == "denied" else UNCHECKED.id,
         (checked.subject,),
         "high",
         outcome.reason or "No reason was given.",
@@ -99,7 +98,7 @@ def _of_outcome(checked: Checked) -> Finding:
 def _of_change(subject: Subject, change: Change) -> Finding:
     return Finding(
         "change",
-        f"admission/{change.op}",
+        CHANGE_RULES[change.severity].id,
         (subject,),
         change.severity,
         change.message,
@@ -131,7 +130,7 @@ def _of_conflict(conflict: Conflict) -> Finding:
         subjects.update(dict.fromkeys(group.workloads or bare))
     return Finding(
         "conflict",
-        f"selinux/{conflict.type}",
+        conflict_rule(conflict).id,
         tuple(subjects),
         conflict.severity,
         conflict.message,

@@ -1,6 +1,5 @@
 """A report weighed against the exceptions and the threshold: what every format shows."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timezone
@@ -8,7 +7,7 @@ from typing import Literal, TypeVar
 
 from kubectl_secaudit.model.changes import DiffReport, ProbeReport
 from kubectl_secaudit.model.conflicts import SELinuxReport
-from kubectl_secaudit.model.exceptions import Entry, values_of
+from kubectl_secaudit.model.exceptions import Entry, EntryIndex
 from kubectl_secaudit.model.findings import Finding, Report, findings_in, namespace_subject
 from kubectl_secaudit.model.results import SEVERITY_RANK, Subject
 from kubectl_secaudit.model.violations import AuditedObject
@@ -62,7 +61,7 @@ def review_of(
         return Review(report, tuple(findings_in(report)), fail_on)
     today = today or datetime.now(timezone.utc).date()
     current = [entry for entry in entries if not entry.has_expired(today)]
-    index = _Index(current)
+    index = EntryIndex(current)
     standing, excepted = [], []
     used: set[Entry] = set()
     overruled: set[Entry] = set()
@@ -84,26 +83,6 @@ def review_of(
         unused=tuple(entry for entry in idle if entry not in overruled),
         overruled=tuple(entry for entry in idle if entry in overruled),
     )
-
-
-class _Index:
-    """Entries by workload, since a recorded file has about as many as there are findings."""
-
-    def __init__(self, entries: Sequence[Entry]) -> None:
-        self._entries: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
-        for entry in entries:
-            namespace, workload = (entry.globs.get(key, "*") for key in ("namespace", "workload"))
-            key = ("*" if "*" in namespace else namespace, "*" if "*" in workload else workload)
-            self._entries[key].append(entry)
-
-    def covering(self, finding: Finding, subject: Subject) -> list[Entry]:
-        return [
-            entry
-            for namespace in (*values_of("namespace", finding, subject), "*")
-            for workload in (*values_of("workload", finding, subject), "*")
-            for entry in self._entries.get((namespace, workload), ())
-            if entry.covers(finding, subject)
-        ]
 
 
 def _without(report: Report, excepted: Sequence[Excepted]) -> Report:

@@ -20,6 +20,10 @@ _WITH_FINDINGS = {
 _SHOWN_UNLESS_ZERO = ("approximate", "offline", "accepted")
 
 
+def command_of(review: Review) -> str:
+    return type(review.report).__name__.removesuffix("Report").lower()
+
+
 def counts_of(review: Review) -> dict[str, int]:
     """Each workload is in exactly one state, so that the states add up to the total."""
     report = review.report
@@ -89,6 +93,10 @@ def _state(checked: Checked, found: set[Subject], accepted: set[Subject]) -> str
 
 
 def summary_line(review: Review) -> str:
+    return " ".join(summary_sentences(review))
+
+
+def summary_sentences(review: Review) -> list[str]:
     counts = counts_of(review)
     states = _states(review)
     if any(states.values()):
@@ -112,7 +120,7 @@ def summary_line(review: Review) -> str:
         sentences.append(f"{count(counts['gaps'], 'other check')} could not be made.")
     if counts["excepted"]:
         sentences.append(f"{count(counts['excepted'], 'finding')} excepted.")
-    return " ".join(sentences)
+    return sentences
 
 
 def _covered(counts: dict[str, int]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kubectl_secaudit.model.findings import Checked, checked_in
 from kubectl_secaudit.model.results import Subject
 from kubectl_secaudit.model.review import Review
-from kubectl_secaudit.report.summary import summary_line
+from kubectl_secaudit.report.summary import command_of, summary_sentences
 from kubectl_secaudit.report.tables.page import Page
 from kubectl_secaudit.report.tables.parts import grouped
 from kubectl_secaudit.report.text import Screen
@@ -17,8 +17,8 @@ _MOST_NAMED_UNDER_A_NOTE = 6
 
 def render(review: Review, screen: Screen) -> str:
     page = Page(screen)
-    command = type(review.report).__name__.removesuffix("Report").lower()
-    importlib.import_module(f"kubectl_secaudit.report.tables.{command}").write(page, review.report)
+    table = importlib.import_module(f"kubectl_secaudit.report.tables.{command_of(review)}")
+    table.write(page, review.report)
     page.blank()
     _write_remarks(page, checked_in(review.report))
     for note in run_notes(review):
@@ -27,7 +27,7 @@ def render(review: Review, screen: Screen) -> str:
         page.paragraph(f"Unchecked: {gap.reason} [{gap.reason_code}]", indent=0, hang=2)
     _write_exceptions(page, review)
     page.blank()
-    page.paragraph(summary_line(review), indent=0)
+    page.sentences(summary_sentences(review))
     return page.text()
 
 

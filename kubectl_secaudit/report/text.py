@@ -36,7 +36,7 @@ def one_line(text: str) -> str:
 def without_log_commands(text: str) -> str:
     """Defuse what a CI runner would obey. Inside a JSON string, the meaning stays the same."""
     if "##" in text:
-        text = _LOG_COMMAND.sub(escape("#"), text)
+        text = _LOG_COMMAND.sub(lambda found: escape(found[0]), text)
     return _LEADING_COLONS.sub(lambda found: found[1] + escape(":"), text) if "::" in text else text
 
 

@@ -3,11 +3,14 @@
 import json
 import re
 import shlex
+from collections.abc import Iterable
 from typing import Any
 
-from kubectl_secaudit.model.conflicts import Patch
+from kubectl_secaudit.model.changes import Advice, Change, DiffReport, ProbeReport
+from kubectl_secaudit.model.conflicts import Conflict, Patch
 from kubectl_secaudit.model.exceptions import Entry
-from kubectl_secaudit.model.results import Source, StandIn
+from kubectl_secaudit.model.findings import Checked, Finding, Report, checked_in
+from kubectl_secaudit.model.results import Source, StandIn, Subject
 from kubectl_secaudit.model.review import Review
 from kubectl_secaudit.report.text import count
 
@@ -94,6 +97,60 @@ def run_notes(review: Review) -> list[str]:
             f"that may make pods: {', '.join(map(str, skipped))}."
         )
     return notes
+
+
+def remarks_of(checked: Checked) -> list[str]:
+    """What a reader should know about one workload."""
+    return [*map(stand_in_sentence, checked.outcome.stand_ins), *checked.outcome.notes]
+
+
+def all_notes(review: Review) -> list[str]:
+    """Each distinct remark of a run once, for formats that have no place for them by workload."""
+    remarks = (remark for checked in checked_in(review.report) for remark in remarks_of(checked))
+    return [*dict.fromkeys(remarks), *run_notes(review), *exception_warnings(review)]
+
+
+def finding_sentences(finding: Finding) -> str:
+    """What was found and who did it, for formats that show each finding alone."""
+    if finding.kind in ("denied", "unchecked", "gap"):
+        verdict = "Denied" if finding.kind == "denied" else "Not checked"
+        code = f" ({finding.reason_code})" if finding.reason_code else ""
+        return f"{verdict}{code}: {finding.message}"
+    parts = [
+        finding.message if finding.message.endswith((".", "!", "?")) else f"{finding.message}."
+    ]
+    if finding.source:
+        parts.append(source_sentence(finding.source))
+    if isinstance(finding.detail, Conflict):
+        volume = finding.detail.volume
+        parts.append(f"Volume: {', '.join(volume.claims) or volume.id}.")
+    return " ".join(parts)
+
+
+def finding_place(finding: Finding) -> str | None:
+    """The field, and for a change what became of it."""
+    change = finding.detail
+    return f"{change.path} {change.op}" if isinstance(change, Change) else finding.path
+
+
+def fix_for(finding: Finding, report: Report) -> str | None:
+    if isinstance(finding.detail, Conflict):
+        return finding.detail.fix.summary if finding.detail.fix else None
+    if finding.source and isinstance(report, DiffReport | ProbeReport):
+        return next((each.fix for each in advice_on(finding.source, report.advice)), None)
+    return None
+
+
+def advice_on(source: Source, advice: Iterable[Advice]) -> list[Advice]:
+    return [a for a in advice if (a.source.type, a.source.name) == (source.type, source.name)]
+
+
+def finding_text(finding: Finding, subject: Subject | None, report: Report) -> str:
+    """A whole finding on one line."""
+    lead = ": ".join(str(part) for part in (subject, finding_place(finding)) if part)
+    fix = fix_for(finding, report)
+    parts = (lead and f"{lead}.", finding_sentences(finding), fix and f"Fix: {fix}")
+    return " ".join(filter(None, parts))
 
 
 def exception_warnings(review: Review) -> list[str]:

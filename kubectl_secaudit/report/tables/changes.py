@@ -1,13 +1,12 @@
 """How `diff` and `probe` list changes, and explain each cause once however often it strikes."""
 
-import json
 from collections.abc import Iterable, Sequence
 
 from kubectl_secaudit.model.changes import Advice, Change
 from kubectl_secaudit.model.results import SEVERITY_RANK, Source
 from kubectl_secaudit.report.tables.page import Page
 from kubectl_secaudit.report.tables.parts import grouped
-from kubectl_secaudit.report.wording import proof_of, short_value, source_name
+from kubectl_secaudit.report.wording import advice_on, proof_of, short_value, source_name
 
 _HEADERS = ("SEVERITY", "CHANGE", "FIELD", "TEMPLATE", "ADMITTED", "BY")
 _VERBS = {"removed": "removes", "changed": "changes", "added": "adds", "moved": "moves"}
@@ -28,8 +27,9 @@ def likeness(changes: Iterable[Change]) -> tuple[object, ...]:
 class ChangeWriter:
     def __init__(self, page: Page, advice: Sequence[Advice]) -> None:
         self._page = page
-        self._advice = list(advice)
+        self._advice = advice
         self._said: set[object] = set()
+        self._last_candidates: dict[int, tuple[str, ...]] = {}
 
     def write(self, changes: Sequence[Change], sent_as: str = "TEMPLATE") -> None:
         ordered = sorted(changes, key=lambda change: -SEVERITY_RANK[change.severity])
@@ -58,14 +58,14 @@ class ChangeWriter:
         if proof := proof_of(source):
             if self._is_new((source.type, source.name)):
                 self._page.paragraph(f"{_deed(source, changes)} ({proof}).", hang=2)
-        elif source.candidates:
-            # The table only counts them, so each block must say who they are.
+        elif source.candidates != self._last_candidates.get(len(source.candidates), ()):
+            # The table only counts them, so a count stands for the last list of that length.
+            self._last_candidates[len(source.candidates)] = source.candidates
             self._page.names("Not proven; candidates", source.candidates)
         for reason in filter(self._is_new, source.reasons):
             self._page.paragraph(reason, hang=2)
-        for advice in self._advice:
-            is_about = (advice.source.type, advice.source.name) == (source.type, source.name)
-            if is_about and self._is_new(id(advice)):
+        for advice in advice_on(source, self._advice):
+            if self._is_new(id(advice)):
                 self._write_advice(advice)
 
     def _write_advice(self, advice: Advice) -> None:
@@ -76,7 +76,7 @@ class ChangeWriter:
         self._page.paragraph(f"Fix: {advice.fix}", hang=2)
         if advice.exclusion:
             self._page.paragraph("To exclude these pods, add to its configuration:")
-            self._page.line(json.dumps(advice.exclusion), indent=4)
+            self._page.yaml(advice.exclusion, indent=4)
 
 
 def _deed(source: Source, changes: Sequence[Change]) -> str:

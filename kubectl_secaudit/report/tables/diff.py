@@ -27,7 +27,9 @@ def write(page: Page, report: DiffReport) -> None:
             page.blank()
         changes.write(first.changes)
     for workload in report.workloads:
-        _write_admitted_pod(page, workload)
+        if workload.admitted_pod is not None:
+            page.heading(f"Admitted pod of {workload.subject}")
+            page.yaml(workload.admitted_pod)
 
 
 def _likeness(workload: WorkloadDiff) -> Hashable:
@@ -41,13 +43,3 @@ def _write_pods(page: Page, alike: Sequence[WorkloadDiff]) -> None:
     pods = {pod for workload in alike for change in workload.changes for pod in change.pods}
     if pods:
         page.names("In pods", sorted(pods))
-
-
-def _write_admitted_pod(page: Page, workload: WorkloadDiff) -> None:
-    if workload.admitted_pod is None:
-        return
-    from kubectl_secaudit.report.as_yaml import yaml_text
-
-    page.heading(f"Admitted pod of {workload.subject}")
-    for line in yaml_text(workload.admitted_pod).splitlines():
-        page.line(line)

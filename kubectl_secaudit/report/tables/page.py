@@ -43,8 +43,20 @@ class Page:
         self._lines += self._paint_first_word(self._wrap(text, indent, hang))
 
     def line(self, text: str, indent: int = 2) -> None:
-        """Never wrapped: a command to copy, or a line of YAML."""
+        """Never wrapped: a command to copy, or a line to search for."""
         self._lines.append(" " * indent + log_line(text))
+
+    def yaml(self, value: object, indent: int = 2) -> None:
+        from kubectl_secaudit.report.as_yaml import yaml_text
+
+        for line in yaml_text(value).splitlines():
+            self.line(line, indent)
+
+    def sentences(self, sentences: Sequence[str]) -> None:
+        """On one line where they fit, and else a line each."""
+        joined = " ".join(sentences)
+        for line in [joined] if len(joined) <= self._width else sentences:
+            self.line(line, indent=0)
 
     def names(self, label: str, names: Iterable[str], indent: int = 2) -> None:
         """`label: a, b, c`, wrapped only between names."""

@@ -1,0 +1,1 @@
+"""The exceptions file: reading it, and adding to it."""

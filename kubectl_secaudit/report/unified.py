@@ -1,0 +1,92 @@
+"""`-o diff`: a unified diff of YAML, one hunk a change, so that it holds no noise."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any
+
+from kubectl_secaudit.model import paths
+from kubectl_secaudit.model.changes import Change
+from kubectl_secaudit.model.findings import Finding
+from kubectl_secaudit.model.review import Review
+from kubectl_secaudit.report.as_yaml import yaml_text
+from kubectl_secaudit.report.document import reference
+from kubectl_secaudit.report.tables.parts import grouped
+from kubectl_secaudit.report.text import log_line
+from kubectl_secaudit.report.wording import finding_text, source_name
+
+
+def render(review: Review) -> str:
+    by_workload = grouped(review.findings, lambda finding: finding.subjects)
+    lines = (line for findings in by_workload for line in _workload(findings, review))
+    return "".join(f"{log_line(line)}\n" for line in lines)
+
+
+def _workload(findings: list[Finding], review: Review) -> Iterator[str]:
+    subject = next(iter(findings[0].subjects), None)
+    changes = [each.detail for each in findings if isinstance(each.detail, Change)]
+    for finding in findings:
+        if finding.kind != "change":
+            yield f"# {finding_text(finding, subject, review.report)}"
+    if not subject or not changes:
+        return
+    yield f"--- template/{reference(subject)}"
+    yield f"+++ admitted/{reference(subject)}"
+    old_line = new_line = 1
+    for change in changes:
+        body = _hunk(change)
+        old, new = (sum(line[0] != sign for line in body) for sign in "+-")
+        title = f"{change.severity}: {change.path} {change.op}, {source_name(change.source)}"
+        yield f"@@ -{old_line},{old} +{new_line},{new} @@ {title}"
+        yield from body
+        old_line, new_line = old_line + old, new_line + new
+
+
+def _hunk(change: Change) -> list[str]:
+    path = paths.parse(change.path)
+    if change.op == "moved":
+        *parents, item = _outline(path)
+        return [
+            *(f" {line}" for line in parents),
+            f"-{item}  # position {change.before}",
+            f"+{item}  # position {change.after}",
+        ]
+    before = [] if change.op == "added" else _value_lines(path, change.before)
+    after = [] if change.op == "removed" else _value_lines(path, change.after)
+    lines = [f" {line}" for line in _outline(path[:-1])]
+    if before == after:
+        # Both are masked; that they differ must still show.
+        return lines + [f"-{line}" for line in before] + [f"+{line}" for line in after]
+    compared = difflib.unified_diff(before, after, n=len(before) + len(after))
+    return lines + list(compared)[3:]
+
+
+def _indent(parents: paths.Path) -> str:
+    """A list's dashes stand under its key, as kubectl prints them."""
+    return "  " * sum(not isinstance(step, paths.Item) for step in parents)
+
+
+def _outline(path: paths.Path) -> list[str]:
+    """A line for each step: its key, or for a list's item its merge key."""
+    lines = []
+    for depth, step in enumerate(path):
+        indent = _indent(path[:depth])
+        if isinstance(step, paths.Item):
+            lines.append(f"{indent[2:]}- {_item_key(path[depth - 1], step)}")
+        else:
+            lines.append(indent + yaml_text({step: None}).removesuffix(" null\n"))
+    return lines
+
+
+def _item_key(list_name: str, step: paths.Item) -> str:
+    merge_key = paths.MERGE_KEYS.get(list_name)
+    if not merge_key or step.startswith("#"):
+        return f"# item {step.removeprefix('#')}"
+    name = step if step.endswith('"') else step.rpartition("#")[0] or step
+    return f"{merge_key}: {name.partition('/')[0] if list_name == 'ports' else name}"
+
+
+def _value_lines(path: paths.Path, value: Any) -> list[str]:
+    indent = _indent(path[:-1])
+    if isinstance(path[-1], paths.Item):
+        return [indent[2:] + line for line in yaml_text([value]).splitlines()]
+    return [indent + line for line in yaml_text({path[-1]: value}).splitlines()]

@@ -1,0 +1,70 @@
+"""The shared flags, read as kubectl reads them."""
+
+import click
+import pytest
+
+from kubectl_secaudit.cli import diff, probe
+
+
+def parse(command, line):
+    """What the command's own function would be given."""
+    with command.make_context(command.name, line.split()) as ctx:
+        return ctx.params
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("-ojson -nshop", {"format": "json", "namespace": "shop"}),
+        ("-o=json -n=shop", {"format": "json", "namespace": "shop"}),
+        ("--output=yaml --namespace shop", {"format": "yaml", "namespace": "shop"}),
+        ("-lapp=web", {"selector": "app=web"}),
+        ("-l=app=web", {"selector": "app=web"}),
+        ("-Rf=a -f b -f -", {"recursive": True, "files": ("a", "b", "-")}),
+        ("-Ao json", {"all_namespaces": True, "format": "json"}),
+        ("-A=false", {"all_namespaces": False}),
+        ("--insecure-skip-tls-verify=true", {"insecure_skip_tls_verify": True}),
+        ("--insecure-skip-tls-verify=false", {"insecure_skip_tls_verify": False}),
+        ("--token -n=x", {"token": "-n=x", "namespace": None}),
+        ("deploy -n shop web -- -o=x", {"arguments": ("deploy", "web", "-o=x")}),
+        ("--as a --as-group b --as-group=c", {"as_user": "a", "as_groups": ("b", "c")}),
+        ("-v deploy", {"verbose": True, "arguments": ("deploy",)}),
+        ("-v 6", {"verbose": True, "arguments": ()}),
+        ("--v=9", {"verbose": True}),
+        ("-v=0", {"verbose": False}),
+        ("--request-timeout 1m30s", {"request_timeout": 90}),
+        ("--request-timeout=500ms", {"request_timeout": 0.5}),
+        ("--request-timeout=5", {"request_timeout": 5}),
+        ("--request-timeout=0", {"request_timeout": 0}),
+    ],
+)
+def test_spellings(line, expected):
+    assert parse(diff.command, line).items() >= expected.items()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "-A=maybe",
+        "-n",
+        "-o wide",
+        "--request-timeout=-1s",
+        "--request-timeout=1.5",
+        "--concurrency 0",
+    ],
+)
+def test_bad_values(line):
+    with pytest.raises(click.UsageError):
+        parse(diff.command, line)
+
+
+def test_probe_labels_and_annotations():
+    params = parse(probe.command, "--label a=1,b= --labels=c=3 --annotation k=x,y=z")
+    assert params["labels"] == {"a": "1", "b": "", "c": "3"}
+    assert params["annotations"] == {"k": "x,y=z"}
+
+
+@pytest.mark.parametrize("line", ["--label a", "--label =1", "--label a=1,a=2", "-o diff"])
+def test_bad_probe_values(line):
+    with pytest.raises(click.UsageError):
+        parse(probe.command, line)

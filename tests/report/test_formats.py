@@ -1,0 +1,200 @@
+import json
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import jsonschema
+import pytest
+import yaml
+
+from kubectl_secaudit.model.changes import Change, DiffReport, WorkloadDiff
+from kubectl_secaudit.model.exceptions import Entry
+from kubectl_secaudit.model.review import review_of
+from kubectl_secaudit.report.formats import render
+from kubectl_secaudit.report.text import Screen
+from kubectl_secaudit.workloads.documents import read_documents
+from tests.report import samples, schemas
+from tests.report.samples import ADMITTED, APPARMOR, REPORTS, SGX, FileOrigin, deployment
+
+ENTRIES = [
+    Entry({"workload": "web"}, "Known."),
+    Entry({"reasonCode": "quota-full"}, "Full on purpose."),
+    Entry({"workload": "gone"}, "Stale."),
+]
+
+
+def show(output, report, entries=(), screen=None):
+    return render(output, review_of(report, entries), screen or Screen())
+
+
+def diff_of(*changes, subject=None):
+    return DiffReport((WorkloadDiff(subject or deployment("web"), ADMITTED, changes),))
+
+
+def sarif_run(report, entries=()):
+    return json.loads(show("sarif", report, entries))["runs"][0]
+
+
+@pytest.mark.parametrize("entries", [[], ENTRIES])
+@pytest.mark.parametrize("command", REPORTS)
+def test_output_follows_its_schema(command, entries):
+    document = json.loads(show("json", REPORTS[command], entries))
+    schemas.validate_report(document)
+    assert yaml.safe_load(show("yaml", REPORTS[command], entries)) == document
+    schemas.validate_sarif(json.loads(show("sarif", REPORTS[command], entries)))
+
+
+@pytest.mark.parametrize("fault", [{"status": "fine"}, {"undescribed": 1}])
+def test_the_schema_refuses_a_wrong_report(fault):
+    document = json.loads(show("json", samples.DIFF))
+    document["workloads"][0].update(fault)
+    with pytest.raises(jsonschema.ValidationError):
+        schemas.validate_report(document)
+
+
+def test_the_schemas_agree_on_the_parts_that_they_share():
+    parts = {}
+    for command in REPORTS:
+        for name, part in schemas.published(f"{command}-report")["$defs"].items():
+            assert parts.setdefault(name, part) == part
+
+
+def test_each_workload_is_counted_in_one_state():
+    summary = json.loads(show("json", samples.DIFF, ENTRIES))["summary"]
+    states = {
+        "changed": 2,
+        "clean": 1,
+        "approximate": 1,
+        "accepted": 1,
+        "denied": 1,
+        "unchecked": 1,
+    }
+    assert summary.items() >= {"workloads": 7, "excepted": 2, **states}.items()
+
+
+@pytest.mark.parametrize("text", ["y", "no", "1e3", "0o17", "0644", "1_0", "~", "", "a\nb", "é"])
+def test_yaml_text_stays_text_for_kubectl(text):
+    output = show("yaml", diff_of(replace(APPARMOR, before=text)))
+    (document,) = read_documents(output.encode(), "report", pytest.fail)
+    assert document.value["workloads"][0]["changes"][0]["before"] == text
+
+
+def test_a_healthy_cluster_is_one_line():
+    assert show("table", diff_of()) == "1 workload: 0 changed, 1 clean, 0 denied, 0 unchecked.\n"
+    assert show("table", DiffReport(())) == "0 workloads: nothing to check.\n"
+    assert show("diff", diff_of()) == ""
+
+
+@pytest.mark.parametrize("source", [SGX, samples.UNPROVEN])
+def test_one_cause_is_explained_once(source):
+    change = replace(APPARMOR, source=source)
+    workloads = tuple(
+        WorkloadDiff(deployment(f"web-{n}"), ADMITTED, (replace(change, path=f"spec.f{n % 3}"),))
+        for n in range(300)
+    )
+    table = show("table", DiffReport(workloads, (samples.ADVICE,)))
+    assert table.count(change.message) == 1
+    assert table.count("Fix:") + table.count("candidates:") == 1
+    assert table.count("100 workloads alike") == 3
+    assert {f"shop/web-{n}" for n in range(300)} <= set(table.replace(",", " ").split())
+
+
+def test_a_narrow_table_splits_no_path_or_name():
+    path = f'metadata.annotations["{"a-b." * 20}example.com/key"]'
+    name, image = "long-name-" * 12 + "x", "registry.example.com/team/app@sha256:" + "0" * 64
+    change = replace(APPARMOR, path=path, op="changed", after=image)
+    table = show("table", diff_of(change, subject=deployment(name)), screen=Screen(60))
+    assert {path, f"shop/{name}", image} <= set(table.split())
+
+
+def test_colour_changes_nothing_else():
+    painted = show("table", samples.DIFF, screen=Screen(80, color=True))
+    assert "\x1b[1;31mhigh\x1b[0m" in painted
+    for style in ("0", "1", "1;31", "1;33", "33", "36"):
+        painted = painted.replace(f"\x1b[{style}m", "")
+    assert painted == show("table", samples.DIFF, screen=Screen(80))
+
+
+@pytest.mark.parametrize(
+    ("path", "op", "before", "after", "lines"),
+    [
+        (
+            "spec.hostUsers",
+            "changed",
+            False,
+            True,
+            [" spec:", "-  hostUsers: false", "+  hostUsers: true"],
+        ),
+        ("spec.a", "changed", "***", "***", [" spec:", "-  a: '***'", "+  a: '***'"]),
+        ("spec.a", "changed", ["b"], ["b", "c"], [" spec:", "   a:", "   - b", "+  - c"]),
+        (
+            'metadata.labels["x.io/k"]',
+            "added",
+            None,
+            "v",
+            [" metadata:", "   labels:", "+    x.io/k: v"],
+        ),
+        (
+            "spec.tolerations[#1].key",
+            "removed",
+            "k",
+            None,
+            [" spec:", "   tolerations:", "   - # item 1", "-    key: k"],
+        ),
+        (
+            "spec.initContainers[init]",
+            "moved",
+            0,
+            1,
+            [
+                " spec:",
+                "   initContainers:",
+                "-  - name: init  # position 0",
+                "+  - name: init  # position 1",
+            ],
+        ),
+    ],
+)
+def test_unified_hunks(path, op, before, after, lines):
+    text = show("diff", diff_of(Change(path, op, before, after, "low", "", SGX)))
+    assert text.splitlines()[3:] == lines
+
+
+def test_sarif_points_at_the_field_and_keeps_its_fingerprint_when_lines_move():
+    results = [
+        sarif_run(diff_of(APPARMOR, subject=deployment("web", origin=origin)))["results"][0]
+        for origin in (FileOrigin("./my app/web.yaml", 1), FileOrigin("<stdin>", 40))
+    ]
+    assert [result["locations"][0]["physicalLocation"] for result in results] == [
+        {"artifactLocation": {"uri": "my%20app/web.yaml"}, "region": {"startLine": 11}},
+        {"artifactLocation": {"uri": "stdin"}, "region": {"startLine": 50}},
+    ]
+    assert results[0]["partialFingerprints"] == results[1]["partialFingerprints"]
+
+
+def test_sarif_fingerprints_tell_findings_apart():
+    results = sarif_run(diff_of(APPARMOR, APPARMOR, replace(APPARMOR, path="spec.x")))["results"]
+    assert len({result["partialFingerprints"]["secaudit/v1"] for result in results}) == 3
+
+
+def test_unchecked_never_looks_like_a_pass():
+    report = DiffReport((WorkloadDiff(deployment("mail"), samples.UNCHECKED),))
+    run = sarif_run(report)
+    assert [result["level"] for result in run["results"]] == ["error"]
+    assert run["invocations"][0]["executionSuccessful"] is False
+    assert ElementTree.fromstring(show("junit", report)).find(".//testcase/error") is not None
+    assert ElementTree.fromstring(show("junit", report, ENTRIES)).find(".//skipped") is not None
+    assert show("markdown", report).startswith("### kubectl secaudit diff: incomplete")
+    assert "Not checked" in show("diff", report)
+
+
+def test_markdown_fits_a_comment_and_says_what_was_cut():
+    low = [replace(samples.INJECTED, path=f"spec.f{n}", message="é" * 5000) for n in range(200)]
+    report = replace(
+        diff_of(*low, APPARMOR), coverage=samples.Coverage(tuple(f"{n}" * 300 for n in range(99)))
+    )
+    text = show("markdown", report)
+    assert len(text.encode()) < 65_536
+    assert APPARMOR.path in text
+    shown = text.count("| low |")
+    assert f"{200 - shown} more rows cut" in text
+    assert "more notes cut" in text

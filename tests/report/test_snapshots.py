@@ -1,0 +1,35 @@
+"""Each format's exact text. UPDATE_SNAPSHOTS=1 rewrites the files, for review with git diff."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from kubectl_secaudit import __version__
+from kubectl_secaudit.model.review import review_of
+from kubectl_secaudit.report.formats import render
+from kubectl_secaudit.report.text import Screen
+from tests.report.samples import REPORTS
+
+SNAPSHOTS = Path(__file__).with_name("snapshots")
+CASES = [
+    ("diff", "table", 80, "diff-80.txt"),
+    ("diff", "table", 160, "diff-160.txt"),
+    ("probe", "table", 80, "probe-80.txt"),
+    ("diff", "diff", 80, "diff.diff"),
+    ("diff", "markdown", 80, "diff.md"),
+    ("diff", "junit", 80, "diff.xml"),
+    ("selinux", "markdown", 80, "selinux.md"),
+    ("selinux", "json", 80, "selinux.json"),
+    ("audit", "yaml", 80, "audit.yaml"),
+    ("audit", "sarif", 80, "audit.sarif"),
+]
+
+
+@pytest.mark.parametrize(("command", "output", "width", "file"), CASES)
+def test_snapshot(command, output, width, file):
+    text = render(output, review_of(REPORTS[command]), Screen(width))
+    text = text.replace(f'"version": "{__version__}"', '"version": "VERSION"')
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        (SNAPSHOTS / file).write_text(text)
+    assert text == (SNAPSHOTS / file).read_text()
