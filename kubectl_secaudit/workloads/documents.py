@@ -88,6 +88,10 @@ def _decode(data: bytes) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise ReadError(line, "this is not UTF-8, or UTF-16 with a BOM; save it as UTF-8 text")
+    if "\r---" in text:
+        # kubectl would see no separator, and drop every document but the first.
+        line = text.count("\n", 0, text.index("\r---")) + 1
+        raise ReadError(line, "lines end in a lone carriage return; save the file with LF or CRLF")
     return text.replace("\r\n", "\n")
 
 

@@ -14,6 +14,7 @@ from kubectl_secaudit.workloads.yaml_scalars import json_number
 
 _SPACE = re.compile(r"\s*")
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
+_NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|Infinity)|NaN")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -36,7 +37,8 @@ def read_json(
         except json.JSONDecodeError as error:
             raise NotJson(error.lineno, error.msg.removesuffix(" at"), end, line) from None
         except ValueError:
-            raise ReadError(value_line, "a number is out of range; put it in quotes") from None
+            line = next(at for token, at in _tokens(text[start:], value_line) if _is_endless(token))
+            raise ReadError(line, "a number is out of range; put it in quotes") from None
         except RecursionError:
             raise ReadError(value_line, limits.TOO_DEEP) from None
         if limits.depth_of(value) > limits.MAX_DEPTH:
@@ -71,8 +73,13 @@ def _decode(text: str, start: int) -> tuple[Any, int, bool]:
     return value, stop, has_duplicates
 
 
+def _is_endless(token: str) -> bool:
+    number = _NUMBER.match(token)
+    return number is not None and not math.isfinite(float(number[0]))
+
+
 def _number(text: str) -> float:
-    if not math.isfinite(float(text)):
+    if _is_endless(text):
         raise ValueError
     return json_number(float(text))
 

@@ -25,9 +25,19 @@ from kubectl_secaudit.workloads.yaml_scalars import key_text, plain_key, plain_v
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _SEPARATOR = re.compile(r"\n---(.*)")
-_TEMPLATE_ACTION = re.compile(r"^(?![ \t]*#).*?\{\{", re.MULTILINE)
-
-UNRENDERED = "this looks like an unrendered Helm template; pipe `helm template` into `-f -`"
+_UNRENDERED = "this looks like an unrendered Helm template; pipe `helm template` into `-f -`"
+# What libyaml's words would not tell. The text ends with the line where it gave up.
+_LIKELY_CAUSES = (
+    (r"^(?![ \t]*#).*\{\{.*\Z", _UNRENDERED),
+    (r"^```.*\Z", "not valid YAML (a Markdown code fence); remove it"),
+    (
+        r"^[ \t]*(?://|/\*).*(?:\n.*){0,2}\Z",
+        "not valid YAML or JSON (a // or /* comment); remove it",
+    ),
+    (r"(?:^ *|[:-])\xa0.*(?:\n.*)?\Z", "not valid YAML (a no-break space); type a plain one"),
+    (r"^ *\t.*\Z", "not valid YAML (a tab indents this line); indent with spaces"),
+)
+_LONGEST_CLUE = 2000
 
 
 def read_yaml(
@@ -167,7 +177,7 @@ class _Builder:
             if type(event) is ScalarEvent and not (event.style or event.tag or event.anchor):
                 return None if event.value == "<<" else plain_key(event.value)
             if type(event) is MappingStartEvent and event.flow_style:
-                raise ValueError(UNRENDERED)
+                raise ValueError(_UNRENDERED)
             return key_text(self._node(event, line, depth)[0])
         except ValueError as error:
             raise ReadError(line, str(error)) from None
@@ -177,13 +187,15 @@ class _Builder:
         is_late = error.context in ("while scanning a simple key", "while scanning a quoted scalar")
         mark = error.context_mark if is_late else error.problem_mark
         index = min(mark.line if mark else 0, chunk.count("\n") - 1)
-        if _TEMPLATE_ACTION.match(chunk.split("\n")[index]):
-            return ReadError(self._first_line + index, UNRENDERED)
         if "nesting depth" in (error.problem or ""):
             return ReadError(self._first_line + index, limits.TOO_DEEP)
+        near = "\n".join(line[:_LONGEST_CLUE] for line in chunk.split("\n")[: index + 1][-3:])
+        for pattern, likely_cause in _LIKELY_CAUSES:
+            if clue := re.search(pattern, near, re.MULTILINE):
+                return ReadError(self._first_line + index - clue[0].count("\n"), likely_cause)
         # libyaml's own sentences are constants; str(error) would quote the line.
         cause = " ".join(filter(None, (error.problem, error.context)))
-        problem = f"not valid YAML ({cause}); check the quotes and indent with spaces"
+        problem = f"not valid YAML ({cause}); check the quotes and the indentation"
         return ReadError(self._first_line + index, problem)
 
 

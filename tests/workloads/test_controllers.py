@@ -97,6 +97,7 @@ def with_rich_template(obj):
     return obj
 
 
+@pytest.mark.scenario
 @pytest.mark.parametrize("source", ["file", "live"])
 @pytest.mark.parametrize("case", CASES)
 def test_the_predicted_pod_is_the_one_that_the_controller_makes(cluster, namespaces, case, source):

@@ -59,7 +59,10 @@ READABLE = {
 
 # The text, the line at fault, and words of the error.
 REFUSED = {
-    "tab": (HEAD + "spec:\n\ta: 1\n", 5, "not valid YAML"),
+    "tab": (HEAD + "spec:\n\ta: 1\n", 5, "a tab indents"),
+    "no-break space": ("kind:\xa0Sample\n" + HEAD, 1, "no-break space"),
+    "code fence": (f"```yaml\n{HEAD}```\n", 1, "code fence"),
+    "JSON with a comment": ("// hunter2\n" + AS_JSON, 1, "comment"),
     "open quote": (HEAD + 'spec: "hunter2\nmore: 1\n', 4, "not valid YAML"),
     "no colon": (HEAD + "hunter2\nmore: 1\n", 4, "not valid YAML"),
     "later document": (f"{HEAD}---\n{HEAD}a: hunter2: c\n", 8, "not valid YAML"),
@@ -79,7 +82,7 @@ REFUSED = {
     "bad base64": (HEAD + "a: !!binary hunter2\n", 4, "base64"),
     "text after a separator": (f"{HEAD}--- hunter2\n", 4, "only a comment"),
     "cut JSON": ('{\n"kind": "Sample",\n"a": ["hunter2"', 3, "not valid JSON"),
-    "huge JSON number": (AS_JSON[:-1] + ', "a": 1e999}', 1, "out of range"),
+    "huge JSON number": (AS_JSON[:-1] + ', "a": 1e999}', 15, "out of range"),
     "UTF-16 without a BOM": (CLEAN.encode("utf-16-le"), 1, "save it as UTF-8"),
 }
 
@@ -104,6 +107,8 @@ def ask(kubectl, text):
 @pytest.mark.parametrize("case", READABLE)
 def test_reads_what_kubectl_reads(kubectl, case):
     answer = ask(kubectl, READABLE[case])
+    if case in ("JSON, then YAML", "flow YAML") and "json: offset" in answer.err:
+        pytest.skip("this kubectl is too old to try YAML where JSON fails")
     assert answer.code == 0, answer
     expected = json.loads("[" + answer.out.replace("}\n{", "},{") + "]")
     # Compared as text, since True == 1 == 1.0.
@@ -121,10 +126,16 @@ def test_refuses_what_kubectl_refuses_with_the_line_and_no_value(kubectl, case):
     assert "hunter2" not in str(raised.value)
 
 
-@pytest.mark.parametrize("text", [f"{HEAD}...\n{HEAD}", f"{HEAD}---\n{HEAD}".replace("\n", "\r")])
-def test_refuses_a_document_that_kubectl_would_drop_silently(kubectl, text):
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (f"{HEAD}...\n{HEAD}", ":4: text follows the end"),
+        (f"{HEAD}---\n{HEAD}".replace("\n", "\r"), ":1: lines end in a lone carriage return"),
+    ],
+)
+def test_refuses_a_document_that_kubectl_would_drop_silently(kubectl, text, words):
     assert ask(kubectl, text).out.count('"Sample"') == 1
-    with pytest.raises(InputError, match=r"in\.yaml:4: text follows the end"):
+    with pytest.raises(InputError, match=words):
         read(text)
 
 
@@ -226,7 +237,20 @@ json_values = st.recursive(
 FRAGMENTS = [
     *"{}[]:,-?&*!|>'\"#%@`\\\n\r\t \x85\ufeffa0.",
     *("\n---\n", "\n...\n", "<<: ", "&a ", "*a", ": ", "- ", "\n  ", "!!int ", "!!binary ", "{{"),
-    *('{"a":', "1e9", "0x", "_", "null", "%YAML 1.1", '"\\ud800"', "!%ff", "1e39: ", "9" * 5000),
+    *(
+        '{"a":',
+        "NaN",
+        "1e999",
+        "1e9",
+        "0x",
+        "_",
+        "null",
+        "%YAML 1.1",
+        '"\\ud800"',
+        "!%ff",
+        "1e39: ",
+        "9" * 5000,
+    ),
 ]
 
 

@@ -233,7 +233,9 @@ spec:
 def test_saved_live_objects_give_the_clean_files_workloads(cluster, namespace, output):
     kinds = ["DaemonSet", "Deployment", "Job", "ReplicationController", "StatefulSet"]
     written = [workload(kind, kind.lower(), metadata={"namespace": namespace}) for kind in kinds]
-    cluster.kubectl("apply", "-f", "-", stdin=written)
+    cluster.kubectl(
+        "apply", "-f", "-", stdin={"apiVersion": "v1", "kind": "List", "items": written}
+    )
     cluster.pods(namespace, at_least=len(kinds))
     saved = cluster.kubectl("get", "all", "-n", namespace, "-o", output, "--show-managed-fields")
     for again, clean in zip(from_text(saved.out).workloads, written, strict=True):
