@@ -6,7 +6,8 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from io import BufferedIOBase
+from typing import Any, cast
 
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.masking import mask_text
@@ -44,14 +45,15 @@ def read_stdin() -> bytes:
     if sys.stdin is None:
         raise InputError("Standard input is closed. Pipe manifests in, or name a file with -f.")
     try:
-        return _read_limited(sys.stdin.buffer, STDIN_NAME)
+        return _read_limited(cast(BufferedIOBase, sys.stdin.buffer), STDIN_NAME)
     except OSError as error:
         raise InputError(f"Cannot read standard input: {error.strerror}. Use -f FILE.") from None
 
 
-def _read_limited(stream: BinaryIO, name: str) -> bytes:
+def _read_limited(stream: BufferedIOBase, name: str) -> bytes:
     blocks, size = [], 0
-    while block := stream.read(limits.MIB):
+    # read() would loop in C, and hold back a Ctrl-C while a pipe stalls.
+    while block := stream.read1(limits.MIB):
         size += len(block)
         if size > limits.MAX_FILE_BYTES:
             raise InputError(f"{name} {limits.TOO_LARGE}.")
