@@ -23,6 +23,8 @@ class PodGroup:
     change_policy: str
     pods: tuple[str, ...] = ()
     workloads: tuple[Subject, ...] = ()
+    # Those of `pods` that have no workload above them.
+    bare_pods: tuple[Subject, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,126 @@
+"""`selinux` from end to end: who uses each volume, which of them conflict, and the fix."""
+
+from collections.abc import Collection, Iterator
+from functools import cache, partial
+
+from kubectl_secaudit.admission.options import AdmissionOptions
+from kubectl_secaudit.kube.cluster import Cluster
+from kubectl_secaudit.kube.parallel import Progress
+from kubectl_secaudit.model.conflicts import Conflict, Fix, SELinuxReport
+from kubectl_secaudit.model.results import Coverage
+from kubectl_secaudit.selinux.advice import fix_of
+from kubectl_secaudit.selinux.census import Census
+from kubectl_secaudit.selinux.conflicts import find_clashes
+from kubectl_secaudit.selinux.findings import conflict_of
+from kubectl_secaudit.selinux.fixes import Solution, Solver
+from kubectl_secaudit.selinux.gate import find_gates
+from kubectl_secaudit.selinux.nodes import Nodes
+from kubectl_secaudit.selinux.survey import Survey
+from kubectl_secaudit.selinux.tenants import written_footprint
+from kubectl_secaudit.selinux.trials import Trials
+from kubectl_secaudit.selinux.users import Setting, by_volume
+from kubectl_secaudit.workloads.workload import Targets
+
+_TURNED_OFF = "With --node-selinux=off, no volume has an SELinux label to conflict over."
+_NO_SIGN = (
+    "No node shows a sign of SELinux, so volumes were not checked. "
+    "Pass --node-selinux=on to check them anyway."
+)
+_ASSUMED = (
+    "No Node could be read, so SELinux is assumed and conflicts are rated low. "
+    "Pass --node-selinux=on or off to say which it is."
+)
+
+
+def run_selinux(
+    cluster: Cluster | None,
+    targets: Targets,
+    options: AdmissionOptions,
+    *,
+    selinux_mount: str = "auto",
+    node_selinux: str = "auto",
+    every_pod: bool = False,
+    progress: Progress | None = None,
+) -> SELinuxReport:
+    """`every_pod` says that the targets are whole namespaces, which were listed without pods."""
+    survey = Survey(cluster, targets, every_pod=every_pod)
+    nodes = Nodes("off") if node_selinux == "off" else survey.nodes(enforcing=node_selinux == "on")
+    trials = Trials(cluster, targets, options, progress)
+    namespaces = () if nodes.selinux == "off" else _namespaces(targets, every_pod)
+    census = Census(survey, namespaces, trials.admit, nodes)
+    probed = _probe_namespaces(cluster, targets, census, options)
+    gates = find_gates(cluster, probed, selinux_mount, probe=not options.running)
+    setting = Setting(gates.selinux_mount, nodes)
+    solver = Solver(
+        census.users,
+        setting,
+        partial(trials.try_changes, census),
+        cache(survey.namespace_level),
+        opt_out=gates.change_policy,
+    )
+    conflicts = tuple(_conflicts(census, setting, solver))
+    workloads, notes = census.outcomes()
+    if nodes.selinux == "off":
+        notes.append(_TURNED_OFF if node_selinux == "off" else _NO_SIGN)
+    elif census.users:
+        notes += filter(None, (_node_note(nodes), gates.note))
+    return SELinuxReport(
+        selinux_mount="on" if gates.selinux_mount else "off",
+        node_selinux=nodes.selinux,
+        conflicts=conflicts,
+        workloads=tuple(workloads),
+        volumes_checked=len(census.target_volumes),
+        coverage=targets.coverage + trials.coverage() + survey.coverage + Coverage(tuple(notes)),
+    )
+
+
+def _namespaces(targets: Targets, every_pod: bool) -> Collection[str] | None:
+    """Where a target may mount storage. None is everywhere."""
+    if every_pod:
+        return targets.namespaces
+    return {each.subject.namespace for each in targets.workloads if written_footprint(each).uses}
+
+
+def _probe_namespaces(
+    cluster: Cluster | None, targets: Targets, census: Census, options: AdmissionOptions
+) -> Iterator[str]:
+    """Where a dry-run is likeliest to be allowed."""
+    yield from [user.owner.subject.namespace for user in census.users[:1]]
+    if cluster:
+        yield options.stand_in_namespace or cluster.namespace
+        yield from (workload.subject.namespace for workload in targets.workloads)
+
+
+def _conflicts(census: Census, setting: Setting, solver: Solver) -> Iterator[Conflict]:
+    users = by_volume(census.users)
+    clashes = {volume: find_clashes(own, setting) for volume, own in sorted(users.items())}
+    reported = {
+        volume: concerning
+        for volume, found in clashes.items()
+        if (concerning := [c for c in found if any(user.owner.is_target for user in c.users())])
+    }
+
+    @cache
+    def fix(solution: Solution) -> Fix:
+        volumes = sorted(solution.volumes & users.keys())
+        return fix_of(
+            solution,
+            [user for volume in volumes for user in users[volume]],
+            [clash for volume in volumes for clash in clashes[volume]],
+            setting,
+        )
+
+    for volume, solution in solver.solve(reported).items():
+        for clash in reported[volume]:
+            yield conflict_of(
+                clash, setting, solution if isinstance(solution, str) else fix(solution)
+            )
+
+
+def _node_note(nodes: Nodes) -> str | None:
+    if nodes.plain:
+        return (
+            f"{len(nodes.plain)} of {len(nodes.labels)} nodes show no sign of SELinux. "
+            "Pods that run only on those were left out."
+        )
+    return _ASSUMED if nodes.selinux == "assumed" else None

@@ -1,0 +1,145 @@
+"""Where a pod may run. It takes proof to say that two pods can never share a node."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
+from typing import NamedTuple
+
+from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.selectors import meets, requirements
+
+# Stands among a node's labels for its name.
+NODE_NAME = "metadata.name"
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_HOSTNAME = "kubernetes.io/hostname"
+
+Labels = tuple[tuple[str, str], ...]
+NodeLabels = Mapping[str, Mapping[str, str]]
+
+
+class Requirement(NamedTuple):
+    key: str
+    operator: str
+    values: tuple[str, ...]
+
+    @classmethod
+    def of(cls, expression: Json) -> "Requirement":
+        values = tuple(map(str, expression.get("values") or ()))
+        return cls(str(expression.get("key")), str(expression.get("operator")), values)
+
+    def holds(self, labels: Mapping[str, str]) -> bool:
+        if self.operator not in ("Gt", "Lt"):
+            return meets(self._asdict(), labels)
+        try:
+            value, bound = int(labels[self.key]), int(self.values[0])
+        except (KeyError, IndexError, ValueError):
+            return False
+        return value > bound if self.operator == "Gt" else value < bound
+
+
+Term = tuple[Requirement, ...]
+
+
+class Repulsion(NamedTuple):
+    """A term of required pod anti-affinity."""
+
+    topology_key: str
+    selector: Term
+    # None is every namespace.
+    namespaces: tuple[str, ...] | None
+
+
+class Placement(NamedTuple):
+    namespace: str
+    # A node must meet one of these.
+    terms: tuple[Term, ...] = ((),)
+    repulsions: tuple[Repulsion, ...] = ()
+    labels: Labels = ()
+
+    def pinned_to(self, node: str) -> "Placement":
+        """A pod that names its node skips the scheduler, and with it anti-affinity."""
+        pin = Requirement(NODE_NAME, "In", (node,))
+        return self._replace(terms=tuple((*term, pin) for term in self.terms), repulsions=())
+
+    def allows(self, node_labels: Mapping[str, str]) -> bool:
+        return any(all(need.holds(node_labels) for need in term) for term in self.terms)
+
+    @property
+    def is_one_node(self) -> bool:
+        return len(self.terms) == 1 and any(
+            need.key in (NODE_NAME, _HOSTNAME) and need.operator == "In" and len(need.values) == 1
+            for need in self.terms[0]
+        )
+
+
+def placement_of(namespace: str, spec: Json, labels: Labels) -> Placement:
+    """The spec's constraints. `nodeName` is left out, since the scheduler sets it too."""
+    if not (spec.get("nodeSelector") or spec.get("affinity")):
+        return Placement(namespace, labels=labels)
+    selector = _term(requirements({"matchLabels": spec.get("nodeSelector")}))
+    choices = dig(spec, "affinity", "nodeAffinity", _REQUIRED, "nodeSelectorTerms") or [{}]
+    terms = tuple(
+        selector + _term(term.get("matchExpressions")) + _term(term.get("matchFields"))
+        for term in choices
+    )
+    return Placement(namespace, terms, tuple(_repulsions(namespace, spec)), labels)
+
+
+def _term(expressions: Iterable[Json] | None) -> Term:
+    return tuple(map(Requirement.of, expressions or ()))
+
+
+def _repulsions(namespace: str, spec: Json) -> Iterator[Repulsion]:
+    for term in dig(spec, "affinity", "podAntiAffinity", _REQUIRED) or ():
+        if term.get("labelSelector") is None:
+            continue
+        named, chosen = tuple(term.get("namespaces") or ()), term.get("namespaceSelector")
+        namespaces: tuple[str, ...] | None = named or (namespace,)
+        if chosen is not None:
+            # Namespaces' labels are not read, so only the empty selector proves anything.
+            namespaces = named if requirements(chosen) else None
+        selector = _term(requirements(term["labelSelector"]))
+        yield Repulsion(str(term.get("topologyKey")), selector, namespaces)
+
+
+def can_share_node(one: Placement, other: Placement, nodes: NodeLabels) -> bool:
+    if _repels(one, other, nodes) or _repels(other, one, nodes):
+        return False
+    return any(_satisfiable(a + b, nodes) for a, b in product(one.terms, other.terms))
+
+
+def _repels(one: Placement, other: Placement, nodes: NodeLabels) -> bool:
+    return any(
+        (term.namespaces is None or other.namespace in term.namespaces)
+        and all(need.holds(dict(other.labels)) for need in term.selector)
+        and _on_every_node(term.topology_key, nodes)
+        for term in one.repulsions
+    )
+
+
+def _on_every_node(label: str, nodes: NodeLabels) -> bool:
+    """Anti-affinity has no force on a node that lacks its topology label."""
+    return label == _HOSTNAME or (bool(nodes) and all(label in found for found in nodes.values()))
+
+
+def _satisfiable(term: Term, nodes: NodeLabels) -> bool:
+    """Whether any node could meet the term, one that joins tomorrow included."""
+    by_key: dict[str, list[Requirement]] = defaultdict(list)
+    for need in term:
+        by_key[need.key].append(need)
+        if need.key == NODE_NAME and need.operator == "In" and set(need.values) <= nodes.keys():
+            return any(all(each.holds(nodes[name]) for each in term) for name in need.values)
+    return all(
+        any(all(need.holds(labels) for need in needs) for labels in _worth_trying(key, needs))
+        for key, needs in by_key.items()
+    )
+
+
+def _worth_trying(key: str, needs: list[Requirement]) -> Iterator[dict[str, str]]:
+    yield {}
+    yield {key: "\0any other value"}
+    named = [value for need in needs for value in need.values]
+    for value in named:
+        yield {key: value}
+        if value.isdecimal() and len(value) < 20:
+            yield from ({key: str(int(value) + step)} for step in (-1, 1))

@@ -1,0 +1,165 @@
+"""Volumes, identified by their backing whatever the claims in front of them are called."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from kubectl_secaudit.model.objects import Json, dig, labels_of
+from kubectl_secaudit.selinux.drivers import MIGRATED, keeps_labels
+
+# The in-tree types that a pod can name itself, with no claim.
+INLINE_TYPES = ("iscsi", "fc", "rbd", *MIGRATED)
+# Not fscontext=, defcontext= or rootcontext=, which leave the files' own labels in force.
+_OWN_CONTEXT = re.compile(r"(?<![A-Za-z])context=")
+_ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
+
+# Each CSIDriver's seLinuxMount. None stands for a driver whose object was not seen.
+ContextSupport = Mapping[str, bool | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Volume:
+    """A volume as one claim or inline source presents it. None means that the API does not say."""
+
+    id: str
+    context_mount: bool | None = None
+    relabelled: bool | None = None
+    # `namespace/name`
+    claim: str | None = None
+    access_modes: frozenset[str] = frozenset()
+    read_only: bool = False
+    # Each pod gets a volume of its own.
+    per_pod: bool = False
+    # A pod in any namespace could name the same backing without a claim.
+    in_tree: bool = False
+    # Why nothing about it is certain, as the end of a sentence.
+    doubt: str | None = None
+
+    @property
+    def matters(self) -> bool:
+        return self.context_mount is not False or self.relabelled is not False
+
+    @property
+    def single_pod(self) -> bool:
+        return self.access_modes == {"ReadWriteOncePod"}
+
+    @property
+    def single_node(self) -> bool:
+        return bool(self.access_modes) and not self.access_modes & {"ReadWriteMany", "ReadOnlyMany"}
+
+
+def csi_volume(
+    volume_id: str, csi: Json, support: ContextSupport, access_modes: frozenset[str] = frozenset()
+) -> Volume:
+    driver, attributes = str(csi.get("driver")), mapping_at(csi, "volumeAttributes")
+    relabelled = keeps_labels(
+        driver,
+        str(csi.get("fsType") or ""),
+        attributes,
+        many_writers="ReadWriteMany" in access_modes,
+    )
+    if has_own_context([f"{key}={value}" for key, value in attributes.items()]):
+        relabelled = False
+    return Volume(volume_id, support[driver], relabelled, access_modes=access_modes)
+
+
+def in_tree_volume(
+    source: Json,
+    support: ContextSupport,
+    access_modes: frozenset[str] = frozenset(),
+    zone: str = "",
+) -> Volume | None:
+    """The volume of a pod's or a PersistentVolume's in-tree source, if SELinux affects it."""
+    kind = next((kind for kind in INLINE_TYPES if isinstance(source.get(kind), dict)), None)
+    if kind is None:
+        return None
+    fields = source[kind]
+    if kind in MIGRATED:
+        driver = MIGRATED[kind][0]
+        csi = {"driver": driver, "fsType": fields.get("fsType")}
+        volume = csi_volume(
+            f"csi:{driver}:{_handle(kind, fields, zone)}", csi, support, access_modes
+        )
+    else:
+        volume = Volume(f"{kind}:{_device(kind, fields)}", kind != "rbd", True)
+    read_only = fields.get("readOnly") is True
+    return replace(volume, access_modes=access_modes, read_only=read_only, in_tree=True)
+
+
+def persistent_volume(pv: Json, support: ContextSupport) -> Volume | None:
+    """None for NFS, hostPath and the like, which are never given a label."""
+    spec = mapping_at(pv, "spec")
+    modes = access_modes_of(spec)
+    volume: Volume | None
+    if csi := mapping_at(spec, "csi"):
+        backing = f"csi:{csi.get('driver')}:{csi.get('volumeHandle')}"
+        volume = csi_volume(backing, csi, support, modes)
+        volume = replace(volume, read_only=csi.get("readOnly") is True)
+    elif spec.get("local"):
+        volume = Volume(f"local:{_local_disk(pv)}", False, True, access_modes=modes)
+    else:
+        labels = labels_of(pv)
+        zone = next((labels[key] for key in _ZONE_LABELS if key in labels), "")
+        volume = in_tree_volume(spec, support, modes, zone)
+    if volume is None or spec.get("volumeMode") == "Block":
+        return None
+    if has_own_context(list_at(spec, "mountOptions")):
+        return replace(volume, relabelled=False)
+    return volume
+
+
+def has_own_context(options: list[object]) -> bool:
+    return any(_OWN_CONTEXT.search(str(option)) for option in options)
+
+
+def access_modes_of(spec: Json) -> frozenset[str]:
+    return frozenset(map(str, list_at(spec, "accessModes")))
+
+
+def mapping_at(obj: object, *keys: str) -> Json:
+    """Storage objects in files have not been through the server, so their types may be wrong."""
+    value = dig(obj, *keys)
+    return value if isinstance(value, dict) else {}
+
+
+def list_at(obj: object, *keys: str) -> list[object]:
+    value = dig(obj, *keys)
+    return value if isinstance(value, list) else []
+
+
+def _handle(kind: str, fields: Json, zone: str) -> str:
+    """The handle that CSI migration gives an in-tree disk."""
+    name = str(fields.get(MIGRATED[kind][1]))
+    if kind == "awsElasticBlockStore":
+        return name.rpartition("/")[2]
+    if kind == "gcePersistentDisk":
+        return f"projects/UNSPECIFIED/zones/{zone or 'UNSPECIFIED'}/disks/{name}"
+    if kind == "azureFile":
+        return f"#{fields.get('secretName')}#{name}"
+    return name
+
+
+def _device(kind: str, fields: Json) -> str:
+    if kind == "iscsi":
+        return f"{fields.get('targetPortal')}:{fields.get('iqn')}:{fields.get('lun') or 0}"
+    if kind == "rbd":
+        return f"{_joined(fields, 'monitors')}:{fields.get('pool') or 'rbd'}:{fields.get('image')}"
+    if fields.get("targetWWNs"):
+        return f"{_joined(fields, 'targetWWNs')}:{fields.get('lun') or 0}"
+    return _joined(fields, "wwids")
+
+
+def _joined(fields: Json, key: str) -> str:
+    return ",".join(sorted(map(str, list_at(fields, key))))
+
+
+def _local_disk(pv: Json) -> str:
+    hosts = {
+        str(value)
+        for term in list_at(pv, "spec", "nodeAffinity", "required", "nodeSelectorTerms")
+        for requirement in list_at(term, "matchExpressions")
+        if dig(requirement, "key") == "kubernetes.io/hostname"
+        for value in list_at(requirement, "values")
+    }
+    host = hosts.pop() if len(hosts) == 1 else dig(pv, "metadata", "name")
+    return f"{host}:{dig(pv, 'spec', 'local', 'path')}"
