@@ -1,0 +1,9 @@
+# Helm 4: `helm plugin install deploy/helm`, then `--post-renderer secaudit`.
+apiVersion: v1
+type: postrenderer/v1
+name: secaudit
+version: 0.1.0
+runtime: subprocess
+runtimeConfig:
+  platformCommand:
+    - command: ${HELM_PLUGIN_DIR}/post-renderer.sh

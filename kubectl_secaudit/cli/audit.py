@@ -1,0 +1,189 @@
+"""`kubectl secaudit audit`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from kubectl_secaudit.admission.options import AdmissionOptions
+from kubectl_secaudit.cli import flags, terminal
+from kubectl_secaudit.cli.output import Output
+from kubectl_secaudit.cli.parsing import KubectlCommand, duration
+from kubectl_secaudit.cli.selinux_flags import selinux_flags
+from kubectl_secaudit.kube.options import ConnectionOptions
+
+if TYPE_CHECKING:
+    from kubectl_secaudit.policy.plan import PackChoice
+    from kubectl_secaudit.workloads.targets import TargetSpec
+
+
+@click.command(
+    "audit",
+    cls=KubectlCommand,
+    epilog="""\b
+Examples:
+  kubectl secaudit audit -n shop
+  kubectl secaudit audit -f app.yaml --policy-pack restricted --offline
+  kubectl secaudit audit -f app.yaml --policy-pack ./policies \\
+      --policy-pack-config prod.json
+  set -o pipefail; kustomize build . |
+      kubectl secaudit audit -f - --passthrough | kubectl apply -f -""",
+)
+@flags.target_flags
+@click.option(
+    "--default-namespace",
+    metavar="NS",
+    help="The namespace of objects that name none. Unlike -n, it lets others keep their own.",
+)
+@click.option(
+    "--policy-pack",
+    "packs",
+    multiple=True,
+    type=click.Path(readable=False),
+    metavar="NAME|PATH",
+    help="baseline, restricted (either with :v1.30 to pin a version), admission, selinux, a file "
+    "or folder of ValidatingAdmissionPolicies, or a Pulumi policy pack; repeatable.  "
+    "[default: baseline, admission, selinux]",
+)
+@click.option(
+    "--policy-pack-config",
+    "configs",
+    multiple=True,
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="A config in Pulumi's format for the pack in the same position; '' for none.",
+)
+@click.option(
+    "--policy-timeout",
+    default="10s",
+    callback=duration,
+    metavar="DURATION",
+    show_default=True,
+    help="How long a Pulumi pack may take over one object.",
+)
+@click.option("--list-policies", is_flag=True, help="List the packs' policies, and audit nothing.")
+@click.option(
+    "--passthrough",
+    is_flag=True,
+    help="Report on stderr, and copy the input to stdout only if it passes.",
+)
+@click.option("--offline", is_flag=True, help="Judge files as written, with no cluster.")
+@selinux_flags
+@flags.output_flags(fail_on=False)
+@flags.admission_flags("running", *flags.BLAME, *flags.STAND_INS)
+@flags.connection_flags
+def command(
+    spec: "TargetSpec",
+    default_namespace: str | None,
+    packs: tuple[str, ...],
+    configs: tuple[str, ...],
+    policy_timeout: float,
+    list_policies: bool,
+    passthrough: bool,
+    offline: bool,
+    selinux_mount: str,
+    node_selinux: str,
+    output: Output,
+    admission: AdmissionOptions,
+    connection: ConnectionOptions,
+) -> int:
+    """Enforce policy packs on the admitted pods, before an update.
+
+    Judges each pod as admission leaves it, and names who introduced a violation that the template
+    does not have. A namespace's PolicyGroups always apply. This gates a pipeline; it does not
+    replace admission control.
+    """
+    from kubectl_secaudit.kube.cluster import configured_namespace, connect
+    from kubectl_secaudit.policy.audit import run_audit
+    from kubectl_secaudit.policy.context import AuditOptions
+    from kubectl_secaudit.policy.library import Library
+    from kubectl_secaudit.policy.passthrough import one_stream
+    from kubectl_secaudit.workloads.targets import load_targets
+
+    if not policy_timeout:
+        raise click.UsageError("--policy-timeout must be more than 0.")
+    if passthrough:
+        _check_passthrough(spec, running=admission.running, list_policies=list_policies)
+    choices = _choices(packs, configs)
+    if list_policies:
+        return _list(choices, policy_timeout, output.format)
+    if offline and "admission" in packs:
+        raise click.UsageError("The pack admission needs a cluster, so --offline cannot run it.")
+
+    cluster = None if offline else connect(connection)
+    namespace = default_namespace or (
+        cluster.namespace if cluster else configured_namespace(connection)
+    )
+    targets = load_targets(
+        spec,
+        cluster,
+        default_namespace=namespace,
+        warn=terminal.warn,
+        running_pods=True,
+        keep_owned=True,
+    )
+    stream = one_stream(targets.raw_input) if passthrough else b""
+    options = AuditOptions(admission, selinux_mount, node_selinux)
+    with (
+        Library(cluster, policy_timeout, terminal.warn) as library,
+        terminal.progress_bar("Auditing workloads") as progress,
+    ):
+        report = run_audit(cluster, targets, library, choices, options, progress=progress)
+    code = output.deliver(report, to_stderr=passthrough)
+    if passthrough and code == 0:
+        _pass_on(stream)
+    return code
+
+
+def _check_passthrough(spec: "TargetSpec", *, running: bool, list_policies: bool) -> None:
+    if not spec.files and spec.kustomize is None:
+        raise click.UsageError("--passthrough copies input files, so it needs -f or -k.")
+    for given, flag in (
+        (spec.selector, "-l"),
+        (running, "--running"),
+        (list_policies, "--list-policies"),
+    ):
+        if given:
+            raise click.UsageError(
+                f"--passthrough cannot be used with {flag}, which would let input by unjudged."
+            )
+
+
+def _choices(packs: tuple[str, ...], configs: tuple[str, ...]) -> list["PackChoice"]:
+    from kubectl_secaudit.policy.config import parse_config
+    from kubectl_secaudit.policy.plan import PackChoice
+    from kubectl_secaudit.workloads.documents import read_file
+
+    if configs and len(configs) != len(packs):
+        raise click.UsageError(
+            f"Got {len(configs)} --policy-pack-config for {len(packs)} --policy-pack. They pair "
+            "by position, so give one for each pack, and '' for a pack that needs none."
+        )
+    return [
+        PackChoice(pack, parse_config(read_file(path), path) if path else None)
+        for pack, path in zip(packs, configs or [""] * len(packs), strict=True)
+    ]
+
+
+def _list(choices: list["PackChoice"], policy_timeout: float, format: str) -> int:
+    from kubectl_secaudit.policy.audit import list_policies
+    from kubectl_secaudit.policy.library import Library
+    from kubectl_secaudit.report import policy_list
+
+    if format not in policy_list.FORMATS:
+        raise click.UsageError(f"--list-policies takes -o {', '.join(policy_list.FORMATS)}.")
+    with Library(None, policy_timeout, terminal.warn) as library:
+        policies = list_policies(library, choices)
+    terminal.write(policy_list.render(format, policies, terminal.screen_of(sys.stdout)), sys.stdout)
+    return 0
+
+
+def _pass_on(stream: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(stream)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        raise click.ClickException(
+            f"The input passed, but could not be copied to stdout: {error.strerror}. "
+            "Check the command that reads it."
+        ) from error

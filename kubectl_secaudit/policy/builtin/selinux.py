@@ -1,0 +1,91 @@
+"""The `selinux` pack: the findings of `selinux`, laid on each workload that takes part."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from kubectl_secaudit.model.conflicts import Conflict, SELinuxReport
+from kubectl_secaudit.model.results import Subject
+from kubectl_secaudit.model.rules import CONFLICT_RULES, conflict_rule
+from kubectl_secaudit.policy.cases import Case
+from kubectl_secaudit.policy.config import Policy, Settings
+from kubectl_secaudit.policy.context import AuditOptions, Context
+from kubectl_secaudit.policy.pack import Breach, Pack, Undecided, Verdict
+
+_Key = tuple[str, str, str]
+
+
+class SELinuxPack(Pack):
+    name = "selinux"
+    policies = tuple(
+        Policy(name, rule.description, "advisory" if name == "low-severity" else "mandatory")
+        for name, rule in CONFLICT_RULES.items()
+    )
+
+    def __init__(self, *, for_group: bool) -> None:
+        self._for_group = for_group
+
+    def judge(
+        self, cases: Sequence[Case], settings: Settings, context: Context
+    ) -> Iterator[Verdict]:
+        by_key: dict[_Key, list[Case]] = {}
+        for case in cases:
+            if case.is_workload:
+                by_key.setdefault(_key(case.subject), []).append(case)
+        for options in self._options(context) if by_key else ():
+            report = _report(context, options)
+            for user in report.workloads:
+                outcome = user.outcome
+                for case in by_key.get(_key(user.subject), ()):
+                    if outcome.status == "unchecked":
+                        yield Undecided(case, outcome.reason or "", outcome.reason_code or "")
+            for conflict in report.conflicts:
+                yield from _breaches(conflict, by_key, settings)
+
+    def _options(self, context: Context) -> list[AuditOptions]:
+        """A group goes by the cluster's facts. What the caller's flags claim can only add."""
+        local = context.options
+        if not self._for_group:
+            return [local]
+        admission = local.admission
+        if not all(workload.live for workload in context.targets.workloads):
+            admission = replace(admission, running=False)
+        return list(dict.fromkeys([AuditOptions(admission), local]))
+
+
+def _report(context: Context, options: AuditOptions) -> SELinuxReport:
+    def run() -> SELinuxReport:
+        from kubectl_secaudit.selinux.check import run_selinux
+
+        report = run_selinux(
+            context.cluster,
+            context.targets,
+            options.admission,
+            selinux_mount=options.selinux_mount,
+            node_selinux=options.node_selinux,
+            progress=context.progress,
+        )
+        context.cover(report.coverage)
+        return report
+
+    return context.once.get(("selinux", options), run)
+
+
+def _breaches(
+    conflict: Conflict, by_key: dict[_Key, list[Case]], settings: Settings
+) -> Iterator[Breach]:
+    policy = conflict_rule(conflict).name
+    if policy not in settings:
+        return
+    message = (
+        f"{conflict.message} Fix: {conflict.fix.summary}" if conflict.fix else conflict.message
+    )
+    identity = (conflict.type, conflict.volume.id)
+    for group in conflict.groups:
+        pods = (pod.partition("/") for pod in group.pods)
+        keys = [*map(_key, group.workloads), *((ns, "Pod", name) for ns, _, name in pods)]
+        for case in (case for key in keys for case in by_key.get(key, ())):
+            yield Breach(case, policy, message, identity=identity)
+
+
+def _key(subject: Subject) -> _Key:
+    return subject.namespace, subject.kind, subject.name

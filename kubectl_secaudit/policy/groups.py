@@ -1,0 +1,88 @@
+"""Reads the PolicyGroups that administrators attached to namespaces. They are data, never code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from kubectl_secaudit.kube.errors import ApiError, ClusterError
+from kubectl_secaudit.kube.resources import Resource, builtin
+from kubectl_secaudit.model.errors import InputError
+from kubectl_secaudit.model.objects import Json, dig
+
+if TYPE_CHECKING:
+    from kubectl_secaudit.kube.cluster import Cluster
+
+
+@dataclass(frozen=True, slots=True)
+class PackReference:
+    """One entry of a group's `policyPacks`."""
+
+    name: str
+    version: str | None
+    config: str
+    config_map: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyGroup:
+    namespace: str
+    name: str
+    # As the cluster holds them, so that one bad entry does not hide the others.
+    entries: Sequence[Any]
+
+    def __str__(self) -> str:
+        return f"PolicyGroup {self.namespace}/{self.name}"
+
+
+# A namespace's groups, or why they could not be read.
+Listing = list[PolicyGroup] | ClusterError
+
+
+def read_groups(cluster: Cluster, namespaces: Sequence[str]) -> dict[str, Listing]:
+    try:
+        # A tenant is refused a list whether or not the CRD exists, so only discovery can tell.
+        resource = cluster.served("secaudit.dev", "policygroups")
+    except ClusterError as error:
+        return dict.fromkeys(namespaces, error)
+    if resource is None:
+        return {}
+    listings = cluster.map(partial(_list_groups, cluster, resource), namespaces)
+    return {name: found for name, found in zip(namespaces, listings, strict=True) if found}
+
+
+def _list_groups(cluster: Cluster, resource: Resource, namespace: str) -> Listing:
+    try:
+        groups = [_group(namespace, obj) for obj in cluster.list(resource, namespace)]
+    except ClusterError as error:
+        return [] if _is_missing(cluster, namespace) else error
+    return sorted(groups, key=lambda group: group.name)
+
+
+def _group(namespace: str, obj: Json) -> PolicyGroup:
+    entries = dig(obj, "spec", "policyPacks")
+    # A group with no list of packs counts as one bad entry, and not as leave to check nothing.
+    usable = entries if isinstance(entries, list) and entries else [None]
+    return PolicyGroup(namespace, obj["metadata"]["name"], usable)
+
+
+def _is_missing(cluster: Cluster, namespace: str) -> bool:
+    try:
+        cluster.get(builtin("Namespace"), namespace)
+    except ClusterError as error:
+        return isinstance(error, ApiError) and error.status == 404
+    return False
+
+
+def pack_reference(entry: Any) -> PackReference:
+    name, version, config = (dig(entry, key) for key in ("name", "version", "config"))
+    config_map = dig(entry, "configMapRef", "name")
+    optional = (version, config, config_map)
+    if not isinstance(name, str) or not all(isinstance(text, str | None) for text in optional):
+        raise InputError(
+            "spec.policyPacks must list packs, each with a name, and with its version and config "
+            "as strings. Apply deploy/policygroup-crd.yaml, which checks that."
+        )
+    return PackReference(name, version or None, config or "", config_map)

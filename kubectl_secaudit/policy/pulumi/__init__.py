@@ -1,0 +1,1 @@
+"""Runs Pulumi policy packs, unmodified, over the Analyzer protocol."""

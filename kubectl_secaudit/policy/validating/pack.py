@@ -1,0 +1,113 @@
+"""A pack of ValidatingAdmissionPolicies, evaluated here on each object and on its pods."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from kubectl_secaudit.kube.errors import ClusterError
+from kubectl_secaudit.model.errors import InputError
+from kubectl_secaudit.model.masking import Secrets
+from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.policy.cases import Case, CasePod
+from kubectl_secaudit.policy.config import ALL, Settings
+from kubectl_secaudit.policy.context import Context
+from kubectl_secaudit.policy.culprits import introduced_by
+from kubectl_secaudit.policy.pack import Breach, Matched, Pack, Undecided, Verdict, no_verdict
+from kubectl_secaudit.policy.validating.defaults import as_stored
+from kubectl_secaudit.policy.validating.policy import PackPolicy
+from kubectl_secaudit.policy.validating.requests import Needs, Requests
+from kubectl_secaudit.policy.validating.surroundings import Surroundings
+
+_DEFAULTS_NOTE = (
+    "CEL policies saw objects from files with the defaults that secaudit knows for their kind, "
+    "and without the changes of webhooks for that kind."
+)
+
+
+class ValidatingPack(Pack):
+    def __init__(self, name: str, objects: Sequence[Json], origin: str) -> None:
+        self.name = name
+        documents = [obj for obj in objects if obj.get("kind") == "ValidatingAdmissionPolicy"]
+        _check_names([dig(document, "metadata", "name") for document in documents], origin)
+        documents.sort(key=lambda document: document["metadata"]["name"])
+        self._policies = [PackPolicy(document, objects) for document in documents]
+        self.policies = [policy.declared for policy in self._policies]
+
+    def judge(
+        self, cases: Sequence[Case], settings: Settings, context: Context
+    ) -> Iterator[Verdict]:
+        params = {
+            policy: policy.params(settings[policy.declared.name].parameters)
+            for policy in self._policies
+            if policy.declared.name in settings
+        }
+        surroundings = context.once.get(Surroundings, partial(Surroundings, context))
+        hearing = _Hearing(self.name, params, surroundings)
+        if not all(case.is_live for case in cases):
+            context.note(_DEFAULTS_NOTE)
+        for case in cases:
+            try:
+                yield from hearing.judge(case)
+            except ClusterError as error:
+                yield Undecided(
+                    case, f"The pack {self.name} did not run. {error}", error.reason_code
+                )
+
+
+def _check_names(names: list[object], origin: str) -> None:
+    if not names:
+        raise InputError(
+            f"{origin} holds no ValidatingAdmissionPolicy, and is not a Pulumi policy pack. "
+            "Check that it is the pack that you mean."
+        )
+    if not all(name and isinstance(name, str) and name != ALL for name in names):
+        raise InputError(f'Each policy in {origin} needs a metadata.name other than "{ALL}".')
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{origin} has {count} policies named {name}. Rename all but one.")
+
+
+class _Hearing:
+    """The policies that are on, each with its params, put to one case after another."""
+
+    def __init__(
+        self, pack: str, params: dict[PackPolicy, list[Json | None]], surroundings: Surroundings
+    ) -> None:
+        self._pack = pack
+        self._params = params
+        self._surroundings = surroundings
+        self._needs = Needs.of(*(policy.spec for policy in params))
+
+    def judge(self, case: Case) -> Iterator[Verdict]:
+        written = case.object()
+        subjects: list[tuple[Json, CasePod | None]] = [(each.pod, each) for each in case.pods()]
+        if not case.is_pod:
+            subjects.insert(0, (written if case.is_live else as_stored(case.object()), None))
+        # A validation that the workload fails is not news again for its pod.
+        reported: set[tuple[PackPolicy, int]] = set()
+        for obj, judged in subjects:
+            requests = self._requests(case, obj, of_pod=judged is not None)
+            rulings = {policy: policy.rule(requests, each) for policy, each in self._params.items()}
+            if any(ruling.matched for ruling in rulings.values()):
+                yield Matched(case)
+            if not any(ruling.failed or ruling.trouble for ruling in rulings.values()):
+                continue
+            secrets = Secrets(written, obj, requests.old_object)
+            for policy, ruling in rulings.items():
+                name = policy.declared.name
+                if ruling.trouble:
+                    why, code = ruling.trouble
+                    yield no_verdict(case, f"{self._pack}/{name}", secrets.scrub(why), code)
+                for index, message in ruling.failed.items():
+                    if (policy, index) not in reported:
+                        reported.add((policy, index))
+                        fails = partial(self._fails, case, policy, index)
+                        source = introduced_by(judged, fails) if judged else None
+                        yield Breach(case, name, secrets.scrub(message), None, source)
+
+    def _requests(self, case: Case, obj: Json, *, of_pod: bool) -> Requests:
+        return Requests(case, obj, self._surroundings, self._needs, of_pod=of_pod)
+
+    def _fails(self, case: Case, policy: PackPolicy, index: int, pod: Json) -> bool:
+        ruling = policy.rule(self._requests(case, pod, of_pod=True), self._params[policy])
+        return index in ruling.failed or ruling.trouble is not None
