@@ -15,6 +15,9 @@ from kubectl_secaudit.cel.syntax import Group, Node, is_name, is_operand, parse
 _METHODS = {
     ("indexOf", 1): "{0}._indexOf({1})",
     ("lastIndexOf", 1): "{0}._lastIndexOf({1})",
+    ("indexOf", 2): "{0}._indexOf({1}, {2})",
+    ("lastIndexOf", 2): "{0}._lastIndexOf({1}, {2})",
+    ("format", 1): "{0}._format({1})",
     ("validate", 1): "{0}._validate({1})[?0]",
     ("unwrapOpt", 0): "{0}.filter(_o, _o.hasValue()).map(_o, _o.value())",
     ("transformMap", 3): "_toMap({0}.transformList({1}, {2}, [dyn({1}), dyn({3})]))",
@@ -26,10 +29,10 @@ _METHODS = {
 _FUNCTIONS = {
     "format.named": "format._named({0})[?0]",
     "optional.unwrap": "({0}).filter(_o, _o.hasValue()).map(_o, _o.value())",
-    # The library skips spaces around a number, where the server fails.
-    "int": "int(_unspaced({0}))",
-    "uint": "uint(_unspaced({0}))",
-    "double": "double(_unspaced({0}))",
+    "int": "int(_strict('int', {0}))",
+    "uint": "uint(_strict('uint', {0}))",
+    "double": "double(_strict('double', {0}))",
+    "timestamp": "timestamp(_strict('timestamp', {0}))",
 }
 _ADDRESS = re.compile(r"\b(?:ip|cidr|masked)\(")
 _OBJECT_TYPE = re.compile(r"JSONPatch|Object(?:\.\w+)*")

@@ -13,6 +13,7 @@ from kubectl_secaudit.cel.library import (
     formats,
     lists,
     ordering,
+    printf,
     quantities,
     strings,
     urls,
@@ -20,7 +21,7 @@ from kubectl_secaudit.cel.library import (
 )
 from kubectl_secaudit.cel.library.values import Function, without_nul
 
-_LIBRARIES = (addresses, formats, lists, ordering, quantities, strings, urls, versions)
+_LIBRARIES = (addresses, formats, lists, ordering, printf, quantities, strings, urls, versions)
 _EXTENSIONS = "bindings encoders lists math optional sets strings two-var-comprehensions"
 _KINDS = "null bool int uint double string bytes list map duration timestamp"
 _SIGNATURE = re.compile(r"(?:(string|list|map)\.)?([\w.]+)\((.*)\) (\w+)")

@@ -12,7 +12,7 @@ _NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 class Review:
-    """An object that is being created. For one thread; the JSON must not change meanwhile.
+    """An object being created or updated. For one thread; the JSON must not change meanwhile.
 
     `request` is an AdmissionRequest. Where the object has a namespace but `namespace_object` is
     None, whatever depends on the namespace is an error.
@@ -20,6 +20,7 @@ class Review:
 
     def __init__(self, obj: Json, request: Json, namespace_object: Json | None = None) -> None:
         self._object = obj
+        self._old_object: Json | None = request.get("oldObject")
         self._request = {k: v for k, v in request.items() if k not in ("object", "oldObject")}
         self._namespace = namespace_object
         self._knows_namespace = namespace_object is not None or not request.get("namespace")
@@ -34,11 +35,13 @@ class Review:
             _NAME_LABEL: self._request.get("namespace", ""),
             **labels_of(self._namespace or {}),
         }
-        matched = resources_match(
-            {**match, "namespaceSelector": {"matchExpressions": known}},
-            self._request,
-            object_labels=labels_of(self._object),
-            namespace_labels=labels,
+        match = {**match, "namespaceSelector": {"matchExpressions": known}}
+        # An update is selected by its old labels too.
+        matched = any(
+            resources_match(
+                match, self._request, object_labels=labels_of(obj), namespace_labels=labels
+            )
+            for obj in filter(None, (self._object, self._old_object))
         )
         if matched and known != wanted:
             raise CelError("its namespaceSelector needs the namespace's labels, which are unknown")
@@ -58,7 +61,7 @@ class Review:
         if key not in self._inputs:
             values: dict[str, Any] = {
                 "object": self._object,
-                "oldObject": None,
+                "oldObject": self._old_object,
                 "request": self._request,
                 "params": params,
             }

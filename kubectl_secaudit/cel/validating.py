@@ -26,6 +26,8 @@ class Verdict:
     """One for each validation that is false."""
     errors: tuple[str, ...] = ()
     """What could not be evaluated, whatever the failurePolicy. A failed verdict may have some."""
+    failed: tuple[int, ...] = ()
+    """For each message, the index of its validation."""
 
 
 class ValidatingPolicy:
@@ -42,15 +44,15 @@ class ValidatingPolicy:
             scope = review.scope(self.spec, params)
         except CelError as error:
             return Verdict(Outcome.ERROR, errors=(str(error),))
-        messages, errors = [], []
+        messages, errors = {}, []
         for index, validation in enumerate(self.spec.get("validations") or ()):
             try:
                 if not scope.holds(validation["expression"]):
-                    messages.append(_message(validation, scope))
+                    messages[index] = _message(validation, scope)
             except CelError as error:
                 errors.append(f"validations[{index}]: {error}")
         outcome = Outcome.FAILED if messages else Outcome.ERROR if errors else Outcome.PASSED
-        return Verdict(outcome, tuple(messages), tuple(errors))
+        return Verdict(outcome, tuple(messages.values()), tuple(errors), tuple(messages))
 
 
 def _message(validation: Json, scope: Scope) -> str:

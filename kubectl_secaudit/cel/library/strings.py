@@ -1,10 +1,19 @@
 """String functions. Patterns run on RE2: it has the server's syntax and never backtracks."""
 
-from functools import lru_cache
+import re
+from datetime import datetime
+from functools import lru_cache, partial
 from typing import Any
 
 from kubectl_secaudit.cel.errors import CelUnavailable
 from kubectl_secaudit.cel.library.values import Function
+
+_SPELLINGS = {
+    "int": r"[+-]?\d+",
+    "uint": r"\d+",
+    "double": r"(?i)[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?[012]?\d?\d)?|inf|infinity)|nan",
+    "timestamp": r"\d{4}-\d\d-\d\dT\d\d:\d\d:[0-5]\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)",
+}
 
 
 @lru_cache(maxsize=256)
@@ -34,11 +43,22 @@ def _find_all(text: str, pattern: str, limit: int = -1) -> list[str]:
     return found
 
 
-def _unspaced(value: Any) -> Any:
-    if isinstance(value, str) and value != value.strip():
-        raise ValueError(f"{value!r} is not a number")
+def _index_from(text: str, part: str, start: int, backwards: bool = False) -> int:
+    if start < 0 or (not part and start > len(text)):
+        raise ValueError(f"index out of range: {start}")
+    if part and start >= len(text):
+        return -1
+    return text.rfind(part, 0, start + len(part)) if backwards else text.find(part, start)
+
+
+def _strict(type_name: str, value: Any) -> Any:
+    """The argument of a conversion. The library reads strings that the server refuses."""
+    if isinstance(value, str) and not re.fullmatch(_SPELLINGS[type_name], value, re.ASCII):
+        raise ValueError(f"cannot convert a string to {type_name}")
     # A time cannot return from Python, and int() makes seconds of it anyway.
-    return int(value.timestamp() // 1) if hasattr(value, "timestamp") else value
+    if isinstance(value, datetime) and type_name == "int":
+        return int(value.timestamp() // 1)
+    return value
 
 
 FUNCTIONS = (
@@ -47,8 +67,10 @@ FUNCTIONS = (
     Function("string.findAll(string,int) list", _find_all),
     Function("string._indexOf(string) int", str.find),
     Function("string._lastIndexOf(string) int", str.rfind),
+    Function("string._indexOf(string,int) int", _index_from),
+    Function("string._lastIndexOf(string,int) int", partial(_index_from, backwards=True)),
     Function(
         "jsonpatch.escapeKey(string) string", lambda key: key.replace("~", "~0").replace("/", "~1")
     ),
-    Function("_unspaced(any) dyn", _unspaced),
+    Function("_strict(string,any) dyn", _strict),
 )

@@ -31,9 +31,14 @@ def _parse(text: str, normalize: bool = False) -> Json:
     return tagged("semver", numbers=[int(number) for number in numbers], prerelease=words)
 
 
+def _one_zero_at_most(part: str) -> str:
+    trimmed = part.lstrip("0")
+    return part if len(part) < 2 else trimmed if trimmed[:1].isdigit() else f"0{trimmed}"
+
+
 def _normalized(text: str) -> str:
     """Without a leading v or leading zeros, and with all three numbers."""
-    parts = [re.sub(r"^0+(?=[0-9])", "", part) for part in text.removeprefix("v").split(".", 2)]
+    parts = [_one_zero_at_most(part) for part in text.removeprefix("v").split(".", 2)]
     if len(parts) < 3 and re.search("[+-]", parts[-1]):
         raise ValueError(f"{text!r} is too short to have a pre-release or a build")
     return ".".join([*parts, "0", "0"][:3])
