@@ -6,13 +6,14 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from kubectl_secaudit.kube import library
+from kubectl_secaudit.kube.auth_provider import id_token
 from kubectl_secaudit.kube.errors import ClusterError, config_error
 from kubectl_secaudit.kube.exec_plugin import Credential, ExecPlugin
 from kubectl_secaudit.kube.kubeconfig import expect
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.kube.profile import Profile
 from kubectl_secaudit.kube.tls import read_pem
-from kubectl_secaudit.model.objects import Json, clone
+from kubectl_secaudit.model.objects import Json
 
 # A plugin whose credentials are born expired is not run again for every request.
 _SHORTEST_LIFE = 1.0
@@ -27,7 +28,7 @@ class Credentials:
     def __init__(self, profile: Profile, options: ConnectionOptions) -> None:
         self._cluster = profile.cluster
         # As in kubectl, no credential goes over plain HTTP.
-        self._user = clone(profile.user) if profile.cluster["server"].startswith("https:") else {}
+        self._user = profile.user if profile.cluster["server"].startswith("https:") else {}
         self._options = options
         self._lock = threading.Lock()
         self._current: Credential | None = None
@@ -85,13 +86,14 @@ def _authorization(user: Json) -> str | None:
     if "tokenFile" in user:
         # The file outranks an inline token in kubectl; in the Python client it is the reverse.
         try:
-            return _required(user, "tokenFile")
+            return _from_token_file(user["tokenFile"])
         except ClusterError:
             if "token" not in user:
                 raise
-    for key in ("token", "auth-provider"):
-        if key in user:
-            return _required(user, key)
+    if "token" in user or "auth-provider" in user:
+        return library.authorization(
+            {"token": user.get("token") or id_token(user["auth-provider"])}
+        )
     if "username" in user:
         return library.authorization(
             {"username": user["username"], "password": user.get("password", "")}
@@ -99,15 +101,12 @@ def _authorization(user: Json) -> str | None:
     return None
 
 
-def _required(user: Json, key: str) -> str:
-    """Where the Python client finds no token it goes on anonymously, which hides the cause."""
-    header = library.authorization({key: user[key]})
+def _from_token_file(path: str) -> str | None:
+    header = library.authorization({"tokenFile": path})
+    # The Python client would go on anonymously, which hides the cause.
     if header in (None, "Bearer"):
-        raise ClusterError(
-            f"The kubeconfig's {key} gives no token; log in again, or correct the kubeconfig.",
-            "unauthorized",
-        )
-    return str(header)
+        raise config_error(f"The token file {path} is empty; log in again.")
+    return header
 
 
 def _client_pem(user: Json) -> bytes | None:

@@ -26,7 +26,7 @@ def deferring(packages: Sequence[str], callables: Mapping[str, Sequence[str]]) -
         yield
     finally:
         for name in stand_ins:
-            sys.modules.pop(name, None)
+            _withdraw(sys.modules.pop(name), callables[name])
 
 
 def _register_unexecuted(name: str) -> None:
@@ -54,6 +54,15 @@ def _stand_in(name: str, callables: Sequence[str]) -> ModuleType:
     for attribute in callables:
         setattr(module, attribute, _forwarder(name, attribute))
     return module
+
+
+def _withdraw(stand_in: ModuleType, callables: Sequence[str]) -> None:
+    """A package that re-exports lazily has kept the forwarder; have it look again."""
+    package = sys.modules.get(stand_in.__name__.rpartition(".")[0])
+    exports = vars(package) if package else {}
+    for attribute in callables:
+        if exports.get(attribute) is getattr(stand_in, attribute):
+            del exports[attribute]
 
 
 def _forwarder(module: str, attribute: str) -> Callable[..., Any]:

@@ -83,7 +83,7 @@ class ExecPlugin:
                 [shutil.which(self._command) or self._command, *map(str, arguments)],
                 env=self._environment(interactive),
                 terminal=watched,
-                stdin=None if interactive else subprocess.DEVNULL,
+                stdin=sys.stdin if interactive else subprocess.DEVNULL,
                 stderr=None if watched else subprocess.PIPE,
                 timeout=None if interactive else timeout,
             )

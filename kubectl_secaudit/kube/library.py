@@ -8,13 +8,12 @@ from typing import Any
 import urllib3
 
 from kubectl_secaudit.kube.deferred import deferring
-from kubectl_secaudit.kube.errors import ClusterError, config_error, excerpt
+from kubectl_secaudit.kube.errors import config_error, excerpt
 from kubectl_secaudit.model.objects import Json
 
-# Three quarters of the package's import time goes to what only typed models and the refresh of
-# an `auth-provider` need.
+# Three quarters of the package's import time goes to typed models and OAuth, which we never use.
 with deferring(
-    packages=("kubernetes", "kubernetes.utils"),
+    packages=("kubernetes", "kubernetes.utils", "oauthlib.oauth2"),
     callables={
         "kubernetes.client.api_client": ("ApiClient",),
         "requests_oauthlib": ("OAuth2Session",),
@@ -48,20 +47,15 @@ def load_settings(cluster: Json, user: Json | None = None) -> Any:
 
 
 def authorization(user: Json) -> str | None:
-    """The header for a user's token, token file, password or `auth-provider`."""
+    """The header for a user's token, token file or password."""
     try:
         settings = load_settings({}, user)
-        header = settings.auth_settings().get("BearerToken", {}).get("value")
-    except ClusterError:
-        raise
-    except Exception as error:  # Refreshing runs OAuth libraries, which raise all kinds.
-        cause = error.strerror if isinstance(error, OSError) else None
-        source = user.get("tokenFile") or "the kubeconfig's auth-provider"
-        raise ClusterError(
-            f"Cannot get a token from {source}: {cause or type(error).__name__}; "
-            "log in again, or correct the kubeconfig.",
-            "unauthorized",
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", "it is not text")
+        raise config_error(
+            f"Cannot read the token file {user.get('tokenFile')}: {cause}; correct the kubeconfig."
         ) from None
+    header = settings.auth_settings().get("BearerToken", {}).get("value")
     return str(header).strip() if header else None
 
 
