@@ -22,6 +22,10 @@ MACHINE = platform.machine().lower()
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}.get(MACHINE, MACHINE)
 HERE = ROOT / "packaging"
 
+# OpenSSL reads its settings, modules and trusted certificates from under the prefix that is written
+# into it. On a user's machine anyone could create our temporary folder, but only root this one.
+RECORDED_PREFIX = "/usr/lib/kubectl-secaudit"
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -31,7 +35,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="secaudit-build-") as temporary:
         work = Path(temporary)
         wheel = build_python_packages(work, dist)
-        bundle = freeze(work, wheel)
+        bundle = freeze(work, install_python(work, wheel))
         archive = pack(bundle, dist / f"kubectl-secaudit-{SYSTEM}-{ARCH}.tar.gz")
     manifest = output / "krew" / "secaudit.yaml"
     write_manifest(dist, manifest)
@@ -46,45 +50,36 @@ def build_python_packages(work: Path, dist: Path) -> Path:
     return dist / f"kubectl_secaudit-{VERSION}-py3-none-any.whl"
 
 
-def freeze(work: Path, wheel: Path) -> Path:
+def install_python(work: Path, wheel: Path) -> Path:
+    """A Python of the bundle's own, with the plugin and the build tools in it."""
     prefix = work / "python"
-    specs = [f"python={BUNDLED_PYTHON}", "pip"]
-    if SYSTEM == "linux":
-        # PyInstaller calls objdump, and would take this machine's libstdc++ for the CEL engine.
-        specs += ["binutils", "libstdcxx"]
-    installer = ROOT / "tests" / "sandbox" / "conda_install.py"
-    run(
-        "Installing conda-forge's Python", sys.executable, installer, prefix, work / "cache", *specs
-    )
+    # PyInstaller calls objdump on Linux.
+    specs = [f"python={BUNDLED_PYTHON}", "pip", *(["binutils"] if SYSTEM == "linux" else [])]
+    installer = [sys.executable, ROOT / "tests" / "sandbox" / "conda_install.py"]
+    options = ["--recorded-prefix", RECORDED_PREFIX, prefix, work / "cache"]
+    run("Installing conda-forge's Python", *installer, *options, *specs)
 
     python = prefix / ("python.exe" if SYSTEM == "windows" else "bin/python")
     pip = [python, "-I", "-m", "pip"]
     wheels = work / "wheels"
     wanted = [f"{wheel}[cel]", *BUILD_TOOLS]
     run("Fetching dependencies", *pip, "download", "-d", wheels, *portable_wheels(), *wanted)
-    run("Installing them", *pip, "install", "--isolated", "--no-index", "-f", wheels, *wanted)
+    offline = ["--isolated", "--no-index", "--no-compile", "--find-links", wheels]
+    run("Installing them", *pip, "install", *offline, *wanted)
+    return python
 
-    folders = [python.parent, prefix / "Library" / "bin", os.environ["PATH"]]
-    variables = {
-        "PATH": os.pathsep.join(map(str, folders)),
-        "LD_LIBRARY_PATH": str(prefix / "lib"),
-        "PYTHONPATH": str(HERE),
-    }
+
+def freeze(work: Path, python: Path) -> Path:
+    # Windows keeps conda's libraries in Library/bin.
+    folders = [python.parent, python.parent / "Library" / "bin", os.environ["PATH"]]
+    variables = {"PATH": os.pathsep.join(map(str, folders)), "PYTHONPATH": str(HERE)}
+    pyinstaller = [python, "-BPs", "-m", "PyInstaller", "--log-level=WARN"]
     options = ["--distpath", work / "frozen", "--workpath", work / "scratch"]
-    spec = HERE / "bundle.spec"
-    run(
-        "Freezing",
-        python,
-        "-BPs",
-        "-m",
-        "PyInstaller",
-        "--log-level=WARN",
-        *options,
-        spec,
-        **variables,
-    )
+    run("Freezing", *pyinstaller, *options, HERE / "bundle.spec", **variables)
     bundle = work / "frozen" / "kubectl-secaudit"
     if SYSTEM == "linux":
+        symbols = [*bundle.glob("*/libpython*.so*"), *bundle.glob("*/*/lib-dynload/*.so")]
+        run("Dropping debug symbols", python.with_name("strip"), "--strip-debug", *symbols)
         run("Checking symbol versions", python, HERE / "glibc.py", bundle)
     shutil.copy(ROOT / "LICENSE", bundle)
     shutil.copytree(ROOT / "completions", bundle / "completions")

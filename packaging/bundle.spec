@@ -8,12 +8,20 @@ NAME = "kubectl-secaudit"
 
 analysis = Analysis(
     ["entry.py"],
-    # Commands and formats are imported by name, where PyInstaller cannot see it.
-    hiddenimports=collect_submodules("kubectl_secaudit"),
+    # These are imported by name, where PyInstaller cannot see it.
+    hiddenimports=[
+        *collect_submodules("kubectl_secaudit"),
+        "kubernetes.client.api_client",
+        "requests_oauthlib",
+    ],
     datas=collect_data_files("kubectl_secaudit"),
     # Optional imports of our dependencies that the plugin never reaches. readline is GPL.
     excludes=["curses", "pkg_resources", "readline", "setuptools", "sqlite3", "tkinter"],
 )
+# Like the wheels that need them, leave these to the system. glibc.py checks that RHEL 8's will do.
+COMPILER_RUNTIME = ("libgcc_s.so.1", "libstdc++.so.6")
+analysis.binaries = [entry for entry in analysis.binaries if entry[0] not in COMPILER_RUNTIME]
+
 program = EXE(PYZ(analysis.pure), analysis.scripts, name=NAME, exclude_binaries=True, upx=False)
 COLLECT(program, analysis.binaries, analysis.datas, name=NAME, upx=False)
 

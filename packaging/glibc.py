@@ -1,6 +1,6 @@
-"""Check that a folder of programs needs nothing from its machine but glibc 2.28: glibc.py FOLDER
+"""Check that a folder of programs needs nothing newer than RHEL 8 has: glibc.py FOLDER
 
-That is RHEL 8's, the oldest system that SELinux users still run.
+That is the oldest system that SELinux users still run.
 """
 
 import re
@@ -10,21 +10,22 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-OLDEST_GLIBC = (2, 28)
-_PART_OF_GLIBC = re.compile(r"(lib(c|dl|m|pthread|resolv|rt|util)|ld-linux[\w-]*)\.so\.\d")
-# PyInstaller's loader needs zlib before it can open the bundle. Every distribution has it.
-_FOR_THE_LOADER = "libz.so.1"
+NEWEST_SYMBOLS = {"GLIBC": (2, 28), "GLIBCXX": (3, 4, 25), "CXXABI": (1, 3, 11), "GCC": (7, 0, 0)}
+# glibc, the compiler's runtime, and zlib for PyInstaller's loader.
+_ON_EVERY_SYSTEM = re.compile(
+    r"(lib(c|dl|m|pthread|resolv|rt|util|gcc_s|stdc\+\+|z)|ld-linux[\w-]*)\.so\.\d"
+)
 
 
 def problems(folder: Path) -> Iterator[str]:
     binaries = [path for path in sorted(folder.rglob("*")) if _is_elf(path)]
     if not binaries:
         yield f"{folder} holds no program"
-    bundled = {path.name for path in binaries} | {_FOR_THE_LOADER}
+    bundled = {path.name for path in binaries}
     for path in binaries:
         libraries, versions = _needs(path)
         for library in libraries:
-            if library not in bundled and not _PART_OF_GLIBC.fullmatch(library):
+            if library not in bundled and not _ON_EVERY_SYSTEM.fullmatch(library):
                 yield f"{path.name} needs {library}, which is not bundled"
         for version in filter(_too_new, versions):
             yield f"{path.name} needs {version}"
@@ -55,11 +56,12 @@ def _needs(path: Path) -> tuple[list[str], list[str]]:
 
 
 def _too_new(version: str) -> bool:
-    if not version.startswith("GLIBC_"):
+    family, _, number = version.partition("_")
+    if family not in NEWEST_SYMBOLS:
         return False
-    numbers = tuple(int(number) for number in re.findall(r"\d+", version))
-    # Names with no number, such as GLIBC_ABI_DT_RELR, all came later.
-    return not re.fullmatch(r"GLIBC_[\d.]+", version) or numbers > OLDEST_GLIBC
+    if not re.fullmatch(r"[\d.]+", number):
+        return True  # Such as GLIBC_ABI_DT_RELR, of 2.36.
+    return tuple(map(int, number.split("."))) > NEWEST_SYMBOLS[family]
 
 
 if __name__ == "__main__":

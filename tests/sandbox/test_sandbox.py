@@ -25,6 +25,7 @@ def labels_after_admission(cluster, namespace):
     return set(cluster.create(POD, namespace, dry_run=True)["metadata"].get("labels", {}))
 
 
+@pytest.mark.scenario
 def test_controllers_make_pods(cluster, namespace):
     template = {"metadata": {"labels": {"app": "agent"}}, "spec": POD["spec"]}
     spec = {"selector": {"matchLabels": {"app": "agent"}}, "template": template}
@@ -74,6 +75,7 @@ def test_ways_for_a_webhook_to_refuse(cluster, namespace, webhooks, options, wor
         labels_after_admission(cluster, namespace)
 
 
+@pytest.mark.scenario
 def test_a_user_has_only_the_rights_given(cluster, namespace):
     user = cluster.user(namespace, role="view", rules=[rule("create", "pods")])
 
