@@ -4,6 +4,7 @@ import itertools
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from typing import Any
 
@@ -107,7 +108,13 @@ def _overloads(function: Function) -> Iterator[tuple[str, Any]]:
 
 
 def _guard(run: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *arguments: without_nul(run(*arguments))
+    def guarded(*arguments: Any) -> Any:
+        result = run(*arguments)
+        if isinstance(result, datetime | timedelta):
+            raise CelError("this function cannot be evaluated here on a timestamp or duration")
+        return without_nul(result)
+
+    return guarded
 
 
 def _compile(environment: Any, source: str) -> Any:

@@ -30,6 +30,7 @@ def test_plain_json_goes_in_and_comes_out():
         ("isURL('http://[nothing]/')", {}, "depends on the server's version"),
         ("object.orValue(1)", 2, "orValue"),
         ("(" * 5000 + "1" + ")" * 5000, {}, "nested too deeply"),
+        ("[duration('1s')].max()", {}, "on a timestamp or duration"),
         ("Object{1}", {}, "name: value"),
         ("object == ''", "\ud800", ""),
         ("'\ud800' == ''", {}, "does not compile"),
