@@ -27,7 +27,9 @@ def kubeconfig_entries(section: str, typed: dict[str, Any]) -> list[str]:
 
 
 def policy_packs() -> list[str]:
-    return ["admission", "baseline", "restricted", "selinux"]
+    from kubectl_secaudit.policy.library import BUILT_IN
+
+    return sorted(BUILT_IN)
 
 
 def workload_types(partial: str) -> list[str]:

@@ -14,7 +14,7 @@ from urllib3 import exceptions
 
 from kubectl_secaudit import __version__
 from kubectl_secaudit.kube import library, trace
-from kubectl_secaudit.kube.deadline import DeadlineResponse
+from kubectl_secaudit.kube.connections import tuned
 from kubectl_secaudit.kube.errors import config_error, excerpt
 from kubectl_secaudit.kube.proxies import proxy_for
 from kubectl_secaudit.kube.tls import tls_context
@@ -23,6 +23,7 @@ from kubectl_secaudit.model.objects import Json
 _USER_AGENT = ("User-Agent", f"kubectl-secaudit/{__version__}")
 _CONNECT_TIMEOUT = 10.0
 _CHUNK = 1 << 20
+_NO_RETRIES = urllib3.Retry(False)
 _ADDRESS_FIELDS = ("server", "tls-server-name", "insecure-skip-tls-verify")
 
 
@@ -76,10 +77,7 @@ class Endpoint:
             self._pool: Any = library.pool_manager(settings).connection_from_url(self._url, extra)
         except exceptions.LocationValueError:
             raise config_error(f"{self._url!r} is not a usable address; correct it.") from None
-        base = self._pool.ConnectionCls
-        self._pool.ConnectionCls = type(
-            base.__name__, (base,), {"response_class": DeadlineResponse}
-        )
+        self._pool.ConnectionCls = tuned(self._pool.ConnectionCls)
         # A proxy that forwards plain HTTP, with no tunnel, needs the whole URL.
         self._prefix = self._url if self._pool.proxy and url.scheme == "http" else url.path
 
@@ -106,13 +104,13 @@ class Endpoint:
                 body=request.body,
                 headers=_headers(request),
                 timeout=_timeouts(timeout),
-                retries=False,
+                retries=_NO_RETRIES,
                 redirect=False,
                 assert_same_host=False,
                 preload_content=False,
             )
             return Reply(response.status, response.headers, _read(response, request.limit))
-        except (exceptions.HTTPError, http.client.HTTPException, OSError) as error:
+        except (exceptions.HTTPError, http.client.HTTPException, OSError, ValueError) as error:
             kind, text = _explain(error, timeout)
             through = f", through the proxy {self._proxy.address}" if self._proxy else ""
             raise NoReply(kind, text + through) from None
@@ -140,6 +138,8 @@ def _read(response: urllib3.BaseHTTPResponse, limit: int) -> bytes:
             size += len(chunk)
             if size > limit:
                 raise NoReply("huge", f"the reply is larger than {limit >> 20} MiB")
+            if len(chunk) < _CHUNK and response.length_remaining == 0:
+                break
     except BaseException:
         response.close()
         raise
@@ -174,4 +174,6 @@ def _explain(error: Exception, timeout: float | None) -> tuple[str, str]:
     if caused_by(exceptions.NewConnectionError, exceptions.ProxyError):
         words = excerpt(getattr(root, "strerror", None) or str(root))
         return "connect", words[:1].lower() + words[1:]
+    if isinstance(error, ValueError):
+        return "connect", "its address or TLS server name is not valid"
     return "broken", "the connection was reset or closed before the reply was complete"

@@ -29,6 +29,7 @@ _NOT_AUTHORIZED = re.compile(
     r'|resource "(?P<plural>[^"/]*)(?P<subresource>[^"]*)" in API group "(?P<group>[^"]*)"'
     r'(?: in the namespace "(?P<namespace>[^"]*)"|(?P<everywhere> at the cluster scope))?)'
 )
+_CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
 _LONGEST_QUOTE = 200
 
 
@@ -93,5 +94,5 @@ def config_error(text: str) -> ClusterError:
 
 def excerpt(text: str) -> str:
     """Another program's words, fit to stand in a sentence: one short line with no secrets."""
-    line = " ".join(mask_text(text[-20 * _LONGEST_QUOTE :]).split()).rstrip(".")
+    line = " ".join(_CONTROL.sub(" ", mask_text(text)).split()).rstrip(".")
     return line if len(line) <= _LONGEST_QUOTE else "..." + line[-_LONGEST_QUOTE:]

@@ -25,7 +25,7 @@ class Limiter:
     def __exit__(self, *_: object) -> None:
         with self._changed:
             self._in_flight -= 1
-            self._changed.notify(int(self._limit) - self._in_flight)
+            self._changed.notify(max(0, int(self._limit) - self._in_flight))
 
     def throttled(self, sent_at: float) -> None:
         with self._changed:
@@ -46,6 +46,7 @@ class Breaker:
 
     After a rest one call is let through, and its success ends the refusals. The rest is several
     times what the failure cost, so a thing that stays dead takes a small share of the run.
+    Times are those of `time.monotonic`.
     """
 
     def __init__(self, threshold: int, shortest_rest: float) -> None:
@@ -54,27 +55,32 @@ class Breaker:
         self._lock = threading.Lock()
         self._failures = 0
         self._cause: ClusterError | None = None
-        self._rest = 0.0
-        self._closed_until = 0.0
+        self._last_success = self._tripped_at = self._next_try = self._rest = 0.0
 
     def check(self) -> None:
         if self._cause is None:
             return
         with self._lock:
             now = time.monotonic()
-            if self._cause is not None and now < self._closed_until:
+            if self._cause is not None and now < self._next_try:
                 raise self._cause.with_traceback(None)
-            self._closed_until = now + self._rest
+            self._next_try = now + self._rest
+
+    def tripped_since(self, moment: float) -> ClusterError | None:
+        """For a call that passed `check`, and has been waiting since."""
+        return self._cause if self._tripped_at > moment else None
 
     def succeeded(self) -> None:
-        if self._failures:
-            with self._lock:
-                self._failures, self._cause = 0, None
-
-    def failed(self, cause: ClusterError, seconds: float, *, surely: bool = False) -> None:
         with self._lock:
-            self._failures += 1
+            self._failures, self._cause, self._last_success = 0, None, time.monotonic()
+
+    def failed(self, cause: ClusterError, started: float, *, surely: bool = False) -> None:
+        with self._lock:
+            # A few slow failures end up holding every thread, and then end in a row. Only those
+            # that no success overtook say something about the calls still to come.
+            if started >= self._last_success:
+                self._failures += 1
             if surely or self._failures >= self._threshold:
-                self._cause = cause
-                self._rest = max(self._shortest_rest, 4 * seconds)
-                self._closed_until = time.monotonic() + self._rest
+                self._cause, self._tripped_at = cause, time.monotonic()
+                self._rest = max(self._shortest_rest, 4 * (self._tripped_at - started))
+                self._next_try = self._tripped_at + self._rest

@@ -13,6 +13,9 @@ from kubectl_secaudit.model.objects import dig
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 # Admission picks its own status code, 401, 429 and 5xx included, and would pick it again.
 _FROM_ADMISSION = re.compile(r"webhook|admission|\bpolicy '", re.IGNORECASE)
+_HUNG_WEBHOOK = re.compile(
+    r'failed calling webhook "([^"]+)".*(?:deadline exceeded|[ .]timeout\b)', re.I
+)
 _NEXT_STEPS = {
     "tls": "check the kubeconfig's certificates and tls-server-name",
     "timeout": "check the cluster and the network, or raise --request-timeout",
@@ -40,6 +43,12 @@ def retry_after(reply: Reply) -> float | None:
 
 def is_from_admission(error: ClusterError) -> bool:
     return isinstance(error, ApiError) and bool(_FROM_ADMISSION.search(error.message))
+
+
+def hung_webhook(error: ApiError) -> str | None:
+    """The name of the webhook that the server waited for in vain."""
+    match = _HUNG_WEBHOOK.search(error.message) if error.status == 500 else None
+    return match[1] if match else None
 
 
 def status_error(reply: Reply, audit_id: str | None = None) -> ApiError | None:
@@ -85,7 +94,7 @@ def describe_body(reply: Reply) -> str:
         return "an HTML page"
     if not reply.body.strip():
         return "an empty body"
-    if reply.status >= 400 and reply.headers.get("Content-Type", "").startswith("text/plain"):
+    if reply.status >= 400 and "text/plain" in reply.headers.get("Content-Type", "text/plain"):
         return f'the text "{excerpt(reply.body[:150].decode(errors="replace"))}"'
     return "an incomplete or unexpected body"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from urllib.parse import quote
 
 from kubectl_secaudit.kube.builtin_kinds import KINDS
@@ -39,6 +40,7 @@ def _joined(segments: Iterable[str]) -> str:
     return "".join("/" + _segment(name) for name in segments)
 
 
+@lru_cache(maxsize=1024)
 def _segment(name: str) -> str:
     # The server decodes a path before it routes it, so escaping these would not be enough.
     if name in ("", ".", "..") or "/" in name or "%" in name:

@@ -6,6 +6,7 @@ here can persist an object.
 
 import os
 import random
+import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from kubectl_secaudit.kube.bodies import encode, json_object
 from kubectl_secaudit.kube.credentials import Credentials, impersonation_headers
 from kubectl_secaudit.kube.endpoint import Endpoint, NoReply, Reply, Request
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
+from kubectl_secaudit.kube.exec_plugin import Credential
 from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.options import DEFAULT_REQUEST_TIMEOUT, ConnectionOptions
 from kubectl_secaudit.kube.pacing import Breaker, Limiter
@@ -31,8 +33,7 @@ Parser = Callable[[bytes], Any]
 _BACKOFF = (0.05, 0.2, 0.5, 1.0, 1.5)
 _THROTTLED_RETRIES = 8
 _PROBE_TIMEOUT = 5.0
-_FAILURES_FOR_ONE_PATH = 8
-_FAILURES_FOR_THE_SERVER = 40
+_FEWEST_FAILURES = 8
 _SHORTEST_REST = 2.0
 
 
@@ -61,7 +62,10 @@ class Session:
         # On loopback, compressing a page takes longer than sending it.
         self._compress = not (self._cluster.get("disable-compression") or is_loopback(self._server))
         self._limiter = Limiter(options.concurrency)
-        self._breaker = Breaker(_FAILURES_FOR_THE_SERVER, _SHORTEST_REST)
+        # More than one wave of requests must fail before the others are given up.
+        self._patience = max(_FEWEST_FAILURES, options.concurrency + 1)
+        self._breaker = Breaker(2 * self._patience, _SHORTEST_REST)
+        self._probing = threading.Lock()
         self._once = Once()
         self._has_answered = False
 
@@ -89,12 +93,12 @@ class Session:
         """Raises NoReply. What a Service does says nothing of the API server's health."""
         self._breaker.check()
         request = Request("POST", proxy_path(service), self._impersonation, body, timeout, limit)
-        return self._send(request)
+        return self._send(request, _is_refused_by_the_server)
 
     def _call(self, request: Request, parse: Parser) -> Answer:
         path = request.path.partition("?")[0]
         path_breaker = self._once.get(
-            (request.method, path), lambda: Breaker(_FAILURES_FOR_ONE_PATH, _SHORTEST_REST)
+            (request.method, path), lambda: Breaker(self._patience, _SHORTEST_REST)
         )
         self._breaker.check()
         path_breaker.check()
@@ -102,20 +106,25 @@ class Session:
         try:
             answer = self._retrying(request, parse)
         except _Fault as fault:
-            seconds = time.monotonic() - started
-            path_breaker.failed(fault.error, seconds)
-            self._breaker.failed(fault.error, seconds, surely=self._is_gone(fault.error))
+            path_breaker.failed(fault.error, started)
+            with self._probing:
+                if not self._breaker.tripped_since(started):
+                    self._breaker.failed(fault.error, started, surely=self._is_gone(fault.error))
             raise fault.error from None
-        except ApiError:
-            self._answered(path_breaker)
+        except ApiError as refusal:
+            self._answered()
+            if webhook := replies.hung_webhook(refusal):
+                path_breaker.failed(_not_sent(webhook), started)
+            else:
+                path_breaker.succeeded()
             raise
-        self._answered(path_breaker)
+        self._answered()
+        path_breaker.succeeded()
         return answer
 
-    def _answered(self, path_breaker: Breaker) -> None:
+    def _answered(self) -> None:
         self._has_answered = True
         self._breaker.succeeded()
-        path_breaker.succeeded()
 
     def _retrying(self, request: Request, parse: Parser) -> Answer:
         give_up_at = time.monotonic() + (request.timeout or DEFAULT_REQUEST_TIMEOUT)
@@ -135,7 +144,7 @@ class Session:
     def _attempt(self, request: Request, parse: Parser) -> Answer:
         audit_id = _new_audit_id()
         try:
-            reply = self._send(request, ("Audit-Id", audit_id))
+            reply = self._send(request, _is_not_from_admission, ("Audit-Id", audit_id))
         except NoReply as failure:
             error = replies.unanswered(failure, self._server)
             raise _Fault(error, self._retries_for(failure)) from None
@@ -160,33 +169,36 @@ class Session:
             return len(_BACKOFF)
         return 0
 
-    def _send(self, request: Request, *extra: tuple[str, str]) -> Reply:
-        """One exchange, and up to two more when a 401 leads to a new credential."""
+    def _send(
+        self, request: Request, blames_login: Callable[[Reply], bool], *extra: tuple[str, str]
+    ) -> Reply:
+        """One exchange, and up to two more when a 401 `blames_login` and that can be renewed."""
+        queued = time.monotonic()
         for _ in range(3):
             with self._limiter:
+                if cause := self._breaker.tripped_since(queued):
+                    raise cause.with_traceback(None)
                 credential = self._credentials.current()
-                headers = (*request.headers, *extra)
-                if credential.authorization:
-                    headers += (("Authorization", credential.authorization),)
                 sent_at = time.monotonic()
-                endpoint = self._endpoint(credential.client_pem)
-                reply = endpoint.exchange(replace(request, headers=headers))
-                self._pace(reply, sent_at)
-            if reply.status != 401 or not self._is_unauthenticated(reply):
+                reply = self._exchange(request, credential, extra)
+                if reply.status == 429:
+                    self._limiter.throttled(sent_at)
+                else:
+                    self._limiter.served()
+            if reply.status != 401 or not blames_login(reply):
                 self._credentials.accepted()
                 break
             if not self._credentials.replace_rejected(credential):
                 break
         return reply
 
-    def _pace(self, reply: Reply, sent_at: float) -> None:
-        if reply.status == 429:
-            self._limiter.throttled(sent_at)
-        else:
-            self._limiter.served()
-
-    def _is_unauthenticated(self, reply: Reply) -> bool:
-        return not replies.is_from_admission(replies.refusal(reply, self._server, None))
+    def _exchange(
+        self, request: Request, credential: Credential, extra: tuple[tuple[str, str], ...] = ()
+    ) -> Reply:
+        headers = request.headers + extra
+        if credential.authorization:
+            headers += (("Authorization", credential.authorization),)
+        return self._endpoint(credential.client_pem).exchange(replace(request, headers=headers))
 
     def _endpoint(self, client_pem: bytes | None) -> Endpoint:
         """A renewed client certificate needs connections of its own."""
@@ -199,11 +211,30 @@ class Session:
         if error.reason_code == "throttled":
             return False
         timeout = min(_PROBE_TIMEOUT, self._options.timeout or _PROBE_TIMEOUT)
+        probe = Request("GET", "/version", timeout=timeout)
         try:
-            reply = self._send(Request("GET", "/version", timeout=timeout))
+            # Not through the limiter, whose every place may be held by a stalled request.
+            reply = self._exchange(probe, self._credentials.current())
         except (NoReply, ClusterError):
             return True
         return reply.status != 429 and (reply.status >= 500 or not json_object(reply.body))
+
+
+def _is_not_from_admission(reply: Reply) -> bool:
+    refusal = replies.status_error(reply)
+    return refusal is None or not replies.is_from_admission(refusal)
+
+
+def _is_refused_by_the_server(reply: Reply) -> bool:
+    return replies.status_error(reply) is not None
+
+
+def _not_sent(webhook: str) -> ClusterError:
+    return ClusterError(
+        f'Not sent, as this namespace\'s last dry-runs all timed out in webhook "{webhook}"; '
+        "repair that webhook and run again.",
+        "webhook-down",
+    )
 
 
 def _new_audit_id() -> str:

@@ -96,7 +96,7 @@ def _call(who: str, send: Callable[[bytes], Reply], review: Json, breaker: Break
         answer = _answer(who, _deliver(who, send, encode(review)))
     except WebhookCallError as error:
         if error.reason_code in _LASTING:
-            breaker.failed(error, time.monotonic() - started)
+            breaker.failed(error, started)
         raise
     breaker.succeeded()
     return answer

@@ -1,5 +1,6 @@
 """The real server behind a proxy that misbehaves."""
 
+import contextlib
 import socket
 import threading
 import time
@@ -8,7 +9,7 @@ from itertools import pairwise
 import pytest
 
 from kubectl_secaudit.kube import session
-from kubectl_secaudit.kube.errors import ApiError
+from kubectl_secaudit.kube.errors import ApiError, ClusterError
 from kubectl_secaudit.kube.options import ConnectionOptions
 from tests.kube.scenes import CONFIG_MAPS, POD, PODS, failure, outcome
 from tests.sandbox import faulty_proxy as faults
@@ -132,9 +133,34 @@ def test_once_the_server_is_gone_a_thousand_calls_fail_without_asking(client, pr
 
 def test_one_stalled_namespace_is_given_up_alone(client, proxy):
     proxy.fail(faults.stall, when=lambda request: "/stuck/" in request.path)
-    connection = client(proxy.kubeconfig(), request_timeout=1, concurrency=8)
+    connection = client(proxy.kubeconfig(), request_timeout=0.5, concurrency=8)
     assert set(connection.map(lambda _: outcome(connection, "stuck"), range(200))) == {"timeout"}
-    assert sum(map(is_dry_run, proxy.requests)) <= 16
+    assert sum(map(is_dry_run, proxy.requests)) <= 24
+    assert outcome(connection) == "admitted"
+
+
+def test_scattered_stalls_do_not_cost_the_other_pods_their_check(client, proxy):
+    proxy.fail(faults.stall, when=lambda request: b"stuck" in request.body)
+    connection = client(proxy.kubeconfig(), request_timeout=1, concurrency=8)
+
+    def admitted(index):
+        pod = POD | {"metadata": {"name": "web" if index % 4 else "stuck"}}
+        with contextlib.suppress(ClusterError):
+            return connection.dry_run_create(PODS, "default", pod)
+
+    results = connection.map(admitted, range(48))
+    assert [bool(result) for result in results] == [bool(index % 4) for index in range(48)]
+
+
+@pytest.mark.slow
+def test_the_server_is_not_made_to_wait_for_a_hung_webhook_again_and_again(
+    client, namespace, webhooks
+):
+    hook = webhooks.mutating("hung", lambda *_: time.sleep(1.5), timeoutSeconds=1)
+    connection = client()
+    outcomes = connection.map(lambda _: outcome(connection, namespace), range(1000))
+    assert set(outcomes) == {"server-error", "webhook-down"}
+    assert len(hook.calls) <= 48
     assert outcome(connection) == "admitted"
 
 

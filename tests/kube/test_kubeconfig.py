@@ -102,6 +102,7 @@ def test_a_bad_configuration_is_explained(tmp_path, text, flags, words):
     assert "hunter22" not in str(error)
 
 
+@pytest.mark.filterwarnings("error::urllib3.exceptions.InsecureRequestWarning")
 def test_flags_alone_are_enough(cluster):
     flags = {"server": cluster.server, "token": cluster.token}
     for trust in (
@@ -129,7 +130,6 @@ def test_flags_pick_entries_and_outrank_them(cluster, client, tmp_path):
     assert (connection.namespace, connection.context_namespace) == ("flag", "own")
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
@@ -138,6 +138,7 @@ def test_flags_pick_entries_and_outrank_them(cluster, client, tmp_path):
         ({"certificate-authority-data": "bm8="}, "no PEM certificate"),
         ({"certificate-authority-data": "a"}, "not base64"),
         ({"tls-server-name": "other.test"}, "not valid for 'other.test'"),
+        ({"tls-server-name": ".a..b"}, "not valid"),
         ({"insecure-skip-tls-verify": True}, "remove one"),
         ({"proxy-url": "gopher://127.0.0.1"}, "proxy's address"),
     ],

@@ -1,4 +1,4 @@
-"""Makes a timeout cover a whole reply. A socket's own starts anew with each byte that drips in."""
+"""Two changes to urllib3's connections: a timeout for the whole reply, and one write a request."""
 
 import http.client
 import io
@@ -7,8 +7,36 @@ import time
 from typing import Any
 
 
-class DeadlineResponse(http.client.HTTPResponse):
-    """Must be complete within the socket's timeout, which urllib3 sets to the time left."""
+def tuned(connection_class: type) -> type:
+    """A subclass of a pool's connection class, be it plain, TLS or SOCKS."""
+
+    class Connection(connection_class):  # type: ignore[misc]
+        response_class = _DeadlineResponse
+        _held: list[bytes] | None = None
+
+        def request(self, *arguments: Any, **keywords: Any) -> None:
+            # Headers and body sent apart cost both sides a second TLS record and wake-up.
+            held = self._held = []
+            try:
+                super().request(*arguments, **keywords)
+            finally:
+                self._held = None
+            self.send(b"".join(held))
+
+        def send(self, data: bytes) -> None:
+            if self._held is None:
+                super().send(data)
+            else:
+                self._held.append(data)
+
+    return Connection
+
+
+class _DeadlineResponse(http.client.HTTPResponse):
+    """Must be complete within the socket's timeout, which urllib3 sets to the time left.
+
+    The socket's own would start anew with each byte that drips in.
+    """
 
     def __init__(self, sock: socket.socket, *arguments: Any, **keywords: Any) -> None:
         super().__init__(sock, *arguments, **keywords)
