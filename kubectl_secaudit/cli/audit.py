@@ -120,7 +120,7 @@ def command(
         default_namespace=namespace,
         warn=terminal.warn,
         running_pods=True,
-        keep_owned=True,
+        keep_owned=passthrough,
     )
     stream = one_stream(targets.raw_input) if passthrough else b""
     options = AuditOptions(admission, selinux_mount, node_selinux)

@@ -16,7 +16,7 @@ from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.workload import Manifest, Workload
 
 if TYPE_CHECKING:
-    from kubectl_secaudit.admission.diff import Examined
+    from kubectl_secaudit.admission.examined import Examined
 
 _LONGEST_PREFIX = 58
 _FIXED_SUFFIX = "xxxxx"
@@ -75,11 +75,13 @@ class Case:
 def with_steady_names(pod: Json) -> Json:
     """Policies read and quote names, so fix those that a dry-run draws at random."""
     metadata = pod.setdefault("metadata", {})
-    prefix = metadata.get("generateName")
     if "resourceVersion" in metadata:
         return pod
-    if prefix and stable_text(metadata.get("name", ""), prefix)[-1:] in ("", "*"):
-        metadata["name"] = prefix[:_LONGEST_PREFIX] + _FIXED_SUFFIX
+    if prefix := metadata.get("generateName"):
+        steady = prefix[:_LONGEST_PREFIX] + _FIXED_SUFFIX
+        # A StatefulSet's pod has a prefix too, but a name of its own.
+        if len(metadata.get("name") or steady) == len(steady):
+            metadata["name"] = steady
     spec = pod["spec"]
     mounts = (mount for _, each in containers_of(spec) for mount in each.get("volumeMounts") or ())
     for named in (*(spec.get("volumes") or ()), *mounts):

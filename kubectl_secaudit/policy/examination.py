@@ -11,7 +11,7 @@ from kubectl_secaudit.policy.cases import Case
 from kubectl_secaudit.policy.context import Context
 
 if TYPE_CHECKING:
-    from kubectl_secaudit.admission.diff import Examined
+    from kubectl_secaudit.admission.examined import Examined
     from kubectl_secaudit.kube.cluster import Cluster
     from kubectl_secaudit.workloads.workload import Workload
 

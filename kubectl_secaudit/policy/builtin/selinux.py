@@ -81,10 +81,9 @@ def _breaches(
     )
     identity = (conflict.type, conflict.volume.id)
     for group in conflict.groups:
-        pods = (pod.partition("/") for pod in group.pods)
-        keys = [*map(_key, group.workloads), *((ns, "Pod", name) for ns, _, name in pods)]
-        for case in (case for key in keys for case in by_key.get(key, ())):
-            yield Breach(case, policy, message, identity=identity)
+        for subject in (*group.workloads, *group.bare_pods):
+            for case in by_key.get(_key(subject), ()):
+                yield Breach(case, policy, message, identity=identity)
 
 
 def _key(subject: Subject) -> _Key:

@@ -27,7 +27,8 @@ class Analyzer:
         self._configured: Json | None = None
 
     def info(self) -> Json:
-        return self._call("GetAnalyzerInfo", empty_pb2.Empty())
+        info: Json = _with_integers(self._call("GetAnalyzerInfo", empty_pb2.Empty()))
+        return info
 
     def analyze(self, config: Json, resource: Json) -> Json:
         return self._ask("Analyze", analyzer_pb2.AnalyzeRequest(), resource, config)
@@ -80,6 +81,15 @@ def _filled(message: Any, fields: Json) -> Any:
         return json_format.ParseDict(fields, message)
     except (json_format.ParseError, ValueError, OverflowError) as error:
         raise PolicyFailed("the object does not fit Pulumi's protocol") from error
+
+
+def _with_integers(value: Any) -> Any:
+    """The protocol has only floats, and a schema's `minLength: 1.0` should read as 1."""
+    if isinstance(value, dict):
+        return {key: _with_integers(value[key]) for key in sorted(value)}
+    if isinstance(value, list):
+        return [_with_integers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _without_stack_trace(details: str) -> str:

@@ -1,0 +1,23 @@
+import pytest
+
+
+@pytest.fixture
+def offline(secaudit):
+    """Audit objects with no cluster, as JSON."""
+
+    def run(objects, *flags, **options):
+        arguments = ("audit", "--offline", "-f", "-", "-o", "json", *flags)
+        return secaudit(*arguments, stdin=objects, **options)
+
+    return run
+
+
+@pytest.fixture
+def audit(secaudit, cluster, namespace):
+    """Audit objects in the test's namespace, as JSON."""
+
+    def run(objects, *flags, **options):
+        arguments = ("audit", "-n", namespace, "-f", "-", "-o", "json", *flags)
+        return secaudit(*arguments, stdin=objects, **options)
+
+    return run

@@ -1,0 +1,214 @@
+"""PolicyGroups, on a control plane of their own, since their CRD affects every audit."""
+
+import json
+
+import pytest
+
+from tests.policy.samples import (
+    EXAMPLES,
+    PRIVILEGED,
+    ROOT,
+    config_flags,
+    deployment,
+    inject_agent,
+    levels,
+    only,
+    pack_flags,
+    policy,
+    role_binding,
+    stream,
+    workload,
+)
+from tests.sandbox.cluster import Sandbox, manifest, rule
+
+ONLY_PRIVILEGED = {
+    "name": "baseline",
+    "config": '{"all": {"enforcementLevel": "disabled"}, '
+    '"privileged": {"enforcementLevel": "mandatory"}}',
+}
+BAD = deployment(container=PRIVILEGED, hostPID=True)
+DRY_RUN_ONLY = [rule("create", "pods")]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with Sandbox() as sandbox:
+        sandbox.kubectl("apply", "-f", ROOT / "deploy" / "policygroup-crd.yaml")
+        sandbox.kubectl("wait", "--for=condition=Established", "crd/policygroups.secaudit.dev")
+        view = "/apis/rbac.authorization.k8s.io/v1/clusterroles/view"
+        sandbox.wait_for(lambda: "policygroups" in str(sandbox.get(view)))
+        yield sandbox
+
+
+@pytest.fixture
+def attach(cluster, namespace):
+    def create(*packs, name="platform"):
+        group = manifest("secaudit.dev/v1alpha1", "PolicyGroup", name, spec={"policyPacks": packs})
+        cluster.create(group, namespace)
+
+    return create
+
+
+def exceptions_flags(folder, **matchers):
+    path = folder / "exceptions.yaml"
+    entries = [{**matchers, "reason": "we would like to"}]
+    path.write_text(json.dumps({"apiVersion": "secaudit.dev/v1alpha1", "exceptions": entries}))
+    return ["--exceptions", path]
+
+
+@pytest.mark.scenario
+def test_a_group_enforces_its_one_policy_in_its_namespace_alone(
+    secaudit, cluster, namespace, attach
+):
+    attach(ONLY_PRIVILEGED)
+    elsewhere = cluster.make_namespace()
+    objects = [{**BAD, "metadata": {"name": "web", "namespace": n}} for n in (namespace, elsewhere)]
+    result = secaudit("audit", "-f", "-", "-o", "json", stdin=objects)
+    assert result.code == 1
+    assert {each["namespace"]: levels(each) for each in result.json["workloads"]} == {
+        namespace: ["mandatory baseline/privileged"],
+        elsewhere: ["mandatory baseline/hostNamespaces", "mandatory baseline/privileged"],
+    }
+
+
+def test_nothing_local_weakens_a_group(audit, attach, tmp_path):
+    attach(ONLY_PRIVILEGED)
+    flags = [
+        *("--policy-pack", "baseline:v1.0", *config_flags(tmp_path, {"all": "advisory"})),
+        *pack_flags(tmp_path, policy("privileged", "true"), name="baseline", config={}),
+        *exceptions_flags(tmp_path, policy="baseline/privileged"),
+        "--no-stand-ins",
+    ]
+    result = audit(BAD, *flags)
+    assert result.code == 1
+    assert levels(workload(result)) == [
+        "mandatory baseline/privileged",
+        "advisory baseline/hostNamespaces",
+    ]
+
+
+def test_groups_add_up_and_the_strictest_level_wins(audit, attach):
+    attach({"name": "baseline", "version": "v1.25", "config": '{"all": "advisory"}'}, name="a")
+    attach(ONLY_PRIVILEGED, name="b")
+    audited = workload(audit(BAD))
+    assert levels(audited) == ["mandatory baseline/privileged", "advisory baseline/hostNamespaces"]
+    assert [each["policyGroups"] for each in audited["violations"]] == [["a", "b"], ["a"]]
+
+
+def test_the_example_group_reads_its_pack_from_a_config_map(audit, cluster, namespace, tmp_path):
+    source = f"--from-file={EXAMPLES / 'registries'}"
+    cluster.kubectl("create", "configmap", "registry-policies", "-n", namespace, source)
+    cluster.kubectl("apply", "-n", namespace, "-f", EXAMPLES / "policygroup.yaml")
+    looser = config_flags(tmp_path, {"allowed-registries": {"registries": ["docker.io"]}})
+    stranger = deployment(container={"image": "docker.io/app:1"})
+    result = audit(stranger, "--policy-pack", EXAMPLES / "registries", *looser)
+    assert (result.code, levels(workload(result))) == (
+        1,
+        ["mandatory registries/allowed-registries"],
+    )
+
+
+def test_a_group_governs_other_objects_too(audit, cluster, namespace, attach):
+    data = {"a": stream(policy("never", "false", on=["rolebindings"])), "README": "Ask us first."}
+    cluster.create(manifest("v1", "ConfigMap", "rbac", data=data), namespace)
+    attach({"name": "rbac", "configMapRef": {"name": "rbac"}})
+    assert levels(only(audit(role_binding("view")).json["objects"])) == ["mandatory rbac/never"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "reason_code", "complaint"),
+    [
+        ({"name": "x", "configMapRef": {"name": "gone"}}, "pack-unavailable", "gone"),
+        ({"name": str(EXAMPLES / "pulumi-python")}, "pack-unavailable", "--policy-pack"),
+        ({"name": "restricted", "config": "{"}, "policy-group-invalid", "not JSON"),
+        ({"name": "baseline", "config": '{"hostPort": {}}'}, "policy-group-invalid", "hostPorts"),
+    ],
+)
+def test_a_pack_that_cannot_run_is_exit_2_and_cannot_be_excepted(
+    audit, attach, tmp_path, entry, reason_code, complaint
+):
+    attach(entry, ONLY_PRIVILEGED)
+    result = audit(BAD, *exceptions_flags(tmp_path, reasonCode=reason_code))
+    audited = workload(result)
+    assert (result.code, audited["reasonCode"]) == (2, reason_code)
+    assert complaint in audited["reason"]
+    assert levels(audited) == ["mandatory baseline/privileged"]
+
+
+def test_a_pulumi_pack_comes_from_the_caller_and_its_config_from_the_group(audit, attach, tmp_path):
+    config = json.dumps(
+        {
+            "all": "disabled",
+            "allowed-registries": {"enforcementLevel": "mandatory", "registries": ["quay.io"]},
+        }
+    )
+    attach({"name": "acme-kubernetes", "version": "0.0.1", "config": config})
+    flags = [
+        "--policy-pack",
+        EXAMPLES / "pulumi-python",
+        *config_flags(tmp_path, {"all": "disabled"}),
+    ]
+    result = audit(deployment(), *flags)
+    assert result.code == 1
+    assert levels(workload(result)) == ["mandatory acme-kubernetes/allowed-registries"]
+
+    attach({"name": "acme-kubernetes", "version": "0.0.2"}, name="newer")
+    assert "version 0.0.2" in workload(audit(deployment(), *flags))["reason"]
+
+
+def test_groups_that_cannot_be_read_are_exit_2(audit, cluster, namespace, tmp_path):
+    tenant = cluster.user(namespace, rules=DRY_RUN_ONLY)
+    flags = exceptions_flags(tmp_path, reasonCode="policy-group-unreadable")
+    result = audit(deployment(), *flags, kubeconfig=tenant.kubeconfig)
+    assert (result.code, workload(result)["reasonCode"]) == (2, "policy-group-unreadable")
+
+
+def test_running_cannot_stand_in_for_the_update(
+    audit, secaudit, cluster, namespace, attach, webhooks
+):
+    attach(ONLY_PRIVILEGED)
+    cluster.apply(deployment(), namespace)
+    cluster.pods(namespace, "app=web")
+    webhooks.mutating("injector", inject_agent)
+    assert audit(deployment(), "--running").code == 1
+
+    viewer = cluster.user(namespace, role="view").kubeconfig
+    assert audit(deployment(), "--running", kubeconfig=viewer).code == 2
+    live = secaudit("audit", "-n", namespace, "--running", kubeconfig=viewer)
+    assert live.code == 0
+    assert "judged only the running pods" in live.out
+
+
+def test_selinux_flags_cannot_weaken_a_group(audit, cluster, namespace, attach):
+    shared = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
+    driver = manifest(
+        "storage.k8s.io/v1", "CSIDriver", "fs.example.com", spec={"seLinuxMount": True}
+    )
+    volume = {
+        "capacity": {"storage": "1Gi"},
+        "csi": {"driver": "fs.example.com", "volumeHandle": "1"},
+    }
+    claim = {"volumeName": "data", "resources": {"requests": {"storage": "1Gi"}}}
+    cluster.add_node("enforcing", nodeInfo={"osImage": "Fedora CoreOS"})
+    cluster.create(driver)
+    cluster.create(manifest("v1", "PersistentVolume", "data", spec=shared | volume))
+    cluster.create(manifest("v1", "PersistentVolumeClaim", "data", spec=shared | claim), namespace)
+    users = [
+        deployment(
+            f"level-{level}",
+            container={"volumeMounts": [{"name": "data", "mountPath": "/data"}]},
+            volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+            securityContext={"seLinuxOptions": {"level": f"s0:{level}"}},
+        )
+        for level in ("c1", "c2")
+    ]
+    assert audit(users, "--node-selinux", "off").code == 0
+
+    attach({"name": "selinux"})
+    expected = [levels(each) for each in audit(users).json["workloads"]]
+    assert all("mandatory selinux/mount" in each for each in expected)
+    for flags in (
+        ("--node-selinux", "off"),
+        ("--selinux-mount", "off", "--policy-pack", "selinux"),
+    ):
+        assert [levels(each) for each in audit(users, *flags).json["workloads"]] == expected

@@ -1,0 +1,113 @@
+"""The command's flags and the built-in packs, on files alone."""
+
+import json
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+
+from tests.policy import samples
+from tests.policy.samples import PRIVILEGED, config_flags, deployment, levels, only, workload
+
+BAD = deployment(container=PRIVILEGED)
+
+
+def test_the_default_packs_run_without_admission_and_say_so(offline):
+    result = offline(BAD)
+    assert result.code == 1
+    assert workload(result)["status"] == "offline"
+    violation = only(workload(result)["violations"])
+    assert violation["path"] == "spec.containers[app].securityContext.privileged"
+    assert (violation["pack"], violation["introducedBy"]) == ("baseline", None)
+    assert "admission and PolicyGroups were not seen" in result.out
+
+
+def test_configs_pair_with_packs_by_position(offline, tmp_path):
+    only_privileged = config_flags(tmp_path, {"all": "disabled", "privileged": "advisory"})
+    packs = ["--policy-pack", "selinux", "--policy-pack", "restricted"]
+    result = offline(BAD, *packs, "--policy-pack-config", "", *only_privileged)
+    assert (result.code, levels(workload(result))) == (0, ["advisory restricted/privileged"])
+
+
+def test_a_pinned_version_has_only_its_own_checks(offline):
+    result = offline(deployment(), "--policy-pack", "restricted:v1.7")
+    assert levels(workload(result)) == ["mandatory restricted/runAsNonRoot"]
+
+
+def test_a_replaced_check_runs_when_the_config_names_it(offline, tmp_path):
+    config = config_flags(tmp_path, {"all": "disabled", "hostPathVolumes": "mandatory"})
+    mounting = deployment(volumes=[{"name": "root", "hostPath": {"path": "/"}}])
+    result = offline(mounting, "--policy-pack", "restricted", *config)
+    assert levels(workload(result)) == ["mandatory restricted/hostPathVolumes"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        ("--policy-pack admission", "needs a cluster"),
+        ("--policy-pack restriced", 'Did you mean "restricted"'),
+        ("--policy-pack baseline:1.30", "not a Pod Security version"),
+        ("--policy-pack selinux:v1.30", "has no versions"),
+        ("--policy-pack-config c.json", "pair by position"),
+        ("--policy-pack baseline --policy-pack-config absent.json", "Cannot read absent.json"),
+        ("--passthrough -l app=web", "unjudged"),
+        ("--list-policies -o sarif", "takes -o table, json, yaml"),
+    ],
+)
+def test_bad_usage_is_refused(offline, flags, complaint):
+    result = offline(BAD, *flags.split())
+    assert (result.code, result.out) == (2, "")
+    assert complaint in result.err
+
+
+def test_the_list_shows_configured_levels_and_parameters(secaudit):
+    result = secaudit(
+        *(
+            "audit",
+            "--list-policies",
+            "-o",
+            "json",
+            "--policy-pack",
+            samples.EXAMPLES / "registries",
+        ),
+        *("--policy-pack-config", samples.EXAMPLES / "registries.json"),
+    )
+    schema = json.loads((samples.ROOT / "schemas" / "policy-list.schema.json").read_text())
+    jsonschema.validate(result.json, schema)
+    listed = only(result.json["policies"])
+    assert (listed["name"], listed["enforcementLevel"]) == ("allowed-registries", "advisory")
+    assert list(listed["parameters"]["properties"]) == ["registries"]
+
+
+def test_the_table_says_a_shared_fault_once(secaudit):
+    objects = [deployment(name, container=PRIVILEGED) for name in ("a", "b")]
+    result = secaudit("audit", "--offline", "-f", "-", "--policy-pack", "baseline", stdin=objects)
+    assert result.out.startswith(
+        "2 workloads alike\n"
+        "  Deployment: default/a, default/b\n"
+        "\n"
+        "  mandatory  baseline/privileged\n"
+        '    container "app" must not set privileged to true\n'
+        "      at spec.containers[app].securityContext.privileged\n"
+    )
+
+
+def test_pod_security_alone_loads_no_heavy_library():
+    script = (
+        "import sys; from kubectl_secaudit.cli.main import run\n"
+        "run('audit --offline -f - --policy-pack restricted'.split()); print(*sys.modules)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], input=json.dumps(BAD), capture_output=True, text=True
+    )
+    loaded = set(done.stdout.splitlines()[-1].split())
+    assert "kubectl_secaudit.podsecurity" in loaded
+    assert not loaded & {
+        "kubernetes",
+        "urllib3",
+        "deepdiff",
+        "jsonschema",
+        "cel_expr_python",
+        "grpc",
+    }
