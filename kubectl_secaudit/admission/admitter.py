@@ -169,7 +169,6 @@ def _stops_the_apply(stored: DryRun) -> bool:
 
 def _without_stand_in(needed: StandIn) -> Outcome:
     reason = (
-        f"{needed.kind} {needed.name} does not exist yet. "
-        "Create it, or leave out --no-stand-ins to check with a stand-in."
+        f"{needed.kind} {needed.name} does not exist, and nothing may stand in for it; create it."
     )
     return Outcome("unchecked", reason, f"{needed.kind.lower()}-missing")

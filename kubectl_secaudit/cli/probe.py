@@ -57,6 +57,12 @@ Examples:
     metavar="KEY=VALUE",
     help="An annotation for the probe pods; repeatable.",
 )
+@click.option(
+    "--image",
+    default="busybox:1.37",
+    show_default=True,
+    help="The probe pods' image, to meet a registry policy. It is never pulled.",
+)
 @flags.output_flags()
 @flags.admission_flags(*flags.BLAME)
 @flags.connection_flags
@@ -64,6 +70,7 @@ def command(
     all_namespaces: bool,
     labels: dict[str, str],
     annotations: dict[str, str],
+    image: str,
     output: Output,
     admission: AdmissionOptions,
     connection: ConnectionOptions,
@@ -74,16 +81,15 @@ def command(
     """
     if all_namespaces and connection.namespace:
         raise click.UsageError("-A cannot be used with -n.")
-    from kubectl_secaudit.admission.probe import run_probe
+    from kubectl_secaudit.admission.probe.run import ProbePods, run_probe
     from kubectl_secaudit.kube.cluster import connect
 
     with terminal.progress_bar("Probing namespaces") as progress:
         report = run_probe(
             connect(connection),
             admission,
+            ProbePods(image, labels, annotations),
             all_namespaces=all_namespaces,
-            labels=labels,
-            annotations=annotations,
             progress=progress,
         )
     return output.deliver(report)

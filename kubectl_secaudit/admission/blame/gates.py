@@ -12,6 +12,10 @@ from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, clone, dig
 from kubectl_secaudit.model.paths import ABSENT, Path, named, shape, value_at
 
+GATE_DOUBT = (
+    "may be off; the right to get /metrics, or to create replicationcontrollers, would tell."
+)
+
 _CONTROL_LABELS = {"secaudit.dev/control": "true"}
 
 
@@ -43,10 +47,7 @@ class Gates:
         if off := [gate for gate, is_on in states.items() if is_on is False]:
             return GateVerdict(off[0])
         if unknown := [gate for gate, is_on in states.items() if is_on is None]:
-            return GateVerdict(
-                doubt=f"The feature gate {unknown[0]} may be off; the right to get /metrics, "
-                "or to create podtemplates or replicationcontrollers, would tell."
-            )
+            return GateVerdict(doubt=f"The feature gate {unknown[0]} {GATE_DOUBT}")
         outruns_table = (self._facts.release() or 0) > newest_known_release()
         if outruns_table and not self._kept_by_server(submission, path):
             return GateVerdict(doubt="The server is newer than the list of known feature gates.")
