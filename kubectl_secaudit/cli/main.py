@@ -110,6 +110,8 @@ def _has_no_reader(stream: TextIO) -> bool:
 
 
 def main() -> NoReturn:
+    if sys.stderr is None:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, lambda number, _frame: _exit(128 + number))
     code = _INTERRUPTED

@@ -82,14 +82,15 @@ def print_error(error: BaseException, *, with_traceback: bool) -> None:
 @contextlib.contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
     """A callback that draws a bar on stderr, erased at the end. None unless that is a terminal."""
-    if not _is_terminal(sys.stderr):
+    # The lines of -v would tear it.
+    if not _is_terminal(sys.stderr) or click.get_current_context().params["verbose"]:
         yield None
         return
     next_draw = 0.0
 
     def draw(done: int, total: int) -> None:
         nonlocal next_draw
-        if total and time.monotonic() >= next_draw:
+        if total and (done == total or time.monotonic() >= next_draw):
             next_draw = time.monotonic() + _SECONDS_BETWEEN_DRAWS
             bar = "#" * (_BAR_WIDTH * done // total)
             write(f"{_ERASE_LINE}{label} [{bar:-<{_BAR_WIDTH}}] {done}/{total}", sys.stderr)

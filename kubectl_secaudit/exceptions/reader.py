@@ -8,6 +8,7 @@ from typing import Any
 
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.exceptions import API_VERSION, KIND, MATCHERS, Entry
+from kubectl_secaudit.model.masking import mask_text
 from kubectl_secaudit.workloads.documents import Document, read_documents
 
 _FILE_KEYS = ("apiVersion", "kind", "exceptions")
@@ -43,8 +44,9 @@ def _items(value: Any) -> list[Any]:
             f"this plugin reads {API_VERSION}, not {version}; upgrade the plugin to read this file",
             "apiVersion",
         )
-    if version != API_VERSION or value.get("kind", KIND) != KIND:
-        raise _Fault(f"this is no exceptions file; one has apiVersion {API_VERSION}, kind {KIND}")
+    for key, wanted in (("apiVersion", API_VERSION), ("kind", KIND)):
+        if value.get(key, wanted) != wanted:
+            raise _Fault(f"an exceptions file has the {key} {wanted}, not {value[key]!r}", key)
     _refuse_unknown_keys(value, _FILE_KEYS, ())
     if "exceptions" not in value or not isinstance(value["exceptions"], list | None):
         raise _Fault("`exceptions` must be a list of entries", "exceptions")
@@ -67,7 +69,8 @@ def _entry(item: Any, at: tuple[str, int], name: str, document: Document) -> Ent
         raise _Fault(
             "write `workload` as NAME or Kind/NAME, and `namespace` apart", *at, "workload"
         )
-    return Entry(globs, _text(item, "reason", at), _expiry(item, at), name, document.line(at))
+    reason = mask_text(_text(item, "reason", at))
+    return Entry(globs, reason, _expiry(item, at), name, document.line(at))
 
 
 def _refuse_unknown_keys(

@@ -123,15 +123,11 @@ def _of_violation(subject: Subject, violation: Violation) -> Finding:
 
 
 def _of_conflict(conflict: Conflict) -> Finding:
-    subjects: dict[Subject, None] = {}
-    for group in conflict.groups:
-        pods = (pod.partition("/") for pod in group.pods)
-        bare = (Subject(namespace, "Pod", name, "v1") for namespace, _, name in pods)
-        subjects.update(dict.fromkeys(group.workloads or bare))
+    subjects = (each for group in conflict.groups for each in group.workloads + group.bare_pods)
     return Finding(
         "conflict",
         conflict_rule(conflict).id,
-        tuple(subjects),
+        tuple(dict.fromkeys(subjects)),
         conflict.severity,
         conflict.message,
         conflict,

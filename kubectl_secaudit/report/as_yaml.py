@@ -1,6 +1,8 @@
-"""`-o yaml`."""
+"""`-o yaml`. It emits events, since a dumper's graph of nodes is ten times the time and memory."""
 
+import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
@@ -9,34 +11,54 @@ from kubectl_secaudit.model.review import Review
 from kubectl_secaudit.report.document import document_of
 from kubectl_secaudit.report.text import without_log_commands
 
-# PyYAML would leave these bare, yet kubectl or a YAML 1.2 reader takes them for other types.
-_LOOKS_TYPED = re.compile(r"[yYnN]|[-+.\d][-+.\d_a-fA-FoOxX]*")
-# The C emitter has no "never fold", and a folded line could start with anything.
+# What no dialect of YAML takes for another type, and what needs no escape.
+_BARE = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)(?!.*##)[A-Za-z/][ -~]*")
+# A folded line could start with anything.
 _NEVER_FOLD = 2**30
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
-    is_tricky = (
-        "\n" in text or "##" in text or text.startswith("::") or _LOOKS_TYPED.fullmatch(text)
-    )
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if is_tricky else None)
-
-
-_Dumper.add_representer(str, _represent_text)
-_Dumper.add_multi_representer(str, lambda dumper, text: _represent_text(dumper, str(text)))
-
-
-def yaml_text(value: Any) -> str:
-    """YAML in ASCII alone, with each scalar on one line."""
-    return without_log_commands(
-        yaml.dump(value, Dumper=_Dumper, sort_keys=False, width=_NEVER_FOLD)
-    )
+_UNTAGGED = (True, True)
 
 
 def render(review: Review) -> str:
     return yaml_text(document_of(review))
+
+
+def yaml_text(value: Any) -> str:
+    """YAML in ASCII alone, with each scalar on one line."""
+    try:
+        return _emit(value, getattr(yaml, "CSafeDumper", yaml.SafeDumper))
+    except UnicodeEncodeError:
+        # The C emitter refuses a lone surrogate, which JSON can hold.
+        return _emit(value, yaml.SafeDumper)
+
+
+def _emit(value: Any, dumper: Any) -> str:
+    return without_log_commands(yaml.emit(_stream(value), Dumper=dumper, width=_NEVER_FOLD))
+
+
+def _stream(value: Any) -> Iterator[yaml.Event]:
+    yield from (yaml.StreamStartEvent(), yaml.DocumentStartEvent())
+    yield from _events(value)
+    yield from (yaml.DocumentEndEvent(), yaml.StreamEndEvent())
+
+
+def _events(value: Any) -> Iterator[yaml.Event]:
+    if isinstance(value, dict):
+        yield yaml.MappingStartEvent(None, None, True)
+        for key, child in value.items():
+            yield _scalar(key)
+            yield from _events(child)
+        yield yaml.MappingEndEvent()
+    elif isinstance(value, list | tuple):
+        yield yaml.SequenceStartEvent(None, None, True)
+        for child in value:
+            yield from _events(child)
+        yield yaml.SequenceEndEvent()
+    else:
+        yield _scalar(value)
+
+
+def _scalar(value: object) -> yaml.Event:
+    if not isinstance(value, str):
+        return yaml.ScalarEvent(None, None, _UNTAGGED, json.dumps(value))
+    style = None if _BARE.fullmatch(value) else '"'
+    return yaml.ScalarEvent(None, None, _UNTAGGED, str(value), style=style)

@@ -25,7 +25,7 @@ _ROOM_FOR_FINDINGS = 45_000
 _ROOM_FOR_FIXES = 8_000
 _ROOM_FOR_NOTES = 6_000
 _LONGEST_TEXT = 1_000
-_MOST_WORKLOADS_IN_A_ROW = 10
+_MOST_NAMED = 10
 
 _VERDICTS = ("passed", "failed", "incomplete")
 _TABLE_HEAD = "| Level | Workload | Policy | Field | Finding |\n|---|---|---|---|---|"
@@ -75,7 +75,7 @@ def _level(finding: Finding) -> str:
 def _row(alike: Sequence[Finding]) -> str:
     first = alike[0]
     subjects = list(dict.fromkeys(subject for finding in alike for subject in finding.subjects))
-    names = [_code(reference(subject)) for subject in subjects[:_MOST_WORKLOADS_IN_A_ROW]]
+    names = [_code(reference(subject)) for subject in subjects[:_MOST_NAMED]]
     if more := len(subjects) - len(names):
         names.append(f"and {more} more")
     place = finding_place(first)
@@ -95,9 +95,13 @@ def _fix_lines(finding: Finding, review: Review) -> Iterator[str]:
         yield f"- {_code(name)}: {_prose(summary)}" if name else f"- {_prose(summary)}"
     if isinstance(finding.detail, Conflict) and (fix := finding.detail.fix):
         yield from (f"  - {_prose(caution)}" for caution in fix.cautions)
-        yield from (f"  - {_prose(f'{edit.target}: {edit.instruction}')}" for edit in fix.edits)
-        # One line that starts with `kubectl` can never close its fence.
-        yield from (f"  ```sh\n  {log_line(patch_command(p))}\n  ```" for p in fix.patches)
+        for edit in fix.edits[:_MOST_NAMED]:
+            yield f"  - {_code(reference(edit.target))}: {_prose(edit.instruction)}"
+        for patch in fix.patches[:_MOST_NAMED]:
+            # One line that starts with `kubectl` can never close its fence.
+            yield f"  ```sh\n  {log_line(patch_command(patch))}\n  ```"
+        if cut := len(fix.edits[_MOST_NAMED:]) + len(fix.patches[_MOST_NAMED:]):
+            yield f"  - {count(cut, 'more step')} cut; `-o json` has them all."
 
 
 def _clipped(text: str) -> str:

@@ -4,15 +4,12 @@ import importlib
 from collections.abc import Sequence
 
 from kubectl_secaudit.model.findings import Checked, checked_in
-from kubectl_secaudit.model.results import Subject
 from kubectl_secaudit.model.review import Review
 from kubectl_secaudit.report.summary import command_of, summary_sentences
 from kubectl_secaudit.report.tables.page import Page
-from kubectl_secaudit.report.tables.parts import grouped
+from kubectl_secaudit.report.tables.parts import grouped, some_of
 from kubectl_secaudit.report.text import Screen
 from kubectl_secaudit.report.wording import exception_warnings, run_notes, stand_in_sentence
-
-_MOST_NAMED_UNDER_A_NOTE = 6
 
 
 def render(review: Review, screen: Screen) -> str:
@@ -20,7 +17,9 @@ def render(review: Review, screen: Screen) -> str:
     table = importlib.import_module(f"kubectl_secaudit.report.tables.{command_of(review)}")
     table.write(page, review.report)
     page.blank()
-    _write_remarks(page, checked_in(review.report))
+    checked = checked_in(review.report)
+    _write_stand_ins(page, checked)
+    _write_notes(page, checked)
     for note in run_notes(review):
         page.paragraph(f"Note: {note}", indent=0, hang=2)
     for gap in review.report.coverage.gaps:
@@ -31,24 +30,24 @@ def render(review: Review, screen: Screen) -> str:
     return page.text()
 
 
-def _write_remarks(page: Page, checked: Sequence[Checked]) -> None:
-    """Each stand-in and note once, with whom it is about."""
-    remarks = [
-        (f"Stand-in: {stand_in_sentence(stand_in)}", each.subject)
-        for each in checked
-        for stand_in in each.outcome.stand_ins
-    ]
-    remarks += [(f"Note: {note}", each.subject) for each in checked for note in each.outcome.notes]
-    for same in grouped(remarks, lambda remark: remark[0]):
-        page.paragraph(same[0][0], indent=0, hang=2)
-        if len(same) < len(checked):
-            page.names("For", _some_of([subject for _, subject in same]))
+def _write_stand_ins(page: Page, checked: Sequence[Checked]) -> None:
+    used = dict.fromkeys(stand_in for each in checked for stand_in in each.outcome.stand_ins)
+    for alike in grouped(used, lambda stand_in: (stand_in.kind, stand_in.replacement)):
+        page.paragraph(f"Stand-in: {stand_in_sentence(*alike)}", indent=0, hang=2)
+        users = set(alike)
+        _write_whom(page, [c for c in checked if users.intersection(c.outcome.stand_ins)], checked)
 
 
-def _some_of(subjects: Sequence[Subject]) -> list[str]:
-    names = [str(subject) for subject in subjects[:_MOST_NAMED_UNDER_A_NOTE]]
-    more = len(subjects) - len(names)
-    return [*names, f"and {more} more (see -o json)"] if more else names
+def _write_notes(page: Page, checked: Sequence[Checked]) -> None:
+    notes = [(note, each) for each in checked for note in each.outcome.notes]
+    for same in grouped(notes, lambda pair: pair[0]):
+        page.paragraph(f"Note: {same[0][0]}", indent=0, hang=2)
+        _write_whom(page, [each for _, each in same], checked)
+
+
+def _write_whom(page: Page, some: Sequence[Checked], everyone: Sequence[Checked]) -> None:
+    if len(some) < len(everyone):
+        page.names("For", some_of([each.subject for each in some]))
 
 
 def _write_exceptions(page: Page, review: Review) -> None:
@@ -57,6 +56,6 @@ def _write_exceptions(page: Page, review: Review) -> None:
     for same in grouped(refusals, lambda each: (each.finding.reason_code, each.entries[0].reason)):
         code, reason = same[0].finding.reason_code, same[0].entries[0].reason
         page.paragraph(f"Excepted [{code}]: {reason}", indent=0, hang=2)
-        page.names("For", _some_of([each.finding.subjects[0] for each in same]))
+        page.names("For", some_of([each.finding.subjects[0] for each in same]))
     for warning in exception_warnings(review):
         page.paragraph(warning, indent=0, hang=2)

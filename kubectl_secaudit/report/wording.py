@@ -14,7 +14,7 @@ from kubectl_secaudit.model.results import Source, StandIn, Subject
 from kubectl_secaudit.model.review import Review
 from kubectl_secaudit.report.text import count
 
-_LONGEST_VALUE = 60
+_LONGEST_VALUE = 52
 _SOURCE_NOUNS = {
     "webhook": "webhook",
     "admission-policy": "admission policy",
@@ -60,6 +60,9 @@ def short_value(value: Any) -> str:
         return "-"
     if isinstance(value, dict) and list(value) == ["type"]:
         value = value["type"]
+    elif isinstance(value, dict) and isinstance(value.get("image"), str):
+        # A whole container, whose name is in the path.
+        return f"{{image: {short_value(value['image'])}, ...}}"
     if isinstance(value, str) and value.strip() and value != "-":
         # An image or a path is a name that someone will search for.
         return value if _PLAIN_WORD.fullmatch(value) and len(value) < 256 else _shorten(value)
@@ -70,9 +73,11 @@ def _shorten(text: str) -> str:
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
 
 
-def stand_in_sentence(stand_in: StandIn) -> str:
-    instead = f"{stand_in.replacement} stood in" if stand_in.replacement else "checked without it"
-    return f"{stand_in.kind} {stand_in.name} does not exist yet; {instead}."
+def stand_in_sentence(first: StandIn, *alike: StandIn) -> str:
+    """For stand-ins of one kind and one replacement."""
+    names = ", ".join(stand_in.name for stand_in in (first, *alike))
+    instead = f"{first.replacement} stood in" if first.replacement else "none was used"
+    return f"{first.kind} {names} {'do' if alike else 'does'} not exist yet; {instead}."
 
 
 def patch_command(patch: Patch) -> str:

@@ -57,7 +57,7 @@ def test_a_file_may_hold_no_entry(text):
         (HEAD + "  workload: web", "must be a list"),
         (HEAD + "exclusions: []", "x.yaml:4: unknown key 'exclusions'"),
         (HEAD.replace("v1alpha1", "v2"), "upgrade the plugin"),
-        (HEAD.replace("Exceptions", "PolicyGroup"), "no exceptions file"),
+        (HEAD.replace("Exceptions", "Pod"), "x.yaml:2: an exceptions file has the kind Exceptions"),
         ("- workload: web", "no exceptions file"),
     ],
 )

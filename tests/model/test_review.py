@@ -5,7 +5,7 @@ import pytest
 
 from kubectl_secaudit.model.changes import DiffReport, WorkloadDiff
 from kubectl_secaudit.model.exceptions import Entry, matches
-from kubectl_secaudit.model.results import Coverage, Gap
+from kubectl_secaudit.model.results import Coverage, Gap, Subject
 from kubectl_secaudit.model.review import review_of
 from kubectl_secaudit.model.violations import AuditedObject, AuditReport
 from tests.report import samples
@@ -114,6 +114,15 @@ def test_a_conflict_stands_until_every_workload_is_covered():
     assert (partly.exit_code, partly.report, partly.unused) == (1, samples.SELINUX, ())
     wholly = review_of(samples.SELINUX, [web, backup])
     assert (wholly.exit_code, wholly.report.conflicts) == (0, ())
+
+
+def test_a_bare_pod_in_a_conflict_needs_an_entry_too():
+    first, second = samples.CONFLICT.groups
+    groups = (replace(first, bare_pods=(Subject("shop", "Pod", "debug", "v1"),)), second)
+    report = replace(samples.SELINUX, conflicts=(replace(samples.CONFLICT, groups=groups),))
+    entries = [entry(workload="web"), entry(workload="backup")]
+    assert review_of(report, entries).exit_code == 1
+    assert review_of(report, [*entries, entry(workload="Pod/debug")]).exit_code == 0
 
 
 def test_a_shared_change_is_lifted_only_where_it_is_covered():

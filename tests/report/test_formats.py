@@ -71,7 +71,10 @@ def test_each_workload_is_counted_in_one_state():
     assert summary.items() >= {"workloads": 7, "excepted": 2, **states}.items()
 
 
-@pytest.mark.parametrize("text", ["y", "no", "1e3", "0o17", "0644", "1_0", "~", "", "a\nb", "é"])
+@pytest.mark.parametrize(
+    "text",
+    ["y", "no", "1e3", "0o17", "0644", "1_0", "~", "", "a\nb", "é", "Null", "a: b", "a #b", "a "],
+)
 def test_yaml_text_stays_text_for_kubectl(text):
     output = show("yaml", diff_of(replace(APPARMOR, before=text)))
     (document,) = read_documents(output.encode(), "report", pytest.fail)
@@ -124,7 +127,7 @@ def test_colour_changes_nothing_else():
             True,
             [" spec:", "-  hostUsers: false", "+  hostUsers: true"],
         ),
-        ("spec.a", "changed", "***", "***", [" spec:", "-  a: '***'", "+  a: '***'"]),
+        ("spec.a", "changed", "***", "***", [" spec:", '-  a: "***"', '+  a: "***"']),
         ("spec.a", "changed", ["b"], ["b", "c"], [" spec:", "   a:", "   - b", "+  - c"]),
         (
             'metadata.labels["x.io/k"]',

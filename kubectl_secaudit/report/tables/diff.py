@@ -25,7 +25,7 @@ def write(page: Page, report: DiffReport) -> None:
         _write_pods(page, alike)
         if first.changes and is_refused(first.outcome):
             page.blank()
-        changes.write(first.changes)
+        changes.write(first.changes, denied=first.outcome.status == "denied")
     for workload in report.workloads:
         if workload.admitted_pod is not None:
             page.heading(f"Admitted pod of {workload.subject}")

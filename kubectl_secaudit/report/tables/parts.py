@@ -18,6 +18,13 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
+def some_of(names: Sequence[object], most: int = 8) -> list[str]:
+    """The first few, for a list that is not itself the finding."""
+    shown = [str(name) for name in names[:most]]
+    more = len(names) - len(shown)
+    return [*shown, f"and {more} more (see -o json)"] if more else shown
+
+
 def write_subjects(page: Page, subjects: Sequence[Subject], noun: str = "workload") -> None:
     """The heading of a block that holds for all these subjects, each of them named."""
     if len(subjects) == 1:

@@ -1,12 +1,13 @@
-"""The table of `probe`. Namespaces with equal results share one block."""
+"""The table of `probe`. Namespaces that lose the same fields share one block."""
 
 from collections.abc import Hashable, Sequence
 
-from kubectl_secaudit.model.changes import NamespaceProbe, ProbeReport, Untested
+from kubectl_secaudit.model.changes import NamespaceProbe, ProbeReport
 from kubectl_secaudit.report.tables.changes import ChangeWriter, likeness
 from kubectl_secaudit.report.tables.page import Page
-from kubectl_secaudit.report.tables.parts import grouped, is_refused, write_refusal
-from kubectl_secaudit.report.text import count
+from kubectl_secaudit.report.tables.parts import grouped, is_refused, some_of, write_refusal
+
+_UNTESTED_NAMED_FOR_A_REASON = 3
 
 
 def write(page: Page, report: ProbeReport) -> None:
@@ -21,25 +22,41 @@ def write(page: Page, report: ProbeReport) -> None:
             page.blank()
         write_refusal(page, first.outcome)
         if not first.lost and not is_refused(first.outcome):
-            page.paragraph(f"{count(first.kept, 'field')} came back as sent.")
-        changes.write(first.lost, sent_as="SENT")
-        _write_untested(page, first.untested)
-        if first.unmet_webhooks:
-            page.blank()
-            page.names("Webhooks whose selectors the probe did not meet", first.unmet_webhooks)
-            page.paragraph("Use --label or --annotation to opt in to one.")
+            page.paragraph("No loss to report.")
+        changes.write(first.lost, denied=first.outcome.status == "denied", sent_as="SENT")
+    probed = [probe for probe in report.namespaces if probe.outcome.status != "unchecked"]
+    _write_untested(page, report.namespaces, len(probed))
+    _write_unmet_webhooks(page, report.namespaces, len(probed))
 
 
 def _likeness(probe: NamespaceProbe) -> Hashable:
-    refusal = (probe.outcome.status, probe.outcome.reason, probe.outcome.reason_code)
-    return refusal, likeness(probe.lost), probe.untested, probe.kept, probe.unmet_webhooks
+    outcome = probe.outcome
+    return outcome.status, outcome.reason, outcome.reason_code, likeness(probe.lost)
 
 
-def _write_untested(page: Page, untested: Sequence[Untested]) -> None:
-    if not untested:
+def _write_untested(page: Page, probes: Sequence[NamespaceProbe], probed: int) -> None:
+    """Each reason once for the run, with its shortest paths as examples."""
+    untested = [(probe.name, field) for probe in probes for field in probe.untested]
+    if untested:
+        page.heading("Untested fields")
+    for same_reason in grouped(untested, lambda pair: pair[1].reason):
+        paths = sorted(dict.fromkeys(field.path for _, field in same_reason), key=len)
+        reason = same_reason[0][1].reason.rstrip(".")
+        page.names(reason, some_of(paths, _UNTESTED_NAMED_FOR_A_REASON))
+        _write_where(page, list(dict.fromkeys(name for name, _ in same_reason)), probed)
+
+
+def _write_unmet_webhooks(page: Page, probes: Sequence[NamespaceProbe], probed: int) -> None:
+    unmet = [probe for probe in probes if probe.unmet_webhooks]
+    if not unmet:
         return
-    page.blank()
-    page.paragraph(f"{count(len(untested), 'field')} untested:")
-    for same_reason in grouped(untested, lambda field: field.reason):
-        reason = same_reason[0].reason.rstrip(".")
-        page.names(reason, (field.path for field in same_reason), indent=4)
+    page.heading("Webhooks whose selectors the probe did not meet")
+    for alike in grouped(unmet, lambda probe: probe.unmet_webhooks):
+        page.names("Not asked", alike[0].unmet_webhooks)
+        _write_where(page, [probe.name for probe in alike], probed)
+    page.paragraph("Use --label or --annotation to meet one that selects pods.")
+
+
+def _write_where(page: Page, namespaces: Sequence[str], probed: int) -> None:
+    if len(namespaces) < probed:
+        page.names("In", some_of(namespaces), indent=4)

@@ -53,9 +53,9 @@ workloads:
       reasons: []
     policyGroups: []
 objects:
-- apiVersion: ''
+- apiVersion: ""
   kind: ClusterRole
-  namespace: ''
+  namespace: ""
   name: reader
   status: admitted
   reason: null
