@@ -37,7 +37,11 @@ def run_audit(
     *,
     progress: Progress | None = None,
 ) -> AuditReport:
-    groups = read_groups(cluster, _namespaces(targets)) if cluster else {}
+    groups: dict[str, Listing] = {}
+    if cluster:
+        # With no connection, fail once here and not again for every object.
+        cluster.version()
+        groups = read_groups(cluster, _namespaces(targets))
     steps = plan(library, choices, groups, offline=cluster is None)
     tally = Tally(_group_names(groups))
     context = Context(cluster, targets, options, tally.cover, progress)

@@ -58,14 +58,15 @@ class Case:
         target = self.target
         return target.object() if isinstance(target, Workload) else clone(target.object)
 
-    def pods(self) -> list[CasePod]:
+    def pods(self, *, need_defaults: bool = True) -> list[CasePod]:
         """The pods to judge. Where admission gave none, the template's faults are still news."""
         if not isinstance(self.target, Workload):
             return []
         seen = [(pod, examined) for examined in self.examined for pod in examined.pods()]
-        if not seen:
-            return [CasePod(with_steady_names(with_defaults(controller_pod(self.target))))]
-        return [CasePod(with_steady_names(pod), examined) for pod, examined in seen]
+        if seen:
+            return [CasePod(with_steady_names(pod), examined) for pod, examined in seen]
+        pod = controller_pod(self.target)
+        return [CasePod(with_steady_names(with_defaults(pod)) if need_defaults else pod)]
 
     def changes(self) -> Iterator[Change]:
         for examined in self.examined:

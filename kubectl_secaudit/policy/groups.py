@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,8 @@ from kubectl_secaudit.model.objects import Json, dig
 if TYPE_CHECKING:
     from kubectl_secaudit.kube.cluster import Cluster
 
+_FEW_NAMESPACES = 3
+
 
 @dataclass(frozen=True, slots=True)
 class PackReference:
@@ -26,7 +29,7 @@ class PackReference:
     config_map: str | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, order=True, slots=True)
 class PolicyGroup:
     namespace: str
     name: str
@@ -49,23 +52,34 @@ def read_groups(cluster: Cluster, namespaces: Sequence[str]) -> dict[str, Listin
         return dict.fromkeys(namespaces, error)
     if resource is None:
         return {}
+    if len(namespaces) > _FEW_NAMESPACES:
+        # One list serves them all, for a caller who may make it.
+        with suppress(ClusterError):
+            return _list_everywhere(cluster, resource, set(namespaces))
     listings = cluster.map(partial(_list_groups, cluster, resource), namespaces)
     return {name: found for name, found in zip(namespaces, listings, strict=True) if found}
 
 
+def _list_everywhere(cluster: Cluster, resource: Resource, wanted: set[str]) -> dict[str, Listing]:
+    found: dict[str, list[PolicyGroup]] = {}
+    for group in sorted(map(_group, cluster.list(resource))):
+        if group.namespace in wanted:
+            found.setdefault(group.namespace, []).append(group)
+    return dict(found)
+
+
 def _list_groups(cluster: Cluster, resource: Resource, namespace: str) -> Listing:
     try:
-        groups = [_group(namespace, obj) for obj in cluster.list(resource, namespace)]
+        return sorted(map(_group, cluster.list(resource, namespace)))
     except ClusterError as error:
         return [] if _is_missing(cluster, namespace) else error
-    return sorted(groups, key=lambda group: group.name)
 
 
-def _group(namespace: str, obj: Json) -> PolicyGroup:
+def _group(obj: Json) -> PolicyGroup:
     entries = dig(obj, "spec", "policyPacks")
     # A group with no list of packs counts as one bad entry, and not as leave to check nothing.
     usable = entries if isinstance(entries, list) and entries else [None]
-    return PolicyGroup(namespace, obj["metadata"]["name"], usable)
+    return PolicyGroup(obj["metadata"]["namespace"], obj["metadata"]["name"], usable)
 
 
 def _is_missing(cluster: Cluster, namespace: str) -> bool:

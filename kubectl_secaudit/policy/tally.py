@@ -96,9 +96,7 @@ class Tally:
         for code, reasons in by_code.items():
             if outcome.status in ("denied", "unchecked"):
                 # An outcome has one code. An exception for that one must not hide another.
-                gap = Gap(
-                    f"{case.subject}: {_joined(reasons)}", code, case.subject.namespace or None
-                )
+                gap = Gap(_joined(reasons), code, case.subject.namespace or None)
                 self.cover(Coverage(gaps=(gap,)))
             else:
                 outcome = replace(

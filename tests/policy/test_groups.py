@@ -71,6 +71,15 @@ def test_a_group_enforces_its_one_policy_in_its_namespace_alone(
     }
 
 
+def test_groups_are_found_among_many_namespaces(secaudit, cluster, namespace, attach):
+    attach(ONLY_PRIVILEGED)
+    places = [namespace, *(cluster.make_namespace() for _ in range(3))]
+    objects = [deployment(namespace=place) for place in places]
+    audited = secaudit("audit", "-f", "-", "-o", "json", stdin=objects).json["workloads"]
+    governed = {each["namespace"]: each["policyGroups"] for each in audited if each["policyGroups"]}
+    assert governed == {namespace: ["platform"]}
+
+
 def test_nothing_local_weakens_a_group(audit, attach, tmp_path):
     attach(ONLY_PRIVILEGED)
     flags = [

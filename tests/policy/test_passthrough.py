@@ -4,7 +4,7 @@ import pytest
 
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.policy.passthrough import one_stream
-from tests.policy.samples import PRIVILEGED, deployment, stream
+from tests.policy.samples import PRIVILEGED, deployment, inject_agent, stream
 from tests.sandbox.cluster import manifest
 
 GATE = ("audit", "--offline", "-f", "-", "--passthrough")
@@ -62,3 +62,16 @@ def test_kubectl_reads_several_files_as_one_stream(cluster, files):
 def test_files_that_cannot_be_joined_are_refused():
     with pytest.raises(InputError, match="cannot join"):
         one_stream([as_yaml("a"), as_yaml("b").decode().encode("utf-16")])
+
+
+def test_kubectl_applies_only_what_passes(secaudit, cluster, namespace, webhooks):
+    def gated_apply(name):
+        gate = secaudit(
+            "audit", "-n", namespace, "-f", "-", "--passthrough", stdin=deployment(name)
+        )
+        cluster.kubectl("apply", "-n", namespace, "-f", "-", stdin=gate.out_bytes, check=False)
+        return cluster.exists(f"/apis/apps/v1/namespaces/{namespace}/deployments/{name}")
+
+    assert gated_apply("before")
+    webhooks.mutating("injector", inject_agent)
+    assert not gated_apply("after")

@@ -103,7 +103,8 @@ def test_a_policy_that_throws_is_no_pass_and_silences_no_other(offline, tmp_path
     code = """
     def throwing(args, report):
         if args.name == "odd":
-            raise ValueError(args.props["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"])
+            container = args.props["spec"]["template"]["spec"]["containers"][0]
+            raise ValueError(container["env"][0]["value"])
     """
     policies = "on_resources('throws', throwing), on_resources('sound', objecting)"
     odd = deployment("odd", container={"env": [{"name": "TOKEN", "value": "hunter22"}]})

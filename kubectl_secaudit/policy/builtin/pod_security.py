@@ -29,7 +29,7 @@ class PodSecurityPack(Pack):
         self, cases: Sequence[Case], settings: Settings, context: Context
     ) -> Iterator[Breach]:
         for case in cases:
-            for judged in case.pods():
+            for judged in case.pods(need_defaults=False):
                 for failure in self._failures(judged.pod, settings):
                     path = render(failure.path)
                     source = introduced_by(judged, partial(self._has, failure, settings), path)

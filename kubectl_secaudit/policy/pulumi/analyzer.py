@@ -11,6 +11,8 @@ from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.policy.pulumi.errors import PolicyFailed, PolicyHung
 from kubectl_secaudit.policy.pulumi.process import PackProcess
 
+# A stack policy sees every resource in one call, which gets longer in proportion.
+_RESOURCES_PER_TIMEOUT = 200
 _CHANNEL_OPTIONS = (
     ("grpc.enable_http_proxy", 0),
     ("grpc.max_receive_message_length", 400 * 1024 * 1024),
@@ -38,7 +40,8 @@ class Analyzer:
 
     def analyze_stack(self, config: Json, resources: Sequence[Json]) -> Json:
         request = analyzer_pb2.AnalyzeStackRequest()
-        return self._ask("AnalyzeStack", request, {"resources": list(resources)}, config)
+        timeouts = 1 + len(resources) // _RESOURCES_PER_TIMEOUT
+        return self._ask("AnalyzeStack", request, {"resources": list(resources)}, config, timeouts)
 
     def close(self) -> None:
         channel, self._channel, self._configured = self._channel, None, None
@@ -46,28 +49,29 @@ class Analyzer:
         if channel is not None:
             channel.close()
 
-    def _ask(self, method: str, request: Any, fields: Json, config: Json) -> Json:
+    def _ask(
+        self, method: str, request: Any, fields: Json, config: Json, timeouts: int = 1
+    ) -> Json:
         if config != self._configured:
             self._configured = None
             configure = analyzer_pb2.ConfigureAnalyzerRequest()
             self._call("Configure", _filled(configure, {"policyConfig": config}))
             self._configured = config
-        return self._call(method, _filled(request, fields))
+        return self._call(method, _filled(request, fields), timeouts)
 
-    def _call(self, method: str, request: Any) -> Json:
+    def _call(self, method: str, request: Any, timeouts: int = 1) -> Json:
+        timeout = self._timeout * timeouts
         if self._channel is None:
             address = f"127.0.0.1:{self._process.start()}"
             self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
         stub = analyzer_pb2_grpc.AnalyzerStub(self._channel)
         try:
-            reply: Json = json_format.MessageToDict(
-                getattr(stub, method)(request, timeout=self._timeout)
-            )
+            reply: Json = json_format.MessageToDict(getattr(stub, method)(request, timeout=timeout))
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
                 self.close()
                 raise PolicyHung(
-                    f"it gave no answer in {self._timeout:g} s (see --policy-timeout)"
+                    f"it did not answer in {timeout:g} s (see --policy-timeout)"
                 ) from None
             if error.code() == grpc.StatusCode.UNAVAILABLE:
                 self.close()
