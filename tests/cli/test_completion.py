@@ -179,6 +179,17 @@ def test_tab_in_a_real_shell(secaudit, shop, tmp_path, shell):
 
 
 @pytest.mark.slow
+def test_tab_after_kubectl_in_a_real_bash(secaudit, shop, tmp_path):
+    helpers = tools.install("bash-completion") / "share/bash-completion/bash_completion"
+    with interactive(["bash", "--norc"], secaudit.environment(), tmp_path) as type_keys:
+        type_keys(f"source {helpers}; source <(kubectl completion bash); echo re''ady\n", "ready")
+        type_keys(
+            "kubectl secaudit di\t--namespace=completion-\tdeploy/a\t e''nd\x01echo \n",
+            f"secaudit diff --namespace={shop} deploy/api end",
+        )
+
+
+@pytest.mark.slow
 def test_fish(secaudit, shop, tmp_path):
     (tmp_path / "app.yaml").touch()
     lines = ["diff --namespace=completion-", f"diff -n {shop} deploy/a", "diff -f ap"]

@@ -12,7 +12,8 @@ from kubectl_secaudit.kube import profile
 from kubectl_secaudit.kube.cluster import configured_namespace, connect
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.kube.proxies import proxy_for
-from tests.kube.scenes import failure, outcome
+from tests.kube.scenes import CONFIG_MAPS, failure, outcome
+from tests.sandbox.cluster import manifest
 from tests.sandbox.faulty_proxy import FaultyProxy, Tunnel
 
 OTHER_CA = base64.b64encode(trustme.CA().cert_pem.bytes()).decode()
@@ -214,6 +215,23 @@ class TestProxies:
         monkeypatch.setenv("HTTPS_PROXY", tunnel.address)
         assert outcome(client(cluster.write_kubeconfig(cluster=remote))) == "admitted"
         assert tunnel.asked[0].startswith("CONNECT cluster.invalid:6443 ")
+
+    def test_a_proxy_that_speaks_tls(self, cluster, client, remote):
+        with Tunnel(cluster, tls=True) as tunnel:
+            fields = remote | {"proxy-url": f"https://{tunnel.address}"}
+            assert outcome(client(cluster.write_kubeconfig(cluster=fields))) == "admitted"
+
+    @pytest.mark.parametrize("disabled", [False, True])
+    def test_a_remote_servers_large_reply_is_compressed(
+        self, cluster, client, namespace, tunnel, remote, disabled
+    ):
+        data = {"text": "a" * 600_000}
+        for name in ("one", "two"):
+            cluster.create(manifest("v1", "ConfigMap", name, data=data), namespace)
+        config = cluster.write_kubeconfig(cluster=remote | {"proxy-url": tunnel.address})
+        found = client(config, disable_compression=disabled).list(CONFIG_MAPS, namespace)
+        assert [each["data"] for each in found] == [data, data]
+        assert (tunnel.bytes_carried > 100_000) is disabled
 
     def test_a_dead_proxy_is_named_without_its_password(self, cluster, client):
         with socket.socket() as closed:

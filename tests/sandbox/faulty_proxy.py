@@ -34,6 +34,13 @@ class _Server(ThreadingTCPServer):
         self.port = self.server_address[1]
         self.closing = threading.Event()
 
+    def serve_tls(self, cluster) -> None:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*cluster.certificate("127.0.0.1"))
+        self.socket = context.wrap_socket(
+            self.socket, server_side=True, do_handshake_on_connect=False
+        )
+
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
         return self
@@ -119,11 +126,7 @@ class FaultyProxy(_Server):
         self._lock = threading.Lock()
         self._trust = ssl.create_default_context(cafile=cluster.ca_file)
         if tls:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(*cluster.certificate("127.0.0.1"))
-            self.socket = context.wrap_socket(
-                self.socket, server_side=True, do_handshake_on_connect=False
-            )
+            self.serve_tls(cluster)
 
     def kubeconfig(self, **options):
         return self.cluster.write_kubeconfig(cluster={"server": self.url}, **options)
@@ -214,8 +217,11 @@ def api_status(code: int, message: str, headers: dict | None = None, **fields):
 class Tunnel(_Server):
     """An HTTP CONNECT and SOCKS5 proxy that leads to the cluster, whatever host is asked for."""
 
-    def __init__(self, cluster) -> None:
+    def __init__(self, cluster, *, tls: bool = False) -> None:
         super().__init__(_TunnelConnection)
+        if tls:
+            self.serve_tls(cluster)
+        self.bytes_carried = 0
         self.cluster_port = cluster.port
         self.address = f"127.0.0.1:{self.port}"
         # The whole CONNECT request, or the host name given to SOCKS.
@@ -227,7 +233,7 @@ class _TunnelConnection(BaseRequestHandler):
 
     def handle(self) -> None:
         client = self.request
-        if client.recv(1, socket.MSG_PEEK) == b"\x05":
+        if not isinstance(client, ssl.SSLSocket) and client.recv(1, socket.MSG_PEEK) == b"\x05":
             self._greet_socks(client)
         else:
             self._greet_http(client)
@@ -237,6 +243,7 @@ class _TunnelConnection(BaseRequestHandler):
                 for source in select.select([client, upstream], [], [], 0.1)[0]:
                     if not (data := source.recv(65536)):
                         return
+                    self.server.bytes_carried += len(data)
                     (upstream if source is client else client).sendall(data)
 
     def _greet_socks(self, client: socket.socket) -> None:
