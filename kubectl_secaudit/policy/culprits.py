@@ -25,7 +25,7 @@ def introduced_by(judged: CasePod, fails: Fails, path: str | None = None) -> Sou
         return source
 
     # A CEL or Pulumi policy names no field, so undo each source's changes and ask it again.
-    changes = [change for change in examined.diff.changes if change.op != "moved"]
+    changes = [change for change in examined.diff.changes if _can_be_undone(change, written)]
     sources = list(dict.fromkeys(change.source for change in changes))
     curing = [
         source
@@ -38,6 +38,13 @@ def introduced_by(judged: CasePod, fails: Fails, path: str | None = None) -> Sou
         # Not admission's doing: a running pod may come from an older template.
         return None
     return _one_of(curing or sources)
+
+
+def _can_be_undone(change: Change, written: Json) -> bool:
+    """What the controller and the defaults did is in the written pod already."""
+    return (
+        change.op != "moved" and paths.value_at(written, paths.parse(change.path)) != change.after
+    )
 
 
 def _one_of(sources: Iterable[Source]) -> Source:

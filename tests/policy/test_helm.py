@@ -10,7 +10,7 @@ from tests.sandbox import tools
 from tests.sandbox.cluster import manifest
 from tests.sandbox.commands import run
 
-PLUGIN = ROOT / "deploy" / "helm"
+PLUGIN = ROOT / "deploy" / "helm" / "secaudit"
 
 
 @pytest.fixture(params=[3, 4])

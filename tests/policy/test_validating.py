@@ -138,6 +138,14 @@ def test_the_webhook_whose_change_fails_a_policy_is_named(audit, webhooks):
     assert violation["introducedBy"]["name"] == "injector.example.com"
 
 
+def test_a_built_in_plugin_is_named_too(audit, cluster, namespace, tmp_path):
+    limits = [{"type": "Container", "default": {"cpu": "4"}}]
+    cluster.create(manifest("v1", "LimitRange", "cpu", spec={"limits": limits}), namespace)
+    unlimited = policy("unlimited", "object.spec.containers.all(c, !has(c.resources.limits))")
+    result = audit(deployment(), *pack_flags(tmp_path, unlimited))
+    assert only(workload(result)["violations"])["introducedBy"]["name"] == "LimitRanger"
+
+
 def test_messages_that_quote_generated_names_are_stable(audit, tmp_path):
     quoting = policy("q", "false", message="object.metadata.name + object.spec.volumes[0].name")
     flags = pack_flags(tmp_path, quoting)

@@ -44,8 +44,9 @@ def _write_violations(page: Page, violations: Sequence[Violation]) -> None:
             page.paragraph(row.message, indent=4, hang=2)
             if row.path:
                 page.line(f"at {row.path}", indent=6)
-            if row.introduced_by:
-                page.paragraph(f"introduced by {source_name(row.introduced_by)}", indent=6, hang=2)
+            if source := row.introduced_by:
+                by = "by" if source.name else "in admission; its source is"
+                page.paragraph(f"introduced {by} {source_name(source)}", indent=6, hang=2)
 
 
 def _explain_sources(page: Page, violations: Sequence[Violation], explained: set[Source]) -> None:

@@ -1,4 +1,4 @@
-# Helm 4: `helm plugin install deploy/helm`, then `--post-renderer secaudit`.
+# Helm 4: `helm plugin install deploy/helm/secaudit`, then `--post-renderer secaudit`.
 apiVersion: v1
 type: postrenderer/v1
 name: secaudit
