@@ -1,5 +1,7 @@
 """Run the plugin as a user does, with no kubeconfig but the sandbox's."""
 
+import contextlib
+import io
 import json
 import os
 import subprocess
@@ -7,6 +9,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
+
+from kubectl_secaudit.cli import main
 
 SCRIPTS = Path(sys.executable).parent
 
@@ -46,7 +51,7 @@ def _as_bytes(stdin: str | bytes | dict | list | None) -> bytes:
     if isinstance(stdin, dict):
         stdin = [stdin]
     if isinstance(stdin, list):
-        stdin = "\n---\n".join(map(json.dumps, stdin))
+        stdin = "".join(f"---\n{json.dumps(obj)}\n" for obj in stdin)
     return stdin.encode() if isinstance(stdin, str) else stdin or b""
 
 
@@ -62,6 +67,19 @@ class Secaudit:
     def __call__(self, *arguments, stdin=None, kubeconfig=None, env=None, cwd=None) -> Result:
         environment = self.environment(kubeconfig, env)
         return run([self.program, *arguments], stdin=stdin, env=environment, cwd=cwd)
+
+    def in_process(self, *arguments, stdin=None, kubeconfig=None, env=None) -> Result:
+        """Quicker, for tests of many runs. Blind to signals, the exit and children's output."""
+        streams = [io.BytesIO(_as_bytes(stdin)), io.BytesIO(), io.BytesIO()]
+        source, out, err = (io.TextIOWrapper(s, "utf-8", write_through=True) for s in streams)
+        with (
+            mock.patch.dict(os.environ, self.environment(kubeconfig, env), clear=True),
+            mock.patch.object(sys, "stdin", source),
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(err),
+        ):
+            code = main.run([str(word) for word in arguments])
+        return Result(code, streams[1].getvalue(), streams[2].getvalue().decode())
 
     def environment(self, kubeconfig=None, env=None) -> dict[str, str]:
         """The environment of a run, for tests that start the process themselves."""

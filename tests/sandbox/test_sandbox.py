@@ -166,3 +166,21 @@ def test_the_old_webhook_loses_only_newer_fields(cluster, namespace, old_webhook
     old_webhook(service=service)
     admitted = cluster.create(pod, namespace, dry_run=True)
     assert admitted["spec"]["securityContext"] == {"runAsUser": 7}
+
+
+@pytest.mark.parametrize("arguments", [["diff", "-f", "-"], ["diff", "--no-such-flag"]])
+def test_a_run_in_process_equals_a_real_one(cluster, secaudit, arguments):
+    assert secaudit.in_process(*arguments, stdin=POD) == secaudit(*arguments, stdin=POD)
+
+
+def test_the_audit_log_recognises_the_plugin(cluster, namespace, secaudit):
+    """Under another user agent, the plugin would escape the check at teardown."""
+    user = cluster.user(role="cluster-admin")
+    secaudit("diff", "-f", "-", "-n", namespace, stdin=POD, kubeconfig=user.kubeconfig)
+
+    def once_a_pod_was_sent():
+        log = audit.read_events(cluster.audit_log)
+        own = [event for event in log if event["user"].get("username") == user.name]
+        return any("/pods?" in event["requestURI"] for event in own) and own
+
+    assert all(map(audit.from_plugin, wait_for(once_a_pod_was_sent)))
