@@ -1,5 +1,6 @@
 """`kubectl secaudit selinux`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -60,6 +61,9 @@ def command(
         warn=terminal.warn,
         running_pods=not every_pod,
     )
+    if every_pod and not targets.workloads:
+        # "Found no workloads" would be wrong about pods that have none above them.
+        targets = replace(targets, coverage=replace(targets.coverage, notes=()))
     with terminal.progress_bar("Checking workloads") as progress:
         report = run_selinux(
             cluster,

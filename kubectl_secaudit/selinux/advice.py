@@ -22,7 +22,7 @@ def fix_of(
 ) -> Fix:
     """`users` and `clashes` are those of the solution's volumes."""
     changes = dict(sorted(solution.changes.items(), key=lambda item: item[0].subject))
-    stale = _stale_owners(users, clashes, changes)
+    stale = _stale_owners(clashes, changes)
     patches, edits = [], []
     for owner, change in changes.items():
         if owner.can_be_patched and owner.workload:
@@ -37,18 +37,10 @@ def fix_of(
     return Fix(_summary(changes, stale), tuple(patches), tuple(edits), tuple(cautions))
 
 
-def _stale_owners(
-    users: Sequence[User], clashes: Iterable[Clash], changes: Mapping[Owner, Change]
-) -> list[Owner]:
+def _stale_owners(clashes: Iterable[Clash], changes: Mapping[Owner, Change]) -> list[Owner]:
     """Those whose next pods are right already, while their old ones conflict."""
-    renewed = {user.owner for user in users if user.upcoming}
-    stale = {
-        user.owner
-        for clash in clashes
-        for user in clash.users()
-        if not user.upcoming and user.owner in renewed and user.owner not in changes
-    }
-    return sorted(stale, key=lambda owner: owner.subject)
+    stale = {user.owner for clash in clashes for user in clash.users() if user.outdated}
+    return sorted(stale - changes.keys(), key=lambda owner: owner.subject)
 
 
 def _replacement(owner: Owner) -> str:

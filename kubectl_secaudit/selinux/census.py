@@ -8,7 +8,6 @@ from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.results import Outcome
 from kubectl_secaudit.selinux.footprints import Footprint, upcoming_footprint
 from kubectl_secaudit.selinux.nodes import Nodes
-from kubectl_secaudit.selinux.storage import Source
 from kubectl_secaudit.selinux.survey import Survey
 from kubectl_secaudit.selinux.tenants import Tenant
 from kubectl_secaudit.selinux.users import Owner, User
@@ -30,14 +29,16 @@ class Census:
     ) -> None:
         self._survey, self._admit = survey, admit
         self._sharers: dict[str, list[Tenant]] = defaultdict(list)
-        self._volumes: dict[Tenant, set[Volume]] = {}
+        self._volumes: dict[Tenant, list[Volume]] = {}
         self._outcomes: dict[Tenant, Outcome] = {}
         self._admitted: dict[Tenant, Footprint] = {}
         own = survey.own_tenants(namespaces)
         self._index(own)
         self._follow([each for each in own if each.owner.is_target and self._volumes[each]])
         footprints = [each for tenant in self._outcomes for each in tenant.footprints()]
-        self._builder = UserBuilder(self._resolve, nodes, [*footprints, *self._admitted.values()])
+        self._builder = UserBuilder(
+            self._survey.resolve, nodes, [*footprints, *self._admitted.values()]
+        )
         self.users = [user for tenant in self._outcomes for user in self._users(tenant)]
         self.target_volumes = {user.volume.id for user in self.users if user.owner.is_target}
         self._tenants = {tenant.owner: tenant for tenant in self._outcomes}
@@ -64,18 +65,15 @@ class Census:
         tenant = Tenant(owner, written=self._tenants[owner].written)
         return self._builder.users(tenant, upcoming_footprint(workload.object(), pod))
 
-    def _resolve(self, source: Source) -> Volume | None:
-        return self._survey.storage.resolve(source)
-
     def _index(self, tenants: Iterable[Tenant]) -> None:
         for tenant in tenants:
-            self._volumes[tenant] = set()
+            self._volumes[tenant] = []
             self._note_volumes(tenant, tenant.footprints())
 
     def _note_volumes(self, tenant: Tenant, footprints: Iterable[Footprint]) -> None:
         for uses in {footprint.uses for footprint in footprints}:
-            for volume, _ in volumes_of(tenant.owner, uses, self._resolve):
-                self._volumes[tenant].add(volume)
+            for volume, _ in volumes_of(tenant.owner, uses, self._survey.resolve):
+                self._volumes[tenant].append(volume)
                 self._sharers[volume.id].append(tenant)
 
     def _follow(self, tenants: list[Tenant]) -> None:

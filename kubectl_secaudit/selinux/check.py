@@ -60,17 +60,18 @@ def run_selinux(
     )
     conflicts = tuple(_conflicts(census, setting, solver))
     workloads, notes = census.outcomes()
+    coverage = targets.coverage + trials.coverage() + survey.coverage + Coverage(tuple(notes))
     if nodes.selinux == "off":
-        notes.append(_TURNED_OFF if node_selinux == "off" else _NO_SIGN)
-    elif census.users:
-        notes += filter(None, (_node_note(nodes), gates.note))
+        coverage += Coverage((_TURNED_OFF if node_selinux == "off" else _NO_SIGN,))
+    elif workloads:
+        coverage += _node_coverage(nodes) + gates.coverage
     return SELinuxReport(
         selinux_mount="on" if gates.selinux_mount else "off",
         node_selinux=nodes.selinux,
         conflicts=conflicts,
         workloads=tuple(workloads),
         volumes_checked=len(census.target_volumes),
-        coverage=targets.coverage + trials.coverage() + survey.coverage + Coverage(tuple(notes)),
+        coverage=coverage,
     )
 
 
@@ -117,10 +118,11 @@ def _conflicts(census: Census, setting: Setting, solver: Solver) -> Iterator[Con
             )
 
 
-def _node_note(nodes: Nodes) -> str | None:
+def _node_coverage(nodes: Nodes) -> Coverage:
     if nodes.plain:
-        return (
+        note = (
             f"{len(nodes.plain)} of {len(nodes.labels)} nodes show no sign of SELinux. "
             "Pods that run only on those were left out."
         )
-    return _ASSUMED if nodes.selinux == "assumed" else None
+        return Coverage((note,))
+    return Coverage((_ASSUMED,) if nodes.selinux == "assumed" else ())

@@ -1,17 +1,20 @@
 """Finds the conflicts on one volume: group its users first, then compare the groups."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations, combinations_with_replacement, product
+from itertools import combinations, product
 
 from kubectl_secaudit.model.conflicts import ConflictType
 from kubectl_secaudit.selinux import rules
+from kubectl_secaudit.selinux.placement import pins
 from kubectl_secaudit.selinux.rules import Answer, all_of, any_of
-from kubectl_secaudit.selinux.users import Owner, Setting, User
+from kubectl_secaudit.selinux.subpaths import known_part
+from kubectl_secaudit.selinux.users import Setting, User
 
 Cohort = list[User]
+Pair = tuple[int, int]
 Rule = Callable[[User, User], Answer]
 
 
@@ -22,7 +25,7 @@ class Clash:
     type: ConflictType
     cohorts: Sequence[Cohort]
     # Indexes of cohorts.
-    pairs: Sequence[tuple[int, int]]
+    pairs: Sequence[Pair]
     certain: bool
     now: bool = True
     # The pods are a CronJob's, which meet only when its runs overlap.
@@ -35,28 +38,37 @@ class Clash:
 
 def find_clashes(users: Sequence[User], setting: Setting) -> list[Clash]:
     """At most one of each type, for the users of one volume."""
-    cohorts = _cohorts(users)
-    found = (_mount(cohorts, setting), _relabel(cohorts, setting), _within_pod(cohorts, setting))
+    if len(users) == 1 and users[0].several is False and len(users[0].usage.mounts) == 1:
+        # Most volumes have one pod, which mounts them once.
+        return []
+    by_usage = _cohorts(users, lambda user: user.usage)
+    found = (_mount(users, setting), _relabel(by_usage, setting), _within_pod(by_usage, setting))
     return [clash for clash in found if clash]
 
 
-def _cohorts(users: Sequence[User]) -> list[Cohort]:
-    """Users that no rule can tell apart."""
-    ways: dict[Owner, int] = defaultdict(int)
-    for user in users:
-        ways[user.owner] += 1
+def _cohorts(users: Sequence[User], traits: Callable[[User], Hashable]) -> list[Cohort]:
+    """Users that a rule, which looks at `traits`, cannot tell apart."""
+    ways = Counter(user.owner for user in users)
     cohorts: dict[Hashable, Cohort] = defaultdict(list)
     for user in users:
         # Between an owner's old and new pods, its update strategy decides.
         owner = user.owner if ways[user.owner] > 1 else None
-        key = (user.volume, user.usage, user.placements, user.unadmitted, user.retiring, owner)
-        cohorts[key].append(user)
+        volume = user.volume
+        handling = (volume.context_mount, volume.relabelled, volume.read_only, volume.single_pod)
+        cohorts[traits(user), handling, _seen(user), user.retiring, owner].append(user)
     return list(cohorts.values())
 
 
-def _mount(cohorts: list[Cohort], setting: Setting) -> Clash | None:
+def _mount(users: Sequence[User], setting: Setting) -> Clash | None:
+    def traits(user: User) -> Hashable:
+        return user.usage.mount_label, user.usage.recursive, user.usage.is_mixed, user.placements
+
+    if not any(any(user.usage.mount_label) for user in users):
+        return None
+    cohorts = _cohorts(users, traits)
+    pairs = _overlapping([[pin] for pin in pins([cohort[0].placements for cohort in cohorts])])
     meet = partial(rules.meet_on_a_node, setting=setting)
-    clash = _compare("mount", cohorts, rules.contexts_differ, meet)
+    clash = _compare("mount", cohorts, pairs, rules.contexts_differ, meet)
     if clash is None:
         return None
     now = any(rules.context_applies_now(user.volume, setting) for user in clash.users())
@@ -64,13 +76,36 @@ def _mount(cohorts: list[Cohort], setting: Setting) -> Clash | None:
 
 
 def _relabel(cohorts: list[Cohort], setting: Setting) -> Clash | None:
+    paths = [{known_part(mount.sub_path) for mount in each[0].usage.mounts} for each in cohorts]
     differ = partial(rules.levels_clash, setting=setting)
-    return _compare("relabel", cohorts, differ, rules.write_together)
+    return _compare("relabel", cohorts, _overlapping(paths), differ, rules.write_together)
 
 
-def _compare(kind: ConflictType, cohorts: list[Cohort], differ: Rule, meet: Rule) -> Clash | None:
+def _overlapping(places: Sequence[Iterable[tuple[str, ...]]]) -> list[Pair]:
+    """The cohorts with a place, a directory or a node, at or below one of the other's.
+
+    This spares a thousand pods with a subPath or a node each from being compared in pairs.
+    """
+    at: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for index, paths in enumerate(places):
+        for path in paths:
+            at[path].append(index)
+    return sorted(
+        {
+            (min(i, j), max(i, j))
+            for path, indexes in at.items()
+            for depth in range(len(path) + 1)
+            for i, j in product(indexes, at.get(path[:depth], ()))
+        }
+    )
+
+
+def _compare(
+    kind: ConflictType, cohorts: list[Cohort], pairs: list[Pair], differ: Rule, meet: Rule
+) -> Clash | None:
     meeting, perhaps_meeting = {}, []
-    for (i, one), (j, other) in combinations_with_replacement(enumerate(cohorts), 2):
+    for i, j in pairs:
+        one, other = cohorts[i], cohorts[j]
         differs = differ(one[0], other[0])
         met = differs is not False and any_of(meet(a, b) for a, b in _couples(one, other))
         if met:

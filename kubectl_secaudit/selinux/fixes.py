@@ -10,8 +10,6 @@ from kubectl_secaudit.selinux.users import Owner, Setting, User, by_volume
 # be tried is left out.
 Trial = Callable[[Mapping[Owner, Change]], Mapping[Owner, list[User] | str]]
 
-_MOST_TRIALS = 6
-
 
 @dataclass(slots=True, eq=False)
 class Solution:
@@ -51,7 +49,7 @@ class Solver:
         plans = self._planner.plans(volume, level, opt_out=self._opt_out)
         safe = [plan for plan in plans if not self._planner.joins_namespaces(plan)]
         refusals = []
-        for plan in safe[:_MOST_TRIALS]:
+        for plan in safe:
             refusal = self._adopt(plan)
             if refusal is None:
                 return None

@@ -1,18 +1,20 @@
 """Finds out whether SELinuxMount is on, with no right beyond a dry-run of a pod."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from itertools import islice
 
-from kubectl_secaudit.admission.dryrun import dry_run
+from kubectl_secaudit.admission.dryrun import DryRun, dry_run
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.resources import builtin
-from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.objects import Json, clone, dig
+from kubectl_secaudit.model.results import Coverage, Gap
 
 _MOUNT_ON_FROM, _CHANGE_POLICY_ON_FROM = (1, 37), (1, 33)
 _FIELD = "spec.securityContext.seLinuxChangePolicy"
 _MOST_PROBES = 3
+_TAKEN_AS_OFF = "SELinuxMount is taken to be off. Pass --selinux-mount=on if it is on."
 
 # Passes the restricted Pod Security level, and any quota that demands requests and limits.
 _PROBE: Json = {
@@ -21,7 +23,6 @@ _PROBE: Json = {
     "metadata": {"generateName": "secaudit-selinux-"},
     "spec": {
         "securityContext": {
-            "seLinuxChangePolicy": "MountOption",
             "runAsNonRoot": True,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
@@ -46,7 +47,7 @@ class Gates:
     # Whether new pods keep `seLinuxChangePolicy`, without which there is no opting out.
     change_policy: bool = True
     # How SELinuxMount was judged, where the server did not say so outright.
-    note: str | None = None
+    coverage: Coverage = field(default_factory=Coverage)
 
 
 def find_gates(
@@ -54,37 +55,48 @@ def find_gates(
 ) -> Gates:
     """`choice` is --selinux-mount. The probe is tried in the first few `namespaces`."""
     if cluster is None:
-        gates = Gates(
-            False, note="SELinuxMount is taken to be off; --selinux-mount=on says otherwise."
-        )
+        gates = Gates(False, coverage=Coverage((_TAKEN_AS_OFF,)))
     else:
         gates = _ask(cluster, islice(dict.fromkeys(namespaces), _MOST_PROBES if probe else 0))
-    return gates if choice == "auto" else replace(gates, selinux_mount=choice == "on", note=None)
+    return gates if choice == "auto" else Gates(choice == "on", gates.change_policy)
 
 
 def _ask(cluster: Cluster, namespaces: Iterable[str]) -> Gates:
-    why = "No dry-run could show the SELinuxMount gate"
     for namespace in namespaces:
-        attempt = dry_run(cluster, builtin("Pod"), namespace, _PROBE)
-        if any(cause.get("field") == _FIELD for cause in attempt.causes):
+        attempt = _probe(cluster, namespace, "MountOption")
+        if _complaint(attempt):
             return Gates(False)
         if dig(attempt.reply, *_FIELD.split(".")) == "MountOption":
             return Gates(True)
         if attempt.reply:
-            return replace(
-                _look_up(cluster, "Admission dropped seLinuxChangePolicy from a dry-run"),
-                change_policy=False,
-            )
-    return _look_up(cluster, why)
+            return _look_up(cluster, "A dry-run lost its seLinuxChangePolicy")
+        # A quota or policy may refuse any valid pod. An invalid one is answered before they are
+        # asked, with the values that the server supports.
+        if complaint := _complaint(_probe(cluster, namespace, "Unsupported")):
+            return Gates("MountOption" in complaint)
+    return _look_up(cluster, "No dry-run could show the gate")
+
+
+def _probe(cluster: Cluster, namespace: str, change_policy: str) -> DryRun:
+    pod = clone(_PROBE)
+    pod["spec"]["securityContext"]["seLinuxChangePolicy"] = change_policy
+    return dry_run(cluster, builtin("Pod"), namespace, pod)
+
+
+def _complaint(attempt: DryRun) -> str | None:
+    causes = (cause for cause in attempt.causes if cause.get("field") == _FIELD)
+    return next((str(cause.get("message")) for cause in causes), None)
 
 
 def _look_up(cluster: Cluster, why: str) -> Gates:
     try:
-        gates = cluster.feature_gates()
-    except ClusterError:
-        gates = None
-    version = cluster.version()
-    source = "from /metrics" if gates else "from the default of Kubernetes {}.{}".format(*version)
-    on = (gates or {}).get("SELinuxMount", version >= _MOUNT_ON_FROM)
-    change_policy = (gates or {}).get("SELinuxChangePolicy", version >= _CHANGE_POLICY_ON_FROM)
-    return Gates(on, change_policy, f"{why}, so SELinuxMount={'on' if on else 'off'} is {source}.")
+        version = cluster.version()
+        gates = cluster.feature_gates() or {}
+    except ClusterError as error:
+        reason = f"Could not learn whether SELinuxMount is on. {error}"
+        return Gates(False, coverage=Coverage(gaps=(Gap(reason, error.reason_code),)))
+    on = gates.get("SELinuxMount", version >= _MOUNT_ON_FROM)
+    change_policy = gates.get("SELinuxChangePolicy", version >= _CHANGE_POLICY_ON_FROM)
+    source = "/metrics" if gates else "the default of Kubernetes {}.{}".format(*version)
+    note = f"{why}, so SELinuxMount={'on' if on else 'off'} comes from {source}."
+    return Gates(on, change_policy, Coverage((note,)))

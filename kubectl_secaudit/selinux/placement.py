@@ -1,7 +1,7 @@
 """Where a pod may run. It takes proof to say that two pods can never share a node."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from kubectl_secaudit.model.selectors import meets, requirements
 NODE_NAME = "metadata.name"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _HOSTNAME = "kubernetes.io/hostname"
+_NODE_KEYS = (NODE_NAME, _HOSTNAME)
 
 Labels = tuple[tuple[str, str], ...]
 NodeLabels = Mapping[str, Mapping[str, str]]
@@ -64,12 +65,26 @@ class Placement(NamedTuple):
     def allows(self, node_labels: Mapping[str, str]) -> bool:
         return any(all(need.holds(node_labels) for need in term) for term in self.terms)
 
+    def pin(self, key: str) -> str | None:
+        """The one value that a node's name, or hostname label, must have."""
+        needs = self.terms[0] if len(self.terms) == 1 else ()
+        only = (n.values for n in needs if (n.key, n.operator, len(n.values)) == (key, "In", 1))
+        return next(only, (None,))[0]
+
     @property
     def is_one_node(self) -> bool:
-        return len(self.terms) == 1 and any(
-            need.key in (NODE_NAME, _HOSTNAME) and need.operator == "In" and len(need.values) == 1
-            for need in self.terms[0]
-        )
+        return any(map(self.pin, _NODE_KEYS))
+
+
+def pins(choices: Sequence[Iterable[Placement]]) -> list[tuple[str, ...]]:
+    """For each set of placements, the node that all are tied to, if any."""
+
+    def by(key: str) -> list[tuple[str, ...]]:
+        nodes = ({placement.pin(key) for placement in placements} for placements in choices)
+        return [tuple(filter(None, each)) if len(each) == 1 else () for each in nodes]
+
+    # A name and a hostname label need not be equal, so only one of the two can be used.
+    return min(map(by, _NODE_KEYS), key=lambda found: found.count(()))
 
 
 def placement_of(namespace: str, spec: Json, labels: Labels) -> Placement:

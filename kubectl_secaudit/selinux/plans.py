@@ -67,8 +67,7 @@ class Planner:
             for label in user.usage.labels:
                 self._homes[clearance(label.level)].add(user.owner.subject.namespace)
         for owner, own in by_owner.items():
-            lasting = [user for user in own if user.upcoming]
-            self.settle(owner, lasting or [user for user in own if not user.retiring])
+            self.settle(owner, [user for user in own if not user.outdated])
 
     def settle(self, owner: Owner, users: Sequence[User]) -> None:
         """From now on, these are the owner's users."""
@@ -100,11 +99,12 @@ class Planner:
 
     def plans(self, volume: str, namespace_level: str | None, *, opt_out: bool) -> list[Plan]:
         """The least disruptive first. They may still join namespaces; see `joins_namespaces`."""
+        clashes, levels = self.clashes([volume], {}), self._levels(volume, namespace_level)
         found = [
             plan
             for recursive in ((False, True) if opt_out else (False,))
-            for level in self._levels(volume, namespace_level)
-            if (plan := self._plan(volume, level, recursive))
+            for level in levels
+            if (plan := self._plan(volume, clashes, level, recursive))
         ]
         distinct = [plan for index, plan in enumerate(found) if plan not in found[:index]]
         return sorted(distinct, key=self._cost)
@@ -153,21 +153,20 @@ class Planner:
         levels = (_level_from(f"{volume}#{attempt}") for attempt in count())
         return next(level for level in levels if level and clearance(level) not in self._homes)
 
-    def _plan(self, volume: str, level: str, recursive: bool) -> Plan | None:
+    def _plan(self, volume: str, clashes: list[Clash], level: str, recursive: bool) -> Plan | None:
         """Change whoever still conflicts, until nobody does or nothing more can be changed."""
         changes: dict[Owner, Change] = {}
         volumes = {volume}
-        while True:
-            instead = {owner: self.changed(owner, change) for owner, change in changes.items()}
-            clashes = self.clashes(volumes, instead)
-            if not clashes:
-                return Plan(changes, frozenset(volumes))
+        while clashes:
             before = dict(changes)
             for owner, change in _next_changes(clashes, level, recursive):
                 changes[owner] = changes.get(owner, Change()) | change
                 volumes |= self._volumes[owner]
             if changes == before:
                 return None
+            instead = {owner: self.changed(owner, change) for owner, change in changes.items()}
+            clashes = self.clashes(volumes, instead)
+        return Plan(changes, frozenset(volumes))
 
 
 def _next_changes(

@@ -1,6 +1,7 @@
 """Which part of a volume a container mounts. Only that part is relabelled."""
 
 import re
+from itertools import takewhile
 
 from kubectl_secaudit.model.objects import Json, controller_of, dig
 
@@ -36,6 +37,11 @@ def _expand(variable: Json | None, pod: Json) -> str:
         or (is_daemon and field == "spec.nodeName")
     )
     return _EACH_POD if differs else _UNKNOWN
+
+
+def known_part(path: SubPath) -> SubPath:
+    """The directory that the path surely lies in."""
+    return tuple(takewhile(lambda part: _UNKNOWN not in part, path))
 
 
 def paths_overlap(one: SubPath, other: SubPath, *, same_pod: bool = False) -> bool | None:

@@ -12,8 +12,9 @@ from kubectl_secaudit.model.results import Coverage, Gap
 from kubectl_secaudit.selinux.footprints import PodRecord, Recorder
 from kubectl_secaudit.selinux.nodes import Nodes, judge_nodes
 from kubectl_secaudit.selinux.rollout import has_finished
-from kubectl_secaudit.selinux.storage import Storage
+from kubectl_secaudit.selinux.storage import Source, Storage
 from kubectl_secaudit.selinux.tenants import Lineage, Tenant, key_of_subject, sort_tenants
+from kubectl_secaudit.selinux.volumes import Volume
 from kubectl_secaudit.workloads.live import list_workloads
 from kubectl_secaudit.workloads.ownership import Key, key_of, owner_key
 from kubectl_secaudit.workloads.workload import Targets, Workload
@@ -55,7 +56,7 @@ class Survey:
             return judge_nodes(read(), enforcing=enforcing)
         except ClusterError as error:
             if error.reason_code != "forbidden":
-                raise
+                self._missed("nodes", None, error.reason_code, str(error), own=True)
         return judge_nodes((), enforcing=enforcing)
 
     @cached_property
@@ -76,6 +77,10 @@ class Survey:
         for claim in self._in_files("PersistentVolumeClaim"):
             storage.add_claim(claim)
         return storage
+
+    def resolve(self, source: Source) -> Volume | None:
+        """Reads the cluster's storage only once some pod turns out to use it."""
+        return self.storage.resolve(source)
 
     def own_tenants(self, namespaces: Collection[str] | None) -> list[Tenant]:
         """Everything that mounts storage in the targets' namespaces; None is all."""
@@ -106,7 +111,10 @@ class Survey:
         return annotations_of(found).get(_OPENSHIFT_LEVEL)
 
     def _may_list_all(self) -> bool:
-        return self._cluster is None or self._cluster.allowed("list", builtin("Pod"))
+        try:
+            return self._cluster is None or self._cluster.allowed("list", builtin("Pod"))
+        except ClusterError:
+            return False
 
     def _visit(self, scope: str | None, *, own: bool) -> list[Tenant]:
         def is_new(namespace: str) -> bool:
@@ -202,5 +210,5 @@ class Survey:
             note = f"Not checked: {what} in {where} may share a volume, but may not be listed."
             self.coverage += Coverage((note,))
         else:
-            sentence = f"Could not list the {what} that decide who shares a volume. {reason}"
+            sentence = f"Could not list {what} to check shared volumes. {reason}"
             self.coverage += Coverage(gaps=(Gap(sentence, code, scope),))

@@ -59,7 +59,9 @@ class User:
     upcoming: bool = False
     # That pod was judged as written, since admission did not return it.
     unadmitted: bool = False
-    # Applying the input files replaces these pods with different ones.
+    # The owner's next pod is not like this.
+    outdated: bool = False
+    # And applying the input files is about to replace these pods.
     retiring: bool = False
     # Two of these pods run at once. None where they only may.
     several: bool | None = False

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 
 from kubectl_secaudit.model.objects import Json, dig, labels_of
 from kubectl_secaudit.selinux.drivers import MIGRATED, keeps_labels
@@ -113,7 +114,13 @@ def has_own_context(options: list[object]) -> bool:
 
 
 def access_modes_of(spec: Json) -> frozenset[str]:
-    return frozenset(map(str, list_at(spec, "accessModes")))
+    return _one_copy(frozenset(map(str, list_at(spec, "accessModes"))))
+
+
+@cache
+def _one_copy(access_modes: frozenset[str]) -> frozenset[str]:
+    """A set for each of many thousand claims would outweigh the claims."""
+    return access_modes
 
 
 def mapping_at(obj: object, *keys: str) -> Json:

@@ -64,10 +64,15 @@ class UserBuilder:
             for use in (tenant.written.uses if tenant.written else ())
             if use.per_ordinal
         }
+        # The next pod will have another ephemeral volume, but may use it in the same way.
+        lasting = {
+            usage for (volume, usage), way in ways.items() if way.upcoming and volume.per_pod
+        }
         return [
             replace(
                 self._user(tenant, volume, usage, way),
                 unadmitted=unadmitted and not way.records,
+                outdated=upcoming is not None and not way.upcoming and usage not in lasting,
                 retiring=owner.is_planned and not way.upcoming,
                 one_at_a_time=volume.claim in ordinals,
             )
