@@ -1,5 +1,6 @@
 """Keeps text from a manifest or a cluster plain text, wherever it is shown."""
 
+import io
 import json
 import re
 from typing import Any, NamedTuple
@@ -46,7 +47,10 @@ def log_line(text: str) -> str:
 
 def json_text(value: Any) -> str:
     """JSON in ASCII alone, and so safe on any terminal."""
-    text = json.dumps(value, indent=2).replace("\x7f", escape("\x7f"))
+    # json.dumps would hold every token as a string of its own, five times the text's size.
+    buffer = io.StringIO()
+    json.dump(value, buffer, indent=2)
+    text = buffer.getvalue().replace("\x7f", escape("\x7f"))
     return without_log_commands(text) + "\n"
 
 
