@@ -1,6 +1,6 @@
 """`selinux` from end to end: who uses each volume, which of them conflict, and the fix."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import cache, partial
 
 from kubectl_secaudit.admission.options import AdmissionOptions
@@ -46,8 +46,8 @@ def run_selinux(
     survey = Survey(cluster, targets, every_pod=every_pod)
     nodes = Nodes("off") if node_selinux == "off" else survey.nodes(enforcing=node_selinux == "on")
     trials = Trials(cluster, targets, options, progress)
-    namespaces = () if nodes.selinux == "off" else _namespaces(targets, every_pod)
-    census = Census(survey, namespaces, trials.admit, nodes)
+    namespaces = targets.namespaces if every_pod else namespaces_with_storage(targets)
+    census = Census(survey, () if nodes.selinux == "off" else namespaces, trials.admit, nodes)
     probed = _probe_namespaces(cluster, targets, census, options)
     gates = find_gates(cluster, probed, selinux_mount, probe=not options.running)
     setting = Setting(gates.selinux_mount, nodes)
@@ -75,10 +75,8 @@ def run_selinux(
     )
 
 
-def _namespaces(targets: Targets, every_pod: bool) -> Collection[str] | None:
-    """Where a target may mount storage. None is everywhere."""
-    if every_pod:
-        return targets.namespaces
+def namespaces_with_storage(targets: Targets) -> set[str]:
+    """Where a target mounts something that could be shared. With none, there is nothing to find."""
     return {each.subject.namespace for each in targets.workloads if written_footprint(each).uses}
 
 

@@ -8,6 +8,7 @@ from tests.sandbox.cluster import manifest, rule
 from tests.sandbox.faulty_proxy import FaultyProxy, html
 from tests.sandbox.webhooks import Deny, creating
 from tests.selinux.scenes import (
+    RWO,
     A,
     B,
     C,
@@ -342,6 +343,35 @@ def test_one_patch_mends_every_ephemeral_volume(cluster, namespace, live):
     cluster.create(workload("web", mixed), namespace)
     cluster.pods(namespace)
     assert [changed(conflict) for conflict in live()["conflicts"]] == [(["web"], [])] * 2
+
+
+def test_a_stateful_set_shares_no_claim_template(cluster, namespace, live, files):
+    cluster.create(storage_class(namespace))
+
+    def database(label):
+        templates = [claim(mode=RWO, storageClassName=namespace)]
+        fields = {"replicas": 2, "podManagementPolicy": "Parallel"}
+        return workload(
+            "db", spec(label, volumes=[]), "StatefulSet", volumeClaimTemplates=templates, **fields
+        )
+
+    cluster.create(database(None), namespace)
+    cluster.pods(namespace, at_least=2)
+    assert live()["code"] == live(*files(database(A)))["code"] == 0
+    (conflict,) = live(*files(job("backup", spec(claims=["data-db-1"]))))["conflicts"]
+    assert conflict["groups"][0]["pods"] == [f"{namespace}/db-1"]
+    assert changed(conflict) == (["db"], ["backup"])
+
+
+def test_a_cron_job_stands_for_its_jobs(cluster, namespace, add, live):
+    add(cron_job("backup", spec(B)), *(pod(name, spec(A)) for name in "ab"))
+    cluster.kubectl("create", "job", "now", "--from=cronjob/backup", "-n", namespace)
+    cluster.pods(namespace, "job-name=now")
+    for target in ([], ["job/now"]):
+        conflict = live(*target)["conflicts"][0]
+        assert conflict["groups"][1]["workloads"] == [f"{namespace}/CronJob/backup"]
+        assert len(conflict["groups"][1]["pods"]) == 1
+        assert changed(conflict) == (["backup"], [])
 
 
 def test_the_table(namespace, add, secaudit, live):
