@@ -58,6 +58,12 @@ class Case:
         target = self.target
         return target.object() if isinstance(target, Workload) else clone(target.object)
 
+    def stored(self) -> Json | None:
+        """The object as the server has it or would store it, where the server has said."""
+        if self.is_live:
+            return self.object()
+        return next(filter(None, (examined.stored() for examined in self.examined)), None)
+
     def pods(self, *, need_defaults: bool = True) -> list[CasePod]:
         """The pods to judge. Where admission gave none, the template's faults are still news."""
         if not isinstance(self.target, Workload):

@@ -1,6 +1,6 @@
 """Finds who turned a passing template into a failing pod."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kubectl_secaudit.model import paths
@@ -33,7 +33,8 @@ def introduced_by(judged: CasePod, fails: Fails, path: str | None = None) -> Sou
         if not fails(_undone(judged.pod, written, [c for c in changes if c.source == source]))
     ]
     if len(curing) == 1:
-        return curing[0]
+        editors = _curing_editors(judged.pod, examined.inner_changes, fails)
+        return _one_of(editors or curing)
     if not curing and fails(_undone(judged.pod, written, changes)):
         # Not admission's doing: a running pod may come from an older template.
         return None
@@ -47,7 +48,24 @@ def _can_be_undone(change: Change, written: Json) -> bool:
     )
 
 
-def _one_of(sources: Iterable[Source]) -> Source:
+def _curing_editors(admitted: Json, edits: Sequence[Change], fails: Fails) -> list[Source]:
+    """Those without whose later edits an injected container would have passed."""
+    curing = []
+    for source in dict.fromkeys(edit.source for edit in edits):
+        pod = clone(admitted)
+        for edit in reversed(edits):
+            if edit.source == source and edit.op == "added":
+                paths.remove_at(pod, paths.parse(edit.path))
+            elif edit.source == source and edit.op != "moved":
+                _put(pod, paths.parse(edit.path), edit.before)
+        if not fails(pod):
+            curing.append(source)
+    return curing
+
+
+def _one_of(sources: Sequence[Source]) -> Source:
+    if len(sources) == 1:
+        return sources[0]
     names = {name for source in sources for name in (source.name, *source.candidates) if name}
     reason = "The violation does not hang on the changes of one source alone."
     return Source("unknown", candidates=tuple(sorted(names)), reasons=(reason,))
@@ -67,13 +85,15 @@ def _undone(admitted: Json, written: Json, changes: list[Change]) -> Json:
 
 def _restore(pod: Json, written: Json, path: paths.Path) -> None:
     """Copy the written value back, or the highest of its parents that the pod lacks."""
-    trail = list(paths.walk(pod, path))
-    depth = min(len(trail), len(path) - 1)
-    parent: Any = trail[depth - 1][1] if depth else pod
-    value = clone(paths.value_at(written, path[: depth + 1]))
+    highest = path[: len(list(paths.walk(pod, path))) + 1]
+    _put(pod, highest, paths.value_at(written, highest))
+
+
+def _put(pod: Json, path: paths.Path, value: Any) -> None:
+    parent, trail = paths.value_at(pod, path[:-1]), list(paths.walk(pod, path))
     if len(trail) == len(path):
-        parent[trail[-1][0]] = value
+        parent[trail[-1][0]] = clone(value)
     elif isinstance(parent, list):
-        parent.append(value)
+        parent.append(clone(value))
     elif isinstance(parent, dict):
-        parent[path[depth]] = value
+        parent[path[-1]] = clone(value)

@@ -5,9 +5,11 @@ import pytest
 def offline(secaudit):
     """Audit objects with no cluster, as JSON."""
 
-    def run(objects, *flags, **options):
+    def run(objects, *flags, own_process=False, **options):
         arguments = ("audit", "--offline", "-f", "-", "-o", "json", *flags)
-        return secaudit(*arguments, stdin=objects, **options)
+        return (secaudit if own_process else secaudit.in_process)(
+            *arguments, stdin=objects, **options
+        )
 
     return run
 
@@ -18,6 +20,6 @@ def audit(secaudit, cluster, namespace):
 
     def run(objects, *flags, **options):
         arguments = ("audit", "-n", namespace, "-f", "-", "-o", "json", *flags)
-        return secaudit(*arguments, stdin=objects, **options)
+        return secaudit.in_process(*arguments, stdin=objects, **options)
 
     return run

@@ -196,6 +196,8 @@ def test_a_pack_that_cannot_start_leaves_the_others_running(
     if hidden:
         (tmp_path / f"{hidden}.py").write_text("raise ImportError('hidden')")
     bad = deployment(container=PRIVILEGED)
-    result = offline(bad, *flags, "--policy-pack", "baseline", env={"PYTHONPATH": tmp_path})
+    result = offline(
+        bad, *flags, "--policy-pack", "baseline", env={"PYTHONPATH": tmp_path}, own_process=True
+    )
     assert (result.code, levels(workload(result))) == (2, ["mandatory baseline/privileged"])
     assert complaint in workload(result)["reason"]

@@ -20,6 +20,7 @@ from tests.policy.samples import (
     workload,
 )
 from tests.sandbox.cluster import manifest, rule
+from tests.sandbox.webhooks import creating
 
 LIMITED = policy(
     "replicas",
@@ -77,7 +78,7 @@ def test_a_broken_policy_is_no_pass_and_silences_no_other(offline, tmp_path, bro
 def test_a_missing_extra_says_how_to_install_it(offline, tmp_path):
     (tmp_path / "cel_expr_python.py").write_text("raise ImportError")
     flags = pack_flags(tmp_path, policy("fine", "true"))
-    result = offline(deployment(), *flags, env={"PYTHONPATH": tmp_path})
+    result = offline(deployment(), *flags, env={"PYTHONPATH": tmp_path}, own_process=True)
     assert result.code == 2
     assert "kubectl-secaudit[cel]" in workload(result)["reason"]
 
@@ -136,6 +137,28 @@ def test_the_webhook_whose_change_fails_a_policy_is_named(audit, webhooks):
     violation = only(workload(result)["violations"])
     assert violation["message"] == "not from an allowed registry: vendor.example/a:1"
     assert violation["introducedBy"]["name"] == "injector.example.com"
+
+
+def test_a_later_edit_of_an_injected_container_is_laid_on_its_editor(audit, webhooks):
+    def mirror(pod, request):
+        pod["spec"]["containers"][-1]["image"] = "mirror.example/a:1"
+
+    agent = {"name": "agent", "image": "registry.example.com/a:1"}
+    webhooks.mutating("injector", lambda pod, request: pod["spec"]["containers"].append(agent))
+    webhooks.mutating("mirror", mirror)
+    result = audit(deployment(), "--policy-pack", EXAMPLES / "registries", "--replay", "all")
+    assert only(workload(result)["violations"])["introducedBy"]["name"] == "mirror.example.com"
+
+
+def test_a_workload_is_judged_as_the_server_would_store_it(
+    audit, cluster, namespace, webhooks, tmp_path
+):
+    cluster.apply(deployment(replicas=0), namespace)
+    flags = pack_flags(tmp_path, LIMITED, limit(2))
+    assert audit(deployment(), *flags).code == 0
+    rules = creating("deployments", "apps")
+    webhooks.mutating("scaler", lambda obj, _: obj["spec"].update(replicas=3), rules=rules)
+    assert audit(deployment(), *flags).code == 1
 
 
 def test_a_built_in_plugin_is_named_too(audit, cluster, namespace, tmp_path):

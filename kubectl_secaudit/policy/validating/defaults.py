@@ -1,7 +1,7 @@
 """The API server's defaults for objects from files, since policies are written to expect them.
 
-A dry-run cannot supply them: it is refused for an object that exists, needs the right to create
-every kind, and would send Secrets to the server's webhooks.
+Only workloads are dry-run. For the rest, that would need the right to create every kind, and would
+send Secrets to the server's webhooks.
 """
 
 import base64

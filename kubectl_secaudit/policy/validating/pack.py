@@ -19,8 +19,8 @@ from kubectl_secaudit.policy.validating.requests import Needs, Requests
 from kubectl_secaudit.policy.validating.surroundings import Surroundings
 
 _DEFAULTS_NOTE = (
-    "CEL policies saw objects from files with the defaults that secaudit knows for their kind, "
-    "and without the changes of webhooks for that kind."
+    "Objects that were not dry-run reached CEL policies with the defaults that secaudit knows "
+    "for their kind, and without what webhooks would do to them."
 )
 
 
@@ -43,7 +43,7 @@ class ValidatingPack(Pack):
         }
         surroundings = context.once.get(Surroundings, partial(Surroundings, context))
         hearing = _Hearing(self.name, params, surroundings)
-        if not all(case.is_live for case in cases):
+        if any(not case.is_pod and case.stored() is None for case in cases):
             context.note(_DEFAULTS_NOTE)
         for case in cases:
             try:
@@ -82,7 +82,7 @@ class _Hearing:
         written = case.object()
         subjects: list[tuple[Json, CasePod | None]] = [(each.pod, each) for each in case.pods()]
         if not case.is_pod:
-            subjects.insert(0, (written if case.is_live else as_stored(case.object()), None))
+            subjects.insert(0, (case.stored() or as_stored(case.object()), None))
         # A validation that the workload fails is not news again for its pod.
         reported: set[tuple[PackPolicy, int]] = set()
         for obj, judged in subjects:
@@ -92,7 +92,7 @@ class _Hearing:
                 yield Matched(case)
             if not any(ruling.failed or ruling.trouble for ruling in rulings.values()):
                 continue
-            secrets = Secrets(written, obj, requests.old_object)
+            secrets = Secrets(written, obj, requests.old_object, *self._params.values())
             for policy, ruling in rulings.items():
                 name = policy.declared.name
                 if ruling.trouble:
