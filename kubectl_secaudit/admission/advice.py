@@ -25,15 +25,17 @@ class Victim:
     labels: dict[str, str]
     changes: Sequence[Change]
     newest_kept: int
-    is_denied: bool = False
+
+
+def needs_advice(change: Change) -> bool:
+    return change.severity in ("high", "medium") or change.caused_refusal
 
 
 def advise(tools: Tools, victims: Iterable[Victim]) -> tuple[Advice, ...]:
     hit: dict[tuple[str, str], list[tuple[Victim, Change]]] = {}
     for victim in victims:
         for change in victim.changes:
-            matters = change.severity in ("high", "medium") or victim.is_denied
-            if matters and change.source.name and change.source.type != "builtin":
+            if needs_advice(change) and change.source.name and change.source.type != "builtin":
                 hit.setdefault((change.source.type, change.source.name), []).append(
                     (victim, change)
                 )

@@ -2,23 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kubectl_secaudit.admission.blame.investigation import Investigation, Tools
 from kubectl_secaudit.admission.compare import Difference
-from kubectl_secaudit.admission.explain import explain
+from kubectl_secaudit.admission.counterfactual import template_passes
+from kubectl_secaudit.admission.explain import Explanation, explain
 from kubectl_secaudit.admission.fields import fields_within
-from kubectl_secaudit.admission.mutators import Mutator
 from kubectl_secaudit.admission.podsecurity import failed_checks
 from kubectl_secaudit.admission.refusals import Refusal
 from kubectl_secaudit.admission.severity import HANDLERS
 from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.admission.unknown import indexed_spelling
-from kubectl_secaudit.cel.review import Review
-from kubectl_secaudit.cel.validating import Outcome, ValidatingPolicy
 from kubectl_secaudit.model.changes import Change
-from kubectl_secaudit.model.errors import SecauditError
-from kubectl_secaudit.model.objects import Json, clone, labels_of
+from kubectl_secaudit.model.objects import Json, clone
 from kubectl_secaudit.model.paths import (
     Path,
     descendants,
@@ -37,52 +34,35 @@ _UNION_MEMBERS = frozenset(
     )
 )
 _NOT_A_SIDECAR = "without restartPolicy=Always"
-_MISSING = "-missing"
+_PARTIAL = "The refused pod is rebuilt only in part."
 
 
-@dataclass(frozen=True, slots=True)
-class Denial:
-    changes: list[Change]
-    template_passes: bool | None
-    # Only where every mutator was heard.
-    pod: Json | None = None
-    notes: tuple[str, ...] = ()
-
-
-def explain_denial(
-    tools: Tools, investigation: Investigation, *, is_valid_template: bool
-) -> Denial:
-    """`is_valid_template` is whether the server has accepted the template in a workload."""
+def explain_denial(tools: Tools, investigation: Investigation) -> Explanation:
     submission = investigation.submission
     refusal = submission.attempt.refusal
     assert refusal
-    if refusal.code.endswith(_MISSING) and refusal.name in submission.written["spec"].values():
-        return Denial([], template_passes=False)  # It was refused before any webhook ran.
+    if refusal.is_missing_object and refusal.name in submission.written["spec"].values():
+        return Explanation([], None, template_passes=False)  # No webhook got to see it.
     trail = investigation.best_trail()
     is_whole = not trail.unheard if trail else investigation.is_untouched()
     pod = clone(trail.last_pod if trail else submission.expected)
     for path in _dropped_by_gates(tools, submission):
         remove_at(pod, path)
-    if not is_whole:
-        for path in _missed_by_validation(submission):
-            remove_at(pod, path)
-    changes = explain(tools, investigation, pod)
-    passes = _template_passes(tools, investigation, refusal, is_valid_template)
-    if passes is None and is_whole and not (trail and trail.steps):
-        passes = False
-    if refusal.code == "invalid" and any(c.source.type == "feature-gate" for c in changes):
-        passes = False
-    if refusal.code == "pod-security":
-        changes = _with_failed_checks(changes, pod, refusal)
-    notes = (
-        ()
-        if is_whole
-        else (
-            "The refused pod is rebuilt only in part.",
-            *(trail.unheard.values() if trail else ()),
-        )
-    )
-    return Denial(changes, passes, pod if is_whole else None, (" ".join(notes),) if notes else ())
+    for path in () if is_whole else _missed_by_validation(submission):
+        remove_at(pod, path)
+    changes = _with_causes_marked(explain(tools, investigation, pod), pod, submission, refusal)
+    if refusal.code == "invalid" and any(_is_gate_at_fault(change) for change in changes):
+        passes: bool | None = False
+    else:
+        passes = template_passes(tools, investigation, refusal)
+    if is_whole:
+        return Explanation(changes, pod, passes)
+    reasons = trail.unheard.values() if trail else ("Replay or --audit-log can rebuild it whole.",)
+    return Explanation(changes, None, passes, (" ".join((_PARTIAL, *reasons)),))
+
+
+def _is_gate_at_fault(change: Change) -> bool:
+    return change.caused_refusal and change.source.type == "feature-gate"
 
 
 def _dropped_by_gates(tools: Tools, submission: Submission) -> list[Path]:
@@ -97,9 +77,8 @@ def _dropped_by_gates(tools: Tools, submission: Submission) -> list[Path]:
 def _missed_by_validation(submission: Submission) -> Iterator[Path]:
     """Fields that were sent, and that the server's complaint shows to be gone."""
     sent = submission.expected
-    prefix = "".join(f"{key}." for key in submission.template_keys)
     for cause in submission.attempt.causes:
-        path = _locate(sent, cause.get("field", "").removeprefix(prefix))
+        path = _locate(sent, cause.get("field", ""))
         if not path:
             continue
         value, message = value_at(sent, path), cause.get("message", "")
@@ -122,56 +101,24 @@ def _locate(pod: Json, field: str) -> Path | None:
     return found[0] if len(found) == 1 else None
 
 
-def _template_passes(
-    tools: Tools, investigation: Investigation, refusal: Refusal, is_valid_template: bool
-) -> bool | None:
-    """Put the pod that no mutator has touched to whatever refused the real one."""
-    submission = investigation.submission
-    if refusal.code == "pod-security":
-        return not failed_checks(submission.expected, *refusal.name.partition(":")[::2])
-    if refusal.code.endswith(_MISSING):
-        return True
-    if refusal.code == "invalid":
-        return True if is_valid_template and not investigation.is_untouched() else None
-    if refusal.code not in ("webhook-denied", "policy-denied"):
-        return None
-    verdicts = {
-        _accepts(tools, investigation, refuser) for refuser in tools.mutators.named(refusal.name)
-    }
-    return verdicts.pop() if len(verdicts) == 1 else None
-
-
-def _accepts(tools: Tools, investigation: Investigation, refuser: Mutator) -> bool | None:
-    caller, obj = investigation.caller, investigation.submission.first_seen
-    try:
-        if not refuser.selects_object(labels_of(obj)):
-            return True
-        if refuser.type == "webhook":
-            return not caller.conditions_hold(refuser, obj) or caller.ask(refuser, obj).allowed
-        policy = ValidatingPolicy({"metadata": {"name": refuser.name}, "spec": refuser.spec})
-        namespace = tools.facts.get("Namespace", investigation.submission.attempt.namespace)
-        review = Review(obj, caller.request(obj), namespace)
-        outcomes = {policy.judge(review, params).outcome for params in caller.parameters(refuser)}
-    except SecauditError:
-        return None
-    if Outcome.FAILED in outcomes:
-        return False
-    return None if Outcome.ERROR in outcomes or not outcomes else True
-
-
-def _with_failed_checks(changes: list[Change], pod: Json, refusal: Refusal) -> list[Change]:
-    """Say of each change which Pod Security checks it makes the pod fail."""
+def _with_causes_marked(
+    changes: list[Change], pod: Json, submission: Submission, refusal: Refusal
+) -> list[Change]:
+    """Mark the changes that the server's complaint is about, and name the checks that they fail."""
     level, _, version = refusal.name.partition(":")
-    failures = failed_checks(pod, level, version)
+    failures = failed_checks(pod, level, version) if refusal.code == "pod-security" else []
+    invalid = [_locate(pod, cause.get("field", "")) for cause in submission.attempt.causes]
+    invalid += _missed_by_validation(submission)
 
-    def annotated(change: Change) -> Change:
+    def marked(change: Change) -> Change:
         path = parse(change.path)
         checks = {
             f.check for f in failures if any(overlap(path, at) for at in (f.path, *f.related))
         }
-        if not checks or change.severity == "info":
-            return change
-        suffix = f" It fails the {level} checks {', '.join(sorted(checks))}."
-        return replace(change, message=change.message + suffix)
+        if checks:
+            message = f"{change.message} It fails the {level} checks {', '.join(sorted(checks))}."
+            return replace(change, message=message, caused_refusal=True)
+        is_named = any(at and overlap(path, at) for at in invalid)
+        return replace(change, caused_refusal=is_named or change.after == refusal.name)
 
-    return list(map(annotated, changes))
+    return [change if change.severity == "info" else marked(change) for change in changes]

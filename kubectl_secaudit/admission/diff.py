@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kubectl_secaudit.admission.admitter import Admitter
-from kubectl_secaudit.admission.advice import Victim, advise
+from kubectl_secaudit.admission.advice import Victim, advise, needs_advice
 from kubectl_secaudit.admission.examined import Detail, Examined
 from kubectl_secaudit.admission.examiner import Examiner
 from kubectl_secaudit.admission.options import AdmissionOptions
@@ -66,19 +66,11 @@ def _examine(
             examined = run_batch(
                 tools, admitter, Examiner(tools, detail).examine, targets.workloads, progress
             )
-    advice = advise(tools, (_victim(each) for each in examined if _needs_advice(each)))
+    victims = (_victim(each) for each in examined if any(map(needs_advice, each.diff.changes)))
+    advice = advise(tools, victims)
     return Examination(tuple(examined), advice, targets.coverage + admitter.coverage())
 
 
-def _needs_advice(examined: Examined) -> bool:
-    diff = examined.diff
-    return diff.outcome.status == "denied" or any(
-        c.severity in ("high", "medium") for c in diff.changes
-    )
-
-
 def _victim(examined: Examined) -> Victim:
-    diff = examined.diff
-    labels = labels_of(examined.workload.template())
-    is_denied = diff.outcome.status == "denied" and diff.template_passes is not False
-    return Victim(diff.subject.namespace, labels, diff.changes, examined.newest_kept, is_denied)
+    diff, labels = examined.diff, labels_of(examined.workload.template())
+    return Victim(diff.subject.namespace, labels, diff.changes, examined.newest_kept)

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 
 from kubectl_secaudit.admission.defaults import with_defaults
-from kubectl_secaudit.model.changes import WorkloadDiff
-from kubectl_secaudit.model.objects import Json, unpack
+from kubectl_secaudit.model.changes import Change, WorkloadDiff
+from kubectl_secaudit.model.objects import Json, pack, unpack
 from kubectl_secaudit.model.paths import overlap, parse
 from kubectl_secaudit.model.results import Source
 from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.workload import Workload
+
+_NOTHING = pack(None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,14 @@ class Examined:
     # The newest k8s.io/api release whose fields came through, which no older build would allow.
     newest_kept: int = 0
     packed_pods: tuple[bytes, ...] = field(default=(), repr=False)
+    packed_stored: bytes = field(default=_NOTHING, repr=False)
+    # What later mutators did inside an injected container or volume.
+    inner_changes: tuple[Change, ...] = ()
+
+    def stored(self) -> Json | None:
+        """A file's workload as the server would store it, where that could be dry-run."""
+        stored: Json | None = unpack(self.packed_stored)
+        return stored
 
     def pods(self) -> list[Json]:
         """The admitted pod, the running pods, or a refused pod that could be rebuilt."""
@@ -39,7 +49,11 @@ class Examined:
     def source_of(self, path: str) -> Source | None:
         """Who changed this path, or else a parent or a child of it."""
         wanted = parse(path)
-        related = [change for change in self.diff.changes if overlap(parse(change.path), wanted)]
+        related = [
+            change
+            for change in (*self.diff.changes, *self.inner_changes)
+            if overlap(parse(change.path), wanted)
+        ]
         nearest = max(
             related, key=lambda change: (change.path == path, len(change.path)), default=None
         )

@@ -6,11 +6,13 @@ from dataclasses import replace
 from kubectl_secaudit.admission.admitter import Admission
 from kubectl_secaudit.admission.blame.investigation import Investigation, Tools
 from kubectl_secaudit.admission.changes import builtin_changes, in_order, shown_pod, stage_changes
+from kubectl_secaudit.admission.dryrun import DryRun
 from kubectl_secaudit.admission.examined import Detail, Examined
-from kubectl_secaudit.admission.explain import explain
+from kubectl_secaudit.admission.explain import Explanation, explain, inner_changes
 from kubectl_secaudit.admission.fields import newest_kept
 from kubectl_secaudit.admission.plugins import BuiltinPlugins
 from kubectl_secaudit.admission.standins import restored
+from kubectl_secaudit.admission.storing import has_server_defaults
 from kubectl_secaudit.admission.submission import PodSubmission, Submission, WorkloadSubmission
 from kubectl_secaudit.model.changes import Change, WorkloadDiff
 from kubectl_secaudit.model.objects import Json, pack
@@ -26,56 +28,45 @@ class Examiner:
 
     def examine(self, admission: Admission) -> Examined:
         """Thread-safe."""
-        workload, attempt, stored = admission.workload, admission.attempt, admission.stored
-        diff = WorkloadDiff(workload.subject, admission.outcome)
-        if attempt is None or (attempt.refusal and admission.outcome.status == "unchecked"):
-            return Examined(workload, diff, packed_pods=self._packed(admission.pod))
-        trips: list[Submission] = []
-        if stored and stored.reply:
-            trips.append(WorkloadSubmission(stored, workload))
-        plugins = BuiltinPlugins(self._tools.facts, attempt.namespace, attempt.reply)
-        was_stored = bool(trips) or (workload.live and "." not in _group(workload))
-        trips.append(PodSubmission(attempt, plugins, has_defaults=was_stored))
+        workload, outcome, attempt = admission.workload, admission.outcome, admission.attempt
+        if attempt is None or (attempt.refusal and outcome.status == "unchecked"):
+            packed = (pack(admission.pod),) if admission.pod else ()
+            return Examined(workload, WorkloadDiff(workload.subject, outcome), packed_pods=packed)
 
-        changes: list[Change] = []
-        pod = admission.pod
-        for trip in trips:
-            found, diff, rebuilt = self._follow(trip, diff, was_stored)
-            changes = _combined(changes, found)
-            if rebuilt:
-                identity = {**attempt.sent, "spec": rebuilt["spec"]}
-                identity["metadata"] = {**attempt.sent["metadata"], **rebuilt["metadata"]}
-                pod = restored(identity, admission.outcome.stand_ins)
-        diff = replace(
-            diff,
-            changes=self._listed(changes, workload, trips),
-            admitted_pod=shown_pod(attempt.reply)
-            if self._detail.show_pod and attempt.reply
-            else None,
+        trips = [Investigation(self._tools, trip) for trip in self._trips(admission, attempt)]
+        *earlier, last = (self._explain(trip) for trip in trips)
+        changes = _combined(earlier[0].changes, last.changes) if earlier else last.changes
+        notes = (*outcome.notes, *last.notes, *(note for trip in trips for note in trip.notes()))
+        diff = WorkloadDiff(
+            workload.subject,
+            replace(outcome, notes=tuple(dict.fromkeys(notes))),
+            self._listed(changes, workload, [trip.submission for trip in trips]),
+            last.template_passes,
+            shown_pod(attempt.reply) if self._detail.show_pod and attempt.reply else None,
         )
-        lost_some = attempt.reply and any(change.op == "removed" for change in changes)
-        kept = newest_kept(trips[-1].written, attempt.reply) if lost_some and attempt.reply else 0
-        return Examined(workload, diff, kept, self._packed(pod))
+        lost_some = any(change.op == "removed" for change in changes)
+        kept = newest_kept(trips[-1].submission.written, last.pod) if lost_some and last.pod else 0
+        examined = Examined(workload, diff, kept)
+        if self._detail.keep_pod and last.pod:
+            return _with_objects(examined, admission, trips[-1], last.pod)
+        return examined
 
-    def _follow(
-        self, trip: Submission, diff: WorkloadDiff, was_stored: bool
-    ) -> tuple[list[Change], WorkloadDiff, Json | None]:
-        investigation = Investigation(self._tools, trip)
-        notes: tuple[str, ...] = ()
-        rebuilt = None
-        if trip.admitted:
-            changes = explain(self._tools, investigation, trip.admitted)
-        else:
-            # Loaded here, since it brings CEL and the Pod Security checks along.
-            from kubectl_secaudit.admission.denied import explain_denial
+    def _trips(self, admission: Admission, attempt: DryRun) -> Iterator[Submission]:
+        workload, stored = admission.workload, admission.stored
+        was_stored = workload.live and has_server_defaults(workload)
+        if stored and stored.reply:
+            was_stored = True
+            yield WorkloadSubmission(stored, workload)
+        plugins = BuiltinPlugins(self._tools.facts, attempt.namespace, attempt.reply)
+        yield PodSubmission(attempt, plugins, was_stored=was_stored)
 
-            denial = explain_denial(self._tools, investigation, is_valid_template=was_stored)
-            changes, notes, rebuilt = denial.changes, denial.notes, denial.pod
-            diff = replace(diff, template_passes=denial.template_passes)
-        if notes := (*notes, *investigation.notes()):
-            all_notes = tuple(dict.fromkeys((*diff.outcome.notes, *notes)))
-            diff = replace(diff, outcome=replace(diff.outcome, notes=all_notes))
-        return changes, diff, rebuilt
+    def _explain(self, trip: Investigation) -> Explanation:
+        if pod := trip.submission.admitted:
+            return Explanation(explain(self._tools, trip, pod), pod)
+        # Loaded here, since it brings policy evaluation and the Pod Security checks along.
+        from kubectl_secaudit.admission.denied import explain_denial
+
+        return explain_denial(self._tools, trip)
 
     def _listed(
         self, changes: list[Change], workload: Workload, trips: list[Submission]
@@ -86,23 +77,33 @@ class Examiner:
         routine = {c.path: c for c in _routine_changes(workload, trips) if c.path not in taken}
         return in_order([*changes, *routine.values()])
 
-    def _packed(self, pod: Json | None) -> tuple[bytes, ...]:
-        return (pack(pod),) if pod and self._detail.keep_pod else ()
 
-
-def _group(workload: Workload) -> str:
-    """Only a custom resource's group has a dot, and only its template is stored as written."""
-    return workload.subject.api_version.rpartition("/")[0]
+def _with_objects(
+    examined: Examined, admission: Admission, trip: Investigation, pod: Json
+) -> Examined:
+    """Add what policies need: the pod, whole and under its real names, and the stored workload."""
+    attempt, stand_ins = trip.submission.attempt, admission.outcome.stand_ins
+    metadata = {**attempt.sent["metadata"], **pod["metadata"]}
+    whole = attempt.reply or {**attempt.sent, "metadata": metadata, "spec": pod["spec"]}
+    stored = admission.stored.reply if admission.stored else None
+    if stored:
+        subject = examined.workload.subject
+        identity = {"name": subject.name, "namespace": subject.namespace}
+        stored = {**stored, "metadata": {**stored["metadata"], **identity}}
+        stored["metadata"].pop("managedFields", None)
+    return replace(
+        examined,
+        packed_pods=(pack(restored(whole, stand_ins)),),
+        packed_stored=pack(stored),
+        inner_changes=tuple(inner_changes(trip, pod)),
+    )
 
 
 def _routine_changes(workload: Workload, trips: list[Submission]) -> Iterator[Change]:
     """What the controller, the defaults and the built-in plugins did."""
     if workload.subject.kind != "Pod":
-        name = f"{workload.subject.kind} controller"
-        node = pinned_node(trips[-1].written)
-        yield from stage_changes(
-            workload.template(), controller_pod(workload, node_name=node), name
-        )
+        pod = controller_pod(workload, node_name=pinned_node(trips[-1].written))
+        yield from stage_changes(workload.template(), pod, f"{workload.subject.kind} controller")
     for trip in trips:
         yield from builtin_changes(trip)
 

@@ -1,7 +1,7 @@
 """The changes of one submission, each with its source."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from kubectl_secaudit.admission.blame import attribution
 from kubectl_secaudit.admission.blame.investigation import API_SERVER, Investigation, Tools, proven
@@ -12,7 +12,17 @@ from kubectl_secaudit.admission.fields import fields_along
 from kubectl_secaudit.admission.severity import is_security_setting, loss_sentence
 from kubectl_secaudit.model.changes import Change
 from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.paths import parse, starts_with
 from kubectl_secaudit.model.results import Source
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    changes: list[Change]
+    # As admitted; or as refused, where every mutator was heard.
+    pod: Json | None
+    template_passes: bool | None = None
+    notes: tuple[str, ...] = ()
 
 
 def explain(tools: Tools, investigation: Investigation, pod: Json) -> list[Change]:
@@ -29,8 +39,38 @@ def explain(tools: Tools, investigation: Investigation, pod: Json) -> list[Chang
             continue
         for part, source in investigation.sources(difference, pod):
             changes.append(_rated(maker, part, source))
-    changes.extend(_undone_additions(investigation, maker, pod))
-    return changes
+    if inner := inner_changes(investigation, pod):
+        changes = [_with_later_editors(change, inner) for change in changes]
+    return [*changes, *_undone_additions(investigation, maker, pod)]
+
+
+def inner_changes(investigation: Investigation, pod: Json) -> list[Change]:
+    """What others did inside an injected container or volume, which is one row in a report."""
+    trail = investigation.longest_trail()
+    if trail is None:
+        return []
+    maker = ChangeMaker(investigation.submission.written, pod)
+    return [
+        maker.change(
+            edit, ("low", "It is changed after its injection."), proven(editor, trail.evidence)
+        )
+        for edit, editor in attribution.inner_edits(trail, pod)
+    ]
+
+
+def _with_later_editors(change: Change, inner: list[Change]) -> Change:
+    """The injector must not be blamed for a privilege that another gave its container."""
+    editors = {
+        str(edit.source.name)
+        for edit in inner
+        if starts_with(parse(edit.path), parse(change.path))
+        and edit.source.name != change.source.name
+    }
+    if change.op != "added" or not editors:
+        return change
+    return replace(
+        change, message=f"{change.message} {', '.join(sorted(editors))} then changes it."
+    )
 
 
 def _rated(maker: ChangeMaker, difference: Difference, source: Source) -> Change:
@@ -47,7 +87,7 @@ def _undone_additions(
     investigation: Investigation, maker: ChangeMaker, pod: Json
 ) -> Iterator[Change]:
     """Fields that are in neither the template nor the pod, and whose loss matters all the same."""
-    trail = max(investigation.made_trails(), key=lambda t: len(t.steps), default=None)
+    trail = investigation.longest_trail()
     if trail is None:
         return
     for removal, adder, remover in attribution.undone_additions(trail, pod):

@@ -15,6 +15,10 @@ class Refusal:
     # The webhook, policy, level or missing object that the server named.
     name: str = ""
 
+    @property
+    def is_missing_object(self) -> bool:
+        return self.code.endswith("-missing")
+
 
 # The first match wins. A webhook or policy chooses its own words and status, so those come first.
 _RULES: list[tuple[str, Status, str, str]] = [

@@ -69,14 +69,16 @@ class RunningExaminer:
         shown = shown_pod(running[0].pod) if self._detail.show_pod else None
         packed = tuple(pack(each.pod) for each in running) if self._detail.keep_pod else ()
         return Examined(
-            workload, WorkloadDiff(workload.subject, outcome, changes, None, shown), 0, packed
+            workload,
+            WorkloadDiff(workload.subject, outcome, changes, None, shown),
+            packed_pods=packed,
         )
 
     def _changes(self, submitted: Json, pod: Json) -> Iterator[Change]:
         facts, namespace = self._tools.facts, pod["metadata"]["namespace"]
         attempt = DryRun(builtin("Pod"), namespace, submitted, None, pod)
         plugins = BuiltinPlugins(facts, namespace, pod, is_old=True)
-        submission = PodSubmission(attempt, plugins, has_defaults=False)
+        submission = PodSubmission(attempt, plugins, was_stored=False)
         admitted = comparable(pod)
         maker = ChangeMaker(submission.written, admitted)
         for difference in compare(submission.expected, admitted):

@@ -90,6 +90,10 @@ def _loss(difference: Difference) -> str:
         sentence = consequence(("appArmorProfile",))
     if is_container(path):
         return "The container is not started."
+    if path[-1] == "appArmorProfile" and value == {"type": "RuntimeDefault"}:
+        return (
+            "The pod's profile or the runtime's default applies, and none is demanded of the node."
+        )
     if value is False and path[-1] in ("privileged", "readOnlyRootFilesystem", "hostProcess"):
         return "It is false by default too, but policies that ask for the field now fail."
     if value is True and path[-1] in ("allowPrivilegeEscalation", "hostUsers"):

@@ -18,10 +18,15 @@ _GENERATED_JOB_LABELS = frozenset(
 )
 
 
+def has_server_defaults(workload: Workload) -> bool:
+    """Whether the server defaults and validates the template when it stores this kind."""
+    return workload.subject.kind != "Pod" and workload.subject.api_version in _STORED_API_VERSIONS
+
+
 def store(cluster: Cluster, workload: Workload, namespace: str) -> DryRun | None:
     """Dry-run the workload itself. None where there is nothing to learn from that."""
     subject = workload.subject
-    if workload.live or subject.kind == "Pod" or subject.api_version not in _STORED_API_VERSIONS:
+    if workload.live or not has_server_defaults(workload):
         return None
     return dry_run(cluster, guess(subject.api_version, subject.kind), namespace, workload.object())
 

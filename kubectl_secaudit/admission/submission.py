@@ -19,6 +19,9 @@ from kubectl_secaudit.workloads.workload import Workload, template_keys
 
 
 class Submission(ABC):
+    # Whether the server has already defaulted and validated the template, in a workload.
+    was_stored = False
+
     def __init__(self, attempt: DryRun, template_keys: tuple[str, ...]) -> None:
         self.attempt = attempt
         self.template_keys = template_keys
@@ -68,15 +71,15 @@ class Submission(ABC):
 
 
 class PodSubmission(Submission):
-    def __init__(self, attempt: DryRun, plugins: BuiltinPlugins, *, has_defaults: bool) -> None:
+    def __init__(self, attempt: DryRun, plugins: BuiltinPlugins, *, was_stored: bool) -> None:
         super().__init__(attempt, ())
         self.plugins = plugins
-        self._has_defaults = has_defaults
+        self.was_stored = was_stored
 
     @cached_property
     def first_seen(self) -> Json:
         pod = self.decoded()
-        if not self._has_defaults:
+        if not self.was_stored:
             set_template_defaults(pod)
         self.plugins.run(pod)
         return pod

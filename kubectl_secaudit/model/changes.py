@@ -27,6 +27,8 @@ class Change:
     added_by: Source | None = None
     # With --running: the pods that have this change.
     pods: tuple[str, ...] = ()
+    # For a denied pod: the server's complaint is known to be about this change.
+    caused_refusal: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -114,6 +114,7 @@ def _change(change: Change) -> Json:
         "source": _source(change.source),
         "addedBy": _source(change.added_by),
         "pods": list(change.pods),
+        "causedRefusal": change.caused_refusal,
     }
 
 

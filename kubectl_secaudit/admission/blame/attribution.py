@@ -64,7 +64,7 @@ def touching(trail: Trail, difference: Difference) -> list[Mutator]:
     return list(dict.fromkeys(_turning(trail, lambda pod: value_at(pod, scope))))
 
 
-def author(trail: Trail, difference: Difference) -> Mutator | None:
+def _author(trail: Trail, difference: Difference) -> Mutator | None:
     """The mutator whose step made the difference that the trail ends with."""
     shows = _shows(trail, difference)
     if not trail.steps or not shows(trail.last_pod):
@@ -81,19 +81,20 @@ def author(trail: Trail, difference: Difference) -> Mutator | None:
     return None if turning[-1].name in policies and len(policies) > 1 else turning[-1]
 
 
-def by_author(trail: Trail, difference: Difference) -> list[Difference]:
-    """The difference; or its parts, where it is a new list or map that several mutators filled."""
-    path, value = difference.path, difference.after
-    is_collection = isinstance(value, dict | list) and not isinstance(path[-1], Item)
-    if difference.op != "added" or not is_collection or not value:
-        return [difference]
-    parts = [
-        part
-        for step, child in children(value, path)
-        for part in by_author(trail, Difference((*path, step), "added", after=child))
-    ]
-    authors = {author(trail, part) for part in parts}
-    return [difference] if authors == {author(trail, difference)} or authors == {None} else parts
+def _parts(difference: Difference) -> list[Difference]:
+    """The entries of a new list or map, which several mutators may have filled between them."""
+    path = difference.path
+    if difference.op != "added" or isinstance(path[-1], Item):
+        return []
+    entries = children(difference.after, path)
+    return [Difference((*path, step), "added", after=child) for step, child in entries]
+
+
+def by_author(trail: Trail, difference: Difference) -> list[tuple[Difference, Mutator | None]]:
+    """The difference with its author, split up only where its parts have different ones."""
+    found = [pair for part in _parts(difference) for pair in by_author(trail, part)]
+    authors = {author for _, author in found} or {_author(trail, difference)}
+    return found if len(authors) > 1 else [(difference, authors.pop())]
 
 
 def undone_additions(trail: Trail, admitted: Json) -> Iterator[tuple[Difference, Mutator, Mutator]]:
@@ -111,3 +112,17 @@ def undone_additions(trail: Trail, admitted: Json) -> Iterator[tuple[Difference,
             ):
                 first = next(s for s in trail.steps if value_at(s.pod, path) is not ABSENT)
                 yield removal, first.mutator, step.mutator
+
+
+def inner_edits(trail: Trail, admitted: Json) -> Iterator[tuple[Difference, Mutator]]:
+    """What later mutators did inside a container or volume that another had added."""
+    pods = _pods(trail)
+    for index, step in enumerate(trail.steps[1:], start=1):
+        for edit in compare(pods[index], step.pod):
+            item = edit.path[:3]
+            is_inside = len(edit.path) > 3 and item[1] in _WHOLE_ITEMS
+            if not is_inside or value_at(pods[0], item) is not ABSENT:
+                continue
+            borne_out = value_at(trail.last_pod, item) == value_at(admitted, item)
+            if borne_out and value_at(step.pod, edit.path) == value_at(admitted, edit.path):
+                yield edit, step.mutator

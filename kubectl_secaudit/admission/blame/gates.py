@@ -85,11 +85,12 @@ def _lost_field(submission: Submission, difference: Difference) -> tuple[Path, o
     path, before = difference.path, difference.before
     if difference.op != "removed" and path[-1] != "procMount":
         return (), None
-    if path[3:4] == ("volumeMounts",) and isinstance(before, dict) and "name" in before:
-        # A dropped volume takes its mounts along.
-        volume: Path = ("spec", "volumes", named(before["name"]))
-        if value_at(submission.expected, (*volume, "image")) is not ABSENT:
-            return volume, value_at(submission.expected, volume)
+    if path[3:4] == ("volumeMounts",) and len(path) <= 5:
+        # A dropped image volume takes its mounts along.
+        mounts = before if isinstance(before, list) else [before]
+        volumes = [("spec", "volumes", named(mount.get("name", ""))) for mount in mounts]
+        if all(value_at(submission.expected, (*at, "image")) is not ABSENT for at in volumes):
+            return volumes[0], value_at(submission.expected, volumes[0])
     return (path, before) if path[0] == "spec" and difference.op != "added" else ((), None)
 
 

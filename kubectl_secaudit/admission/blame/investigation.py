@@ -70,7 +70,7 @@ class Investigation:
     def best_trail(self) -> Trail | None:
         """The first trail with no gaps, or else the one that saw the most."""
         whole = next((trail for trail in self.trails() if not trail.unheard), None)
-        return whole or max(self._trails, key=lambda trail: len(trail.steps), default=None)
+        return whole or self.longest_trail()
 
     def is_untouched(self) -> bool:
         """Whether it is certain that no mutator changed the object."""
@@ -78,8 +78,9 @@ class Investigation:
             return not trail.unheard and not trail.steps
         return self._chain.knows_webhooks and self._chain.knows_policies and not self.suspects
 
-    def made_trails(self) -> Sequence[Trail]:
-        return self._trails
+    def longest_trail(self) -> Trail | None:
+        """Of the trails made so far, the one that saw the most."""
+        return max(self._trails, key=lambda trail: len(trail.steps), default=None)
 
     def sources(self, difference: Difference, pod: Json) -> list[tuple[Difference, Source]]:
         """Who made a difference in `pod`. One that several mutators built is split among them."""
@@ -88,25 +89,13 @@ class Investigation:
             return [(difference, Source("feature-gate", verdict.gate, "server"))]
         for trail in self.trails():
             parts = attribution.by_author(trail, difference)
-            proofs = [self._proof(trail, part, pod) for part in parts]
+            proofs = [_proof(trail, author, pod) if author else None for _, author in parts]
             if any(proofs):
                 return [
                     (part, proof or self._by_elimination(part, pod, verdict.doubt))
-                    for part, proof in zip(parts, proofs, strict=True)
+                    for (part, _), proof in zip(parts, proofs, strict=True)
                 ]
         return [(difference, self._by_elimination(difference, pod, verdict.doubt))]
-
-    def _proof(self, trail: Trail, difference: Difference, pod: Json) -> Source | None:
-        author = attribution.author(trail, difference)
-        if author is None:
-            return None
-        if trail.evidence == "audit-log" and author.type == "webhook":
-            return proven(author, "audit-log")
-        earlier = [m for m in trail.reached[: trail.reached.index(author)] if m in trail.unheard]
-        if earlier and not author.selects_object(labels_of(pod)):
-            return None  # One that we did not hear may have turned the pod away from it.
-        caveats = tuple(f"{m} runs earlier and may do the same; it was not heard." for m in earlier)
-        return Source(author.type, author.name, "replay", reasons=caveats)
 
     @cached_property
     def suspects(self) -> list[Mutator]:
@@ -173,6 +162,16 @@ class Investigation:
             # One that we did not hear may have relabelled the pod for those that we skipped.
             left.update(mutator for mutator in everyone if mutator not in trail.reached)
         return [mutator for mutator in everyone if mutator in left], reasons
+
+
+def _proof(trail: Trail, author: Mutator, pod: Json) -> Source | None:
+    if trail.evidence == "audit-log" and author.type == "webhook":
+        return proven(author, "audit-log")
+    earlier = [m for m in trail.reached[: trail.reached.index(author)] if m in trail.unheard]
+    if earlier and not author.selects_object(labels_of(pod)):
+        return None  # One that we did not hear may have turned the pod away from it.
+    caveats = tuple(f"{m} runs earlier and may do the same; it was not heard." for m in earlier)
+    return Source(author.type, author.name, "replay", reasons=caveats)
 
 
 def proven(mutator: Mutator, evidence: Evidence) -> Source:

@@ -19,6 +19,7 @@ _UNMODELLED = (
     "/spec/template/metadata/creationTimestamp",
     "/status",
 )
+_IDENTITY = (("apiVersion",), ("kind",), ("metadata", "namespace"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,8 @@ class Trail:
             conform(obj, shape_of(self.current))
         except ShapeError as error:
             raise PatchError(f"in its result, {error}") from None
+        if any(dig(obj, *keys) != dig(self.current, *keys) for keys in _IDENTITY):
+            raise PatchError("its result is another object")
         self.submission.set_defaults(obj)
         if obj == self.current:
             return False

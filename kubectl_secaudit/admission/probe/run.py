@@ -167,7 +167,7 @@ class _Prober:
         pod = controller_pod(self._workload(_Trial(Findings(namespace), [BASE])))
         attempt = DryRun(builtin("Pod"), namespace, pod, as_user=None)
         plugins = BuiltinPlugins(self._tools.facts, namespace, reply=None)
-        submission = PodSubmission(attempt, plugins, has_defaults=True)
+        submission = PodSubmission(attempt, plugins, was_stored=True)
         met = {mutator.name for mutator in Investigation(self._tools, submission).suspects}
         known = self._tools.mutators.handling(builtin("Pod"))
         return tuple(sorted({each.name for each in known if each.type == "webhook"} - met))
