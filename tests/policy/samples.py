@@ -1,6 +1,7 @@
 """Manifests, policies and readers of reports that the audit's tests share."""
 
 import json
+import textwrap
 from pathlib import Path
 
 from tests.sandbox.cluster import manifest
@@ -101,3 +102,25 @@ def levels(audited):
         f"{each['enforcementLevel']} {each['pack']}/{each['policy']}"
         for each in audited["violations"]
     ]
+
+
+_PULUMI_PRELUDE = """
+import os, time
+from pulumi_policy import *
+with open("pids", "a") as pids:
+    print(os.getpid(), file=pids)
+print("starting up")
+
+def on_resources(name, validate=None, **options):
+    return ResourceValidationPolicy(name, f"About {name}.", validate, **options)
+
+def objecting(args, report):
+    report("no")
+"""
+
+
+def python_pack(folder, policies, *, code="", options=""):
+    (folder / "PulumiPolicy.yaml").write_text("runtime: python\n")
+    call = f"PolicyPack('team', [{policies}], EnforcementLevel.MANDATORY, {options})"
+    (folder / "__main__.py").write_text(f"{_PULUMI_PRELUDE}{textwrap.dedent(code)}\n{call}\n")
+    return ["--policy-pack", folder]

@@ -15,6 +15,7 @@ from tests.policy.samples import (
     only,
     pack_flags,
     policy,
+    python_pack,
     role_binding,
     stream,
     workload,
@@ -163,6 +164,15 @@ def test_a_pulumi_pack_comes_from_the_caller_and_its_config_from_the_group(audit
 
     attach({"name": "acme-kubernetes", "version": "0.0.2"}, name="newer")
     assert "version 0.0.2" in workload(audit(deployment(), *flags))["reason"]
+
+
+def test_a_group_can_supply_the_parameters_that_a_pack_requires(audit, attach, tmp_path):
+    schema = "PolicyConfigSchema({'n': {'type': 'integer'}}, ['n'])"
+    flags = python_pack(tmp_path, f"on_resources('needy', objecting, config_schema={schema})")
+    assert "'n' is a required property" in audit(deployment(), *flags).err
+    attach({"name": "team", "config": '{"needy": {"n": 1}}'})
+    result = audit(deployment(), *flags)
+    assert (result.code, levels(workload(result))) == (1, ["mandatory team/needy"])
 
 
 def test_groups_that_cannot_be_read_are_exit_2(audit, cluster, namespace, tmp_path):

@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import textwrap
 
 import pytest
 
@@ -16,33 +15,13 @@ from tests.policy.samples import (
     inject_agent,
     levels,
     only,
+    python_pack,
     role_binding,
     stream,
     workload,
 )
 from tests.sandbox import tools
 from tests.sandbox.cluster import Sandbox
-
-PRELUDE = """
-import os, time
-from pulumi_policy import *
-with open("pids", "a") as pids:
-    print(os.getpid(), file=pids)
-print("starting up")
-
-def on_resources(name, validate=None, **options):
-    return ResourceValidationPolicy(name, f"About {name}.", validate, **options)
-
-def objecting(args, report):
-    report("no")
-"""
-
-
-def python_pack(folder, policies, *, code="", options=""):
-    (folder / "PulumiPolicy.yaml").write_text("runtime: python\n")
-    call = f"PolicyPack('team', [{policies}], EnforcementLevel.MANDATORY, {options})"
-    (folder / "__main__.py").write_text(f"{PRELUDE}{textwrap.dedent(code)}\n{call}\n")
-    return ["--policy-pack", folder]
 
 
 def have_ended(folder):

@@ -161,6 +161,14 @@ def test_a_workload_is_judged_as_the_server_would_store_it(
     assert audit(deployment(), *flags).code == 1
 
 
+def test_a_webhook_for_the_workloads_own_kind_is_named(audit, webhooks, tmp_path):
+    rules = creating("deployments", "apps")
+    webhooks.mutating("early", lambda obj, r: inject_agent(obj["spec"]["template"], r), rules=rules)
+    alone = policy("alone", "size(object.spec.template.spec.containers) == 1", on=["deployments"])
+    violation = only(workload(audit(deployment(), *pack_flags(tmp_path, alone)))["violations"])
+    assert violation["introducedBy"]["name"] == "early.example.com"
+
+
 def test_a_built_in_plugin_is_named_too(audit, cluster, namespace, tmp_path):
     limits = [{"type": "Container", "default": {"cpu": "4"}}]
     cluster.create(manifest("v1", "LimitRange", "cpu", spec={"limits": limits}), namespace)

@@ -27,6 +27,10 @@ class SELinuxPack(Pack):
     def judge(
         self, cases: Sequence[Case], settings: Settings, context: Context
     ) -> Iterator[Verdict]:
+        from kubectl_secaudit.selinux.check import namespaces_with_storage
+
+        if not context.once.get("storage", lambda: namespaces_with_storage(context.targets)):
+            return
         by_key: dict[_Key, list[Case]] = {}
         for case in cases:
             if case.is_workload:

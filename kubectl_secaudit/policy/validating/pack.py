@@ -8,6 +8,7 @@ from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.results import Source
 from kubectl_secaudit.policy.cases import Case, CasePod
 from kubectl_secaudit.policy.config import ALL, Settings
 from kubectl_secaudit.policy.context import Context
@@ -17,6 +18,7 @@ from kubectl_secaudit.policy.validating.defaults import as_stored
 from kubectl_secaudit.policy.validating.policy import PackPolicy
 from kubectl_secaudit.policy.validating.requests import Needs, Requests
 from kubectl_secaudit.policy.validating.surroundings import Surroundings
+from kubectl_secaudit.workloads.workload import template_keys
 
 _DEFAULTS_NOTE = (
     "Objects that were not dry-run reached CEL policies with the defaults that secaudit knows "
@@ -101,13 +103,29 @@ class _Hearing:
                 for index, message in ruling.failed.items():
                     if (policy, index) not in reported:
                         reported.add((policy, index))
-                        fails = partial(self._fails, case, policy, index)
-                        source = introduced_by(judged, fails) if judged else None
+                        source = self._source(case, judged, policy, index)
                         yield Breach(case, name, secrets.scrub(message), None, source)
 
     def _requests(self, case: Case, obj: Json, *, of_pod: bool) -> Requests:
         return Requests(case, obj, self._surroundings, self._needs, of_pod=of_pod)
 
-    def _fails(self, case: Case, policy: PackPolicy, index: int, pod: Json) -> bool:
-        ruling = policy.rule(self._requests(case, pod, of_pod=True), self._params[policy])
-        return index in ruling.failed or ruling.trouble is not None
+    def _source(
+        self, case: Case, judged: CasePod | None, policy: PackPolicy, index: int
+    ) -> Source | None:
+        def fails(obj: Json, *, of_pod: bool = True) -> bool:
+            ruling = policy.rule(self._requests(case, obj, of_pod=of_pod), self._params[policy])
+            return index in ruling.failed or ruling.trouble is not None
+
+        if judged:
+            return introduced_by(judged, fails)
+        # A webhook for the workload's own kind may have changed its template.
+        if not case.examined or case.is_live or fails(as_stored(case.object()), of_pod=False):
+            return None
+        return introduced_by(case.pods()[-1], lambda pod: fails(_holding(case, pod), of_pod=False))
+
+
+def _holding(case: Case, pod: Json) -> Json:
+    """The workload, with this pod for its template."""
+    obj = case.stored() or case.object()
+    dig(obj, *template_keys(case.subject.kind)).update(metadata=pod["metadata"], spec=pod["spec"])
+    return obj
