@@ -1,0 +1,53 @@
+# Enough for `diff --running` and `audit --running`. The other roles add to this one.
+# It reads no Secret. docs/security.md says what the plugin does without each right.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: secaudit-read-only
+rules:
+  # Workloads, their pods, and the revisions that made them.
+  - apiGroups: [""]
+    resources: [pods, replicationcontrollers]
+    verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [controllerrevisions, daemonsets, deployments, replicasets, statefulsets]
+    verbs: [get, list]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
+    verbs: [get, list]
+  # What the built-in admission plugins act on.
+  - apiGroups: [""]
+    resources: [limitranges, namespaces, nodes, serviceaccounts]
+    verbs: [get, list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get, list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  # Who may change or refuse a pod. The metrics show which feature gates are on.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - mutatingadmissionpolicies
+      - mutatingadmissionpolicybindings
+      - mutatingwebhookconfigurations
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+      - validatingwebhookconfigurations
+    verbs: [list]
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+  # Volumes, for `selinux`.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers, storageclasses]
+    verbs: [list]
+  # PolicyGroups, and the ConfigMaps that they name, for `audit`.
+  - apiGroups: [secaudit.dev]
+    resources: [policygroups]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]

@@ -1,0 +1,110 @@
+"""The commands work under the roles in deploy/, and the confined account can do nothing real."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.admission.scenes import (
+    APPARMOR,
+    UNCONFINED,
+    deployment,
+    innocent,
+    only,
+    rows,
+    strip_apparmor,
+)
+from tests.sandbox.cluster import Sandbox, manifest
+from tests.sandbox.webhooks import Webhooks
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+POD = manifest("v1", "Pod", "real", spec={"containers": [{"name": "app", "image": "app"}]})
+CLAIM = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}
+WEB = deployment(
+    replicas=1,
+    securityContext=UNCONFINED,
+    app={"volumeMounts": [{"name": "data", "mountPath": "/data"}]},
+    volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Of its own, since the PolicyGroup CRD changes what `audit` needs from everyone."""
+    with Sandbox(mutating_policies=True) as sandbox:
+        sandbox.kubectl("apply", "-f", DEPLOY)
+        yield sandbox
+
+
+@pytest.fixture
+def shop(cluster, namespace):
+    cluster.apply(manifest("v1", "PersistentVolumeClaim", "data", spec=CLAIM), namespace)
+    cluster.apply(WEB, namespace)
+    cluster.pods(namespace)
+    return namespace
+
+
+def assert_lacks_no_right(result):
+    assert result.code in (0, 1), result.out + result.err
+    assert "forbidden" not in (result.out + result.err).lower()
+
+
+def test_read_only_covers_the_running_pods(cluster, shop, secaudit):
+    reader = cluster.user(role="secaudit-read-only")
+    for command in ("diff", "audit"):
+        result = secaudit(
+            command, "--running", "-n", shop, "-o", "json", kubeconfig=reader.kubeconfig
+        )
+        assert_lacks_no_right(result)
+        assert only(result)["status"] == "admitted"
+    result = secaudit("diff", "-n", shop, "-o", "json", kubeconfig=reader.kubeconfig)
+    assert (result.code, only(result)["reasonCode"]) == (2, "forbidden")
+    assert "cannot create pods" in only(result)["reason"]
+
+
+def test_the_confined_account_runs_every_command_and_creates_nothing(cluster, shop, secaudit):
+    account = cluster.account("secaudit", "ci", context_namespace=shop)
+
+    def is_refused():
+        arguments = ("create", "-f", "-", "-n", cluster.make_namespace())
+        return (
+            "only make dry-runs"
+            in cluster.kubectl(
+                *arguments, stdin=POD, kubeconfig=account.kubeconfig, check=False
+            ).err
+        )
+
+    cluster.wait_for(is_refused)
+    for obj in (POD, deployment("real")):
+        result = cluster.kubectl(
+            "create", "-f", "-", stdin=obj, kubeconfig=account.kubeconfig, check=False
+        )
+        assert "only make dry-runs" in result.err
+    for arguments in (
+        ["diff", "-A"],
+        ["diff", "-f", "-"],
+        ["probe"],
+        ["selinux", "--node-selinux=on"],
+        ["audit"],
+    ):
+        assert_lacks_no_right(
+            secaudit(*arguments, "-o", "json", stdin=WEB, kubeconfig=account.kubeconfig)
+        )
+
+
+@pytest.mark.netns
+def test_the_replay_role_lets_the_confined_account_name_a_webhook(cluster, shop, secaudit):
+    account = cluster.account("secaudit", "ci", context_namespace=shop)
+
+    def run():
+        return secaudit("diff", "-o", "json", kubeconfig=account.kubeconfig)
+
+    with Webhooks(cluster, shop) as webhooks:
+        hooks = [
+            webhooks.mutating("bystander", innocent, service=True),
+            webhooks.mutating("old", strip_apparmor, service=True),
+        ]
+        assert rows(only(run())) == [("high", "removed", APPARMOR, None)]
+        assert "cannot create services/proxy" in run().out
+        for namespace in {hook.client_config["service"]["namespace"] for hook in hooks}:
+            cluster.bind(account, "secaudit-replay", namespace)
+        assert rows(only(run())) == [("high", "removed", APPARMOR, "old.example.com")]
