@@ -182,7 +182,7 @@ def _rate_addition(difference: Difference, written: Json, admitted: Json) -> Rat
         return "low", _TOKEN_STAYS
     if path[3:4] == ("env",) and (broken := _broken_reference(path, written, admitted)):
         return "medium", broken
-    return "low", "It is not in the template."
+    return "low", "Admission adds this to what the template asks for."
 
 
 def _injection(containers: list[Json], admitted: Json) -> str:

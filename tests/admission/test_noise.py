@@ -268,6 +268,13 @@ def test_whichever_field_a_webhook_removes_or_changes_is_reported(
         and "kube-api" not in str(path)
         and path[-1] not in ("containerPort", "protocol", "serviceAccount")
     ]
+    # A default toleration that is taken away comes back, so only its seconds can really change.
+    fields = [
+        (path, value)
+        for path, value in fields
+        if path[1:3] not in (("tolerations", "#2"), ("tolerations", "#3"))
+        or path[-1] == "tolerationSeconds"
+    ]
     generator = random.Random(7)
     for index, (path, value) in enumerate(generator.sample(fields, 120)):
         edits[f"w{index}"] = path, isinstance(value, dict | list) or generator.random() < 0.5
@@ -289,7 +296,10 @@ def test_whichever_field_a_webhook_removes_or_changes_is_reported(
             continue
         took_effect.append(path)
         # The last item of a list or map takes its parent along.
-        highest = path[: len(list(paths.walk(workload["admittedPod"], path))) + 1]
+        left = [
+            value for _, value in paths.walk(workload["admittedPod"], path) if value is not None
+        ]
+        highest = path[: len(left) + 1]
         assert any(paths.starts_with(found, highest) for found in reported), (path, reported)
     assert len(took_effect) > 50
     assert {"tolerations", "resources", "volumes"} <= {
