@@ -7,7 +7,7 @@ PYTEST_FLAGS ?= -n 2 --dist loadfile
 OLDEST_PYTHON := 3.10
 NEWEST_PYTHON := 3.14
 
-.PHONY: help demo sandbox test test-all test-slow test-netns test-versions scenarios lint dist
+.PHONY: help demo sandbox test test-all test-slow test-netns test-versions scenarios lint dist bench
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -45,6 +45,9 @@ lint: $(VENV)/.installed ## Check style, types and layers
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed ## Measure speed and memory, on an idle machine
+	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 dist: $(VENV)/.installed ## Build the krew archive and manifest, the wheel and the sdist
 	$(BIN)/python packaging/build.py

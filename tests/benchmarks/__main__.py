@@ -1,0 +1,151 @@
+"""`make bench`. Name some of diff, selinux, audit and start to run only those."""
+
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from tests.benchmarks import scenes
+from tests.benchmarks.measure import Command, Timing, side_by_side
+from tests.sandbox import tools
+from tests.sandbox.cluster import Sandbox
+from tests.sandbox.commands import SCRIPTS, Secaudit
+from tests.sandbox.webhooks import Webhooks
+
+Row = tuple[str, Timing, float]
+
+DEPLOYMENTS, PODS, KUBECTL_SAMPLE = 1000, 5000, 20
+MOST_MEGABYTES = 250
+KUBE_LINTER = "golang.stackrox.io/kube-linter"
+KUBE_LINTER_VERSION = "v0.6.4"
+# Those that overlap with the Pod Security level `restricted`.
+KUBE_LINTER_CHECKS = (
+    "drop-net-raw-capability,host-ipc,host-network,host-pid,privilege-escalation-container,"
+    "privileged-container,privileged-ports,run-as-non-root,sensitive-host-mounts,"
+    "unsafe-proc-mount,unsafe-sysctls"
+)
+
+
+def on(cluster: Sandbox | None, *words, **options) -> Command:
+    home = cluster.folder if cluster else tempfile.gettempdir()
+    kubeconfig = cluster.kubeconfig if cluster else Path(home) / "no-kubeconfig"
+    return Command(list(words), Secaudit(kubeconfig).environment(env={"HOME": home}), **options)
+
+
+def plugin(cluster: Sandbox | None, *words, **options) -> Command:
+    return on(cluster, Secaudit.program, *words, **options)
+
+
+def diff() -> Iterator[Row]:
+    with scenes.quiet_cluster() as cluster:
+        scenes.add_deployments(cluster, DEPLOYMENTS)
+        everything = plugin(cluster, "diff", "-A")
+        floor = on(
+            cluster,
+            sys.executable,
+            Path(__file__).with_name("floor.py"),
+            cluster.kubeconfig,
+            cluster.ca_file,
+        )
+        yield "diff -A / the floor", side_by_side(everything, floor, 7), 2
+
+        pod = cluster.folder / "pod.json"
+        template = scenes.deployment(0)["spec"]["template"]
+        pod.write_text(
+            json.dumps({"apiVersion": "v1", "kind": "Pod", **template, "metadata": {"name": "web"}})
+        )
+        create = [cluster.bin / "kubectl", "create", "--dry-run=server", "-f", pod]
+        script = f'for _ in $(seq {KUBECTL_SAMPLE}); do "$@" || exit; done'
+        loop = on(
+            cluster, "/bin/sh", "-c", script, "loop", *create, scale=DEPLOYMENTS / KUBECTL_SAMPLE
+        )
+        yield "diff -A / a kubectl loop", side_by_side(everything, loop, 3), 1 / 30
+        one = plugin(cluster, "diff", "deploy/web", "-n", scenes.NAMESPACES[0])
+        yield "diff deploy/web / one kubectl", side_by_side(one, on(cluster, *create), 9), 4
+
+        with Webhooks(cluster, None) as webhooks:
+            webhooks.mutating("slow", slow_webhook)
+            blaming = plugin(cluster, "diff", "-A", "--replay=all")
+            yield "diff -A, 50 ms webhook / the floor", side_by_side(blaming, floor, 3), 2.5
+
+        with scenes.quiet_cluster() as large:
+            scenes.add_deployments(large, 10 * DEPLOYMENTS)
+            yield (
+                "diff -A, ten times / itself",
+                side_by_side(plugin(large, "diff", "-A"), everything, 3),
+                11,
+            )
+
+
+def slow_webhook(pod: dict, _request: dict) -> None:
+    time.sleep(0.05)
+    pod["metadata"].setdefault("annotations", {})["example.com/seen"] = "true"
+
+
+def selinux() -> Iterator[Row]:
+    words = ("selinux", "-A", "--node-selinux=on")
+    with scenes.quiet_cluster() as cluster:
+        scenes.add_pods(cluster, PODS)
+        ours = plugin(cluster, *words, exit_code=1)
+        kubectl = on(cluster, cluster.bin / "kubectl", "get", "pods", "-A", "-o", "json")
+        yield "selinux -A / kubectl get pods", side_by_side(ours, kubectl, 5), 0.6
+        with scenes.quiet_cluster() as large:
+            scenes.add_pods(large, 10 * PODS)
+            yield (
+                "selinux -A, ten times / itself",
+                side_by_side(plugin(large, *words, exit_code=1), ours, 3),
+                11,
+            )
+
+
+def build_kube_linter(folder: Path) -> None:
+    tools.go("mod", "init", "bench", cwd=folder)
+    tools.go("get", f"{KUBE_LINTER}@{KUBE_LINTER_VERSION}", cwd=folder)
+    tools.go("build", "-mod=mod", "-buildvcs=false", f"{KUBE_LINTER}/cmd/kube-linter", cwd=folder)
+
+
+def audit() -> Iterator[Row]:
+    linter = tools.cached(f"kube-linter-{KUBE_LINTER_VERSION}", build_kube_linter) / "kube-linter"
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
+        yaml.safe_dump_all(map(scenes.deployment, range(DEPLOYMENTS)), file)
+        file.flush()
+        words = ("audit", "--offline", "--policy-pack", "restricted", "-f", file.name)
+        checks = ("--do-not-auto-add-defaults", "--include", KUBE_LINTER_CHECKS)
+        theirs = on(None, linter, "lint", *checks, file.name)
+        yield (
+            "audit --offline / kube-linter",
+            side_by_side(plugin(None, *words, exit_code=1), theirs, 9),
+            1,
+        )
+
+
+def start() -> Iterator[Row]:
+    bare = on(None, sys.executable, "-c", "import click")
+    yield "--help / import click", side_by_side(plugin(None, "--help"), bare, 15), 2
+    completing = on(None, SCRIPTS / "kubectl_complete-secaudit", "di")
+    yield "completion / import click", side_by_side(completing, bare, 15), 2
+
+
+def main(names: list[str]) -> None:
+    suites = {suite.__name__: suite for suite in (diff, selinux, audit, start)}
+    if unknown := set(names) - suites.keys():
+        raise SystemExit(
+            f"No such benchmark: {', '.join(unknown)}. Choose from {', '.join(suites)}."
+        )
+    print(f"{'WORK / BESIDE':36}{'OURS':>9}{'BESIDE':>9}{'RATIO':>8}{'TARGET':>8}{'PEAK':>8}")
+    for name in names or suites:
+        for title, timing, target in suites[name]():
+            holds = timing.ratio <= target and timing.megabytes < MOST_MEGABYTES
+            print(
+                f"{title:36}{timing.ours:8.2f}s{timing.theirs:8.2f}s{timing.ratio:8.3f}{target:8.3f}"
+                f"{timing.megabytes:5.0f} MB{'' if holds else '  MISSED'}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

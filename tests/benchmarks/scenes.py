@@ -1,0 +1,85 @@
+"""The clusters and files that are measured."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.sandbox.cluster import Sandbox, manifest
+from tests.selinux import scenes as storage
+
+NAMESPACES = [f"team-{number}" for number in range(10)]
+# A server that logged each request would be slower for both sides, and flatter every ratio.
+_NO_AUDIT = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "None"}]}
+
+
+def quiet_cluster() -> Sandbox:
+    return Sandbox(controllers=(), audit_policy=_NO_AUDIT)
+
+
+def deployment(number: int) -> dict:
+    """A microservice with probes, limits, a hardened security context and some settings."""
+    name, port = "web" if number == 0 else f"service-{number}", 3000 + number % 5000
+    probe = {"grpc": {"port": port}, "periodSeconds": 5}
+    container = {
+        "name": "server",
+        "image": f"example.com/shop/{name}:v1.{number}",
+        "ports": [{"containerPort": port}],
+        "env": [
+            {"name": f"PEER_{peer}", "value": f"service-{number + peer}:80"} for peer in range(5)
+        ],
+        "readinessProbe": probe,
+        "livenessProbe": dict(probe, grpc={"port": port}),
+        "resources": {
+            "requests": {"cpu": f"{100 + number % 100}m", "memory": "64Mi"},
+            "limits": {"cpu": "300m", "memory": "128Mi"},
+        },
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "privileged": False,
+            "readOnlyRootFilesystem": True,
+        },
+    }
+    identity = {"fsGroup": 1000, "runAsGroup": 1000, "runAsNonRoot": True, "runAsUser": 1000}
+    spec = {
+        "securityContext": identity,
+        "terminationGracePeriodSeconds": 5,
+        "containers": [container],
+    }
+    return manifest(
+        "apps/v1",
+        "Deployment",
+        name,
+        metadata={"namespace": NAMESPACES[number % len(NAMESPACES)], "labels": {"app": name}},
+        spec={
+            "selector": {"matchLabels": {"app": name}},
+            "template": {"metadata": {"labels": {"app": name}}, "spec": spec},
+        },
+    )
+
+
+def create_all(cluster: Sandbox, objects) -> None:
+    with ThreadPoolExecutor(8) as pool:
+        for _ in pool.map(lambda obj: cluster.create(obj) and None, objects):
+            pass
+
+
+def add_deployments(cluster: Sandbox, count: int) -> None:
+    for namespace in NAMESPACES:
+        cluster.make_namespace(namespace)
+    create_all(cluster, map(deployment, range(count)))
+
+
+def add_pods(cluster: Sandbox, count: int) -> None:
+    """Half share one volume, at three levels. The others have none."""
+    namespace = cluster.make_namespace(NAMESPACES[0])
+    cluster.create(storage.csi_driver())
+    storage.bind(cluster, namespace)
+
+    def pod(number: int) -> dict:
+        spec = deployment(number)["spec"]["template"]["spec"]
+        if number % 2:
+            spec["securityContext"]["seLinuxOptions"] = {"level": f"s0:c0,c{1 + number % 3}"}
+            spec["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+            spec["containers"][0]["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
+        return manifest("v1", "Pod", f"pod-{number}", metadata={"namespace": namespace}, spec=spec)
+
+    create_all(cluster, map(pod, range(count)))
