@@ -68,6 +68,13 @@ class Conflict:
     # Why `fix` is None.
     no_fix_reason: str | None = None
 
+    @property
+    def full_message(self) -> str:
+        """For formats in which a missing fix would otherwise go unexplained."""
+        if self.no_fix_reason:
+            return f"{self.message} No safe fix: {self.no_fix_reason}"
+        return self.message
+
 
 @dataclass(frozen=True, slots=True)
 class VolumeUser:

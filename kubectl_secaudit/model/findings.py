@@ -129,6 +129,6 @@ def _of_conflict(conflict: Conflict) -> Finding:
         conflict_rule(conflict).id,
         tuple(dict.fromkeys(subjects)),
         conflict.severity,
-        conflict.message,
+        conflict.full_message,
         conflict,
     )

@@ -169,7 +169,7 @@ def _conflict(conflict: Conflict) -> Json:
             for group in conflict.groups
         ],
         "pairs": [list(pair) for pair in conflict.pairs],
-        "message": conflict.message,
+        "message": conflict.full_message,
         "fix": _fix(conflict.fix) if conflict.fix else None,
         "noFixReason": conflict.no_fix_reason,
     }

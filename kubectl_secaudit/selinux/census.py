@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from kubectl_secaudit.model.conflicts import VolumeUser
 from kubectl_secaudit.model.objects import Json
-from kubectl_secaudit.model.results import Outcome
+from kubectl_secaudit.model.results import Outcome, Subject
 from kubectl_secaudit.selinux.footprints import Footprint, upcoming_footprint
 from kubectl_secaudit.selinux.nodes import Nodes
 from kubectl_secaudit.selinux.survey import Survey
@@ -25,16 +25,23 @@ class Census:
     """Follows shared volumes outward from the targets, as far as a fix could have an effect."""
 
     def __init__(
-        self, survey: Survey, namespaces: Collection[str] | None, admit: Admit, nodes: Nodes
+        self,
+        survey: Survey,
+        namespaces: Collection[str] | None,
+        injected: Collection[Subject],
+        admit: Admit,
+        nodes: Nodes,
     ) -> None:
+        """`injected` are the targets that mount storage only once admission has added it."""
         self._survey, self._admit = survey, admit
         self._sharers: dict[str, list[Tenant]] = defaultdict(list)
         self._volumes: dict[Tenant, list[Volume]] = {}
         self._outcomes: dict[Tenant, Outcome] = {}
         self._admitted: dict[Tenant, Footprint] = {}
-        own = survey.own_tenants(namespaces)
+        own = survey.own_tenants(namespaces, injected)
         self._index(own)
-        self._follow([each for each in own if each.owner.is_target and self._volumes[each]])
+        mounting = (each for each in own if self._volumes[each] or each.owner.subject in injected)
+        self._follow([each for each in mounting if each.owner.is_target])
         footprints = [each for tenant in self._outcomes for each in tenant.footprints()]
         self._builder = UserBuilder(
             self._survey.resolve, nodes, [*footprints, *self._admitted.values()]

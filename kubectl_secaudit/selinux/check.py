@@ -1,13 +1,13 @@
 """`selinux` from end to end: who uses each volume, which of them conflict, and the fix."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, partial
 
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.model.conflicts import Conflict, Fix, SELinuxReport
-from kubectl_secaudit.model.results import Coverage
+from kubectl_secaudit.model.results import Coverage, Subject
 from kubectl_secaudit.selinux.advice import fix_of
 from kubectl_secaudit.selinux.census import Census
 from kubectl_secaudit.selinux.conflicts import find_clashes
@@ -30,6 +30,13 @@ _ASSUMED = (
     "No Node could be read, so SELinux is assumed and conflicts are rated low. "
     "Pass --node-selinux=on or off to say which it is."
 )
+_FINISHED = (
+    "Pods and Jobs that were saved as finished hold no mount, and were left out. "
+    "To check a new run of one, remove its status from the file."
+)
+
+# The namespaces to survey, None for all, and the targets to which admission adds storage.
+_Scope = tuple[Collection[str] | None, Collection[Subject]]
 
 
 def run_selinux(
@@ -40,14 +47,20 @@ def run_selinux(
     selinux_mount: str = "auto",
     node_selinux: str = "auto",
     every_pod: bool = False,
+    injected: Collection[Subject] | None = None,
     progress: Progress | None = None,
 ) -> SELinuxReport:
-    """`every_pod` says that the targets are whole namespaces, which were listed without pods."""
+    """`every_pod` says that the targets are whole namespaces, which were listed without pods.
+
+    `injected` are the targets to which admission adds storage, if the caller has dry-run them.
+    """
     survey = Survey(cluster, targets, every_pod=every_pod)
     nodes = Nodes("off") if node_selinux == "off" else survey.nodes(enforcing=node_selinux == "on")
     trials = Trials(cluster, targets, options, progress)
-    namespaces = targets.namespaces if every_pod else namespaces_with_storage(targets)
-    census = Census(survey, () if nodes.selinux == "off" else namespaces, trials.admit, nodes)
+    scope: _Scope = ((), ())
+    if nodes.selinux != "off":
+        scope = (targets.namespaces, ()) if every_pod else _scope(targets, trials, injected)
+    census = Census(survey, *scope, trials.admit, nodes)
     probed = _probe_namespaces(cluster, targets, census, options)
     gates = find_gates(cluster, probed, selinux_mount, probe=not options.running)
     setting = Setting(gates.selinux_mount, nodes)
@@ -65,6 +78,8 @@ def run_selinux(
         coverage += Coverage((_TURNED_OFF if node_selinux == "off" else _NO_SIGN,))
     elif workloads:
         coverage += _node_coverage(nodes) + gates.coverage
+    if nodes.selinux != "off" and any(each.saved_finished for each in targets.workloads):
+        coverage += Coverage((_FINISHED,))
     return SELinuxReport(
         selinux_mount="on" if gates.selinux_mount else "off",
         node_selinux=nodes.selinux,
@@ -78,6 +93,15 @@ def run_selinux(
 def namespaces_with_storage(targets: Targets) -> set[str]:
     """Where a target mounts something that could be shared. With none, there is nothing to find."""
     return {each.subject.namespace for each in targets.workloads if written_footprint(each).uses}
+
+
+def _scope(targets: Targets, trials: Trials, injected: Collection[Subject] | None) -> _Scope:
+    namespaces = namespaces_with_storage(targets)
+    if injected is None:
+        injected = trials.given_storage()
+        # Their pods may have a volume that admission no longer adds.
+        namespaces.update(each.subject.namespace for each in targets.workloads if each.live)
+    return namespaces | {subject.namespace for subject in injected}, injected
 
 
 def _probe_namespaces(

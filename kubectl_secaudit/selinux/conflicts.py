@@ -38,12 +38,16 @@ class Clash:
 
 def find_clashes(users: Sequence[User], setting: Setting) -> list[Clash]:
     """At most one of each type, for the users of one volume."""
-    if len(users) == 1 and users[0].several is False and len(users[0].usage.mounts) == 1:
-        # Most volumes have one pod, which mounts them once.
+    if len(users) == 1 and _is_alone(users[0]):
         return []
     by_usage = _cohorts(users, lambda user: user.usage)
     found = (_mount(users, setting), _relabel(by_usage, setting), _within_pod(by_usage, setting))
     return [clash for clash in found if clash]
+
+
+def _is_alone(user: User) -> bool:
+    """Most volumes have one pod, which mounts them once."""
+    return user.several is False and user.meets_successor is False and len(user.usage.mounts) == 1
 
 
 def _cohorts(users: Sequence[User], traits: Callable[[User], Hashable]) -> list[Cohort]:

@@ -25,6 +25,8 @@ def conflict_of(clash: Clash, setting: Setting, fix: Fix | str) -> Conflict:
     apart = clash.type == "mount" and not _together_now(clash)
     claims = sorted({user.volume.claim for user in users if user.volume.claim})
     sentences = [_effect(clash, users, apart)]
+    if _is_during_update(clash):
+        sentences.append("In the planned update, new pods start while the old ones still run.")
     if not certain:
         sentences.append(f"Not certain: {'; '.join(_doubts(clash, users, assumed))}.")
     return Conflict(
@@ -101,6 +103,16 @@ def _together_now(clash: Clash) -> bool:
     return any(not nodes[i].isdisjoint(nodes[j]) for i, j in clash.pairs)
 
 
+def _is_during_update(clash: Clash) -> bool:
+    """Whether old pods take part only because their successors will meet them."""
+    return any(
+        user.meets_successor and (user.retiring or (i == j and not user.several))
+        for i, j in clash.pairs
+        if clash.type != "within-pod"
+        for user in (*clash.cohorts[i], *clash.cohorts[j])
+    )
+
+
 def _effect(clash: Clash, users: list[User], apart: bool) -> str:
     when = "" if clash.now else "Once SELinuxMount is on, as it is by default from 1.37, "
     if clash.type == "relabel":
@@ -118,10 +130,12 @@ def _effect(clash: Clash, users: list[User], apart: bool) -> str:
         return "Containers of one pod mount the volume with different labels. " + _sentence(
             when + effect
         )
-    effect = "if two of them land on one node, " if apart else "they share a node, so "
-    return f"{_mount_cause(users)} A node mounts a volume with one context only. " + _sentence(
-        f"{when}{effect}the later pod stays in ContainerCreating"
-    )
+    rule = "A node mounts a volume with one context only"
+    rule += "." if apart else ", and they already share a node."
+    effect = "the later pod stays in ContainerCreating"
+    if apart:
+        effect = f"if two of them land on one node, {effect}"
+    return f"{_mount_cause(users)} {rule} {_sentence(when + effect)}"
 
 
 def _mount_cause(users: list[User]) -> str:

@@ -10,6 +10,7 @@ from kubectl_secaudit.selinux.rollout import replicas_of
 from kubectl_secaudit.selinux.storage import Source, claim_template
 from kubectl_secaudit.selinux.usage import Usage, is_windows, usage_of
 from kubectl_secaudit.selinux.volumes import INLINE_TYPES
+from kubectl_secaudit.workloads.exported import has_finished
 from kubectl_secaudit.workloads.kinds import builtin_kind
 from kubectl_secaudit.workloads.ownership import Key, owner_key
 
@@ -50,10 +51,7 @@ class Recorder:
 
     def record(self, pod: Json) -> PodRecord | None:
         """None for a pod that holds no mount that could conflict."""
-        if not mounts_storage(pod["spec"]) or dig(pod, "status", "phase") in (
-            "Succeeded",
-            "Failed",
-        ):
+        if not mounts_storage(pod["spec"]) or has_finished(pod):
             return None
         metadata, spec = pod["metadata"], pod["spec"]
         uses = tuple(
@@ -92,7 +90,8 @@ def upcoming_footprint(obj: Json, pod: Json) -> Footprint:
         spec = _with_node_affinity(spec, written)
     pod = {**pod, "metadata": {**pod["metadata"], "namespace": obj["metadata"]["namespace"]}}
     placement = _placement(pod, spec)
-    if node := spec.get("nodeName"):
+    # A saved pod names the node that it was given. Its controller's next one may get any.
+    if (node := spec.get("nodeName")) and not (kind == "Pod" and owner_key(obj)):
         placement = placement.pinned_to(node)
     if not mounts_storage(spec):
         return Footprint((), placement)

@@ -97,7 +97,10 @@ def edits_for(owner: Owner, change: Change) -> list[Edit]:
 
 
 def _settings(owner: Owner, change: Change) -> Iterator[str]:
-    root = "" if owner.operator else ".".join((*template_keys(owner.subject.kind), "spec", ""))
+    root = ".".join((*template_keys(owner.subject.kind), "spec", ""))
+    if owner.operator and not owner.is_planned:
+        # Each operator has its own place for a pod's settings.
+        root = ""
     if change.level:
         where = ", on any container that has seLinuxOptions of its own too"
         if owner.workload:

@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.admission.defaults import set_template_defaults
+from kubectl_secaudit.model.objects import Json, clone, dig
 from kubectl_secaudit.workloads.kinds import builtin_kind
 
 
@@ -44,11 +45,21 @@ def replicas_of(obj: Json) -> int:
     return replicas if isinstance(replicas, int) else 1
 
 
-def has_finished(job: Json) -> bool:
-    return any(
-        condition.get("type") in ("Complete", "Failed") and condition.get("status") == "True"
-        for condition in dig(job, "status", "conditions") or ()
-    )
+def starts_a_rollout(planned: Json, live: Json) -> bool:
+    """Whether a template in a file sets anything that the stored one lacks."""
+    planned = clone(planned)
+    set_template_defaults(planned)
+    return not _is_within(planned, live)
+
+
+def _is_within(written: object, stored: object) -> bool:
+    """The server and its webhooks add to what they store, so that more is no difference."""
+    if isinstance(written, dict):
+        return all(_is_within(value, dig(stored, key)) for key, value in written.items())
+    if isinstance(written, list):
+        items = stored if isinstance(stored, list) else []
+        return all(any(_is_within(each, item) for item in items) for each in written)
+    return written == stored or not (written or stored)
 
 
 def _is_parallel(job_spec: Json) -> bool:

@@ -105,11 +105,12 @@ def run_together(one: User, other: User) -> Answer:
     if one.volume.per_pod:
         return False
     if one.owner is not other.owner:
-        return not (one.retiring or other.retiring)
+        are_copies = one.owner.identity is not None and one.owner.identity == other.owner.identity
+        return not (one.retiring or other.retiring or are_copies)
     if one.one_at_a_time or other.one_at_a_time or one.volume.single_pod:
         return False
     if one is other:
-        return False if one.retiring else one.several
+        return False if one.retiring else any_of((one.several, one.meets_successor))
     if one.retiring or other.retiring:
         return one.owner.rollout.overlaps if one.upcoming or other.upcoming else False
     if one.pods and other.pods:
@@ -124,7 +125,7 @@ def write_together(one: User, other: User) -> Answer:
     if volume.single_pod and volume.claim == other.volume.claim:
         return False
     if volume.single_node and one.owner is other.owner and rollout.one_per_node:
-        return one is not other and rollout.surges
+        return rollout.surges and (one is not other or (one.upcoming and one.meets_successor))
     return run_together(one, other)
 
 

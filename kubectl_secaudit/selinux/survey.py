@@ -8,13 +8,13 @@ from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, annotations_of
-from kubectl_secaudit.model.results import Coverage, Gap
+from kubectl_secaudit.model.results import Coverage, Gap, Subject
 from kubectl_secaudit.selinux.footprints import PodRecord, Recorder
 from kubectl_secaudit.selinux.nodes import Nodes, judge_nodes
-from kubectl_secaudit.selinux.rollout import has_finished
 from kubectl_secaudit.selinux.storage import Source, Storage
 from kubectl_secaudit.selinux.tenants import Lineage, Tenant, key_of_subject, sort_tenants
 from kubectl_secaudit.selinux.volumes import Volume
+from kubectl_secaudit.workloads.exported import has_finished
 from kubectl_secaudit.workloads.live import list_workloads
 from kubectl_secaudit.workloads.ownership import Key, key_of, owner_key
 from kubectl_secaudit.workloads.workload import Targets, Workload
@@ -82,11 +82,17 @@ class Survey:
         """Reads the cluster's storage only once some pod turns out to use it."""
         return self.storage.resolve(source)
 
-    def own_tenants(self, namespaces: Collection[str] | None) -> list[Tenant]:
+    def own_tenants(
+        self, namespaces: Collection[str] | None, injected: Collection[Subject]
+    ) -> list[Tenant]:
         """Everything that mounts storage in the targets' namespaces; None is all."""
         if namespaces is None or (len(namespaces) > _FEW_NAMESPACES and self._may_list_all()):
-            return self._visit(None, own=True)
-        return [tenant for name in sorted(namespaces) for tenant in self._visit(name, own=True)]
+            return self._visit(None, injected, own=True)
+        return [
+            tenant
+            for name in sorted(namespaces)
+            for tenant in self._visit(name, injected, own=True)
+        ]
 
     def other_tenants(self, namespaces: Collection[str] | None) -> list[Tenant]:
         """The same for namespaces that have not been visited yet."""
@@ -116,7 +122,9 @@ class Survey:
         except ClusterError:
             return False
 
-    def _visit(self, scope: str | None, *, own: bool) -> list[Tenant]:
+    def _visit(
+        self, scope: str | None, injected: Collection[Subject] = (), *, own: bool
+    ) -> list[Tenant]:
         def is_new(namespace: str) -> bool:
             return scope in (None, namespace) and namespace not in self._visited
 
@@ -133,7 +141,9 @@ class Survey:
         targets = [each for each in self._targets.workloads if is_new(each.subject.namespace)]
         live = [each for each in self._workloads(scope, own) if is_new(each.subject.namespace)]
         lineage = self._lineage(scope, records, [*live, *targets], own)
-        tenants = sort_tenants(targets, live, records, lineage, every_pod=self._every_pod and own)
+        tenants = sort_tenants(
+            targets, live, records, lineage, every_pod=self._every_pod and own, injected=injected
+        )
         if tenants:
             self._each("PersistentVolumeClaim", scope, self.storage.add_claim)
         self._visited.update([scope] if scope else ())

@@ -1,7 +1,7 @@
 """Sorts a namespace's pods under the top-most workloads."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kubectl_secaudit.model.objects import dig
@@ -11,7 +11,7 @@ from kubectl_secaudit.selinux.footprints import (
     PodRecord,
     upcoming_footprint,
 )
-from kubectl_secaudit.selinux.rollout import Rollout, rollout_of
+from kubectl_secaudit.selinux.rollout import Rollout, rollout_of, starts_a_rollout
 from kubectl_secaudit.selinux.users import Owner
 from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.ownership import Key, owner_key
@@ -55,18 +55,26 @@ def sort_tenants(
     lineage: Lineage,
     *,
     every_pod: bool,
+    injected: Collection[Subject],
 ) -> list[Tenant]:
-    """With `every_pod`, pods with no template above them are targets too."""
+    """With `every_pod`, pods with no template above them are targets too.
+
+    `injected` are the targets that mount storage only once admission has added it.
+    """
     live = {key_of_subject(workload.subject): workload for workload in neighbours}
-    known = live | dict(_keyed(each for each in targets if not each.is_running_pod))
+    copies = _by_key(each for each in targets if not each.is_running_pod)
+    known = live | {key: alike[-1] for key, alike in copies.items()}
     families = _Families(known, lineage)
     pods: dict[Key, list[PodRecord]] = defaultdict(list)
     bare: dict[tuple[Hashable, bool], list[PodRecord]] = defaultdict(list)
     named = {key_of_subject(workload.subject) for workload in targets}
     chosen = {families.top(key) for key in named}
+    # A file's copy of one of these says nothing that its owner does not.
+    existing = set(lineage.parents)
     for record in records:
         key = (record.footprint.placement.namespace, "", "Pod", record.name)
-        top = key if key in known else families.top(record.controller)
+        existing.update([key] if key in known else ())
+        top = families.top(key if key in known else record.controller)
         if top is None:
             likeness = record.footprint.uses, record.footprint.placement._replace(labels=())
             bare[(likeness, record.controller), every_pod or key in named].append(record)
@@ -74,30 +82,36 @@ def sort_tenants(
             pods[top].append(record)
             chosen.update([top] if key in named else ())
     tenants = [_bare_tenant(alike, is_target=target) for (_, target), alike in bare.items()]
-    for key, workload in known.items():
-        if workload.live and families.top(key) != key:
+    for key, last in known.items():
+        if (last.live or key in existing) and families.top(key) != key:
             continue
-        written = written_footprint(workload)
-        # Existing pods may have a volume that admission gave them.
-        if written.uses or key in pods:
-            is_target = key in chosen or not workload.live
-            owner = _owner(workload, live.get(key), written, is_target=is_target)
-            is_over = workload.live and (key in lineage.finished or _is_being_deleted(workload))
-            if key in pods or not is_over:
-                tenants.append(Tenant(owner, pods[key], None if is_over else written))
+        for workload in copies.get(key, [last]):
+            written, is_over = written_footprint(workload), _is_over(workload, lineage)
+            # Existing pods may have a volume that admission gave them.
+            if key in pods or (not is_over and (written.uses or workload.subject in injected)):
+                is_target = key in chosen or not workload.live
+                owner = _owner(key, workload, live.get(key), written, is_target=is_target)
+                tenants.append(Tenant(owner, pods.get(key, []), None if is_over else written))
     return sorted(tenants, key=lambda tenant: tenant.owner.subject)
 
 
-def _is_being_deleted(workload: Workload) -> bool:
-    return "deletionTimestamp" in workload.object()["metadata"]
+def _is_over(workload: Workload, lineage: Lineage) -> bool:
+    """Whether no more of its pods will come."""
+    if not workload.live:
+        return workload.saved_finished
+    is_being_deleted = "deletionTimestamp" in workload.object()["metadata"]
+    return is_being_deleted or key_of_subject(workload.subject) in lineage.finished
 
 
-def _keyed(workloads: Iterable[Workload]) -> Iterator[tuple[Key, Workload]]:
+def _by_key(workloads: Iterable[Workload]) -> dict[Key, list[Workload]]:
+    """Files may hold several differing copies of one object."""
+    copies = defaultdict(list)
     for index, workload in enumerate(workloads):
         namespace, group, kind, name = key_of_subject(workload.subject)
         # Objects that share a generateName are still different objects.
         is_named = workload.live or workload.object()["metadata"].get("name")
-        yield (namespace, group, kind, name if is_named else f"{name}#{index}"), workload
+        copies[namespace, group, kind, name if is_named else f"{name}#{index}"].append(workload)
+    return dict(copies)
 
 
 class _Families:
@@ -133,13 +147,17 @@ def _bare_tenant(records: list[PodRecord], *, is_target: bool) -> Tenant:
 
 
 def _owner(
-    workload: Workload, live_self: Workload | None, written: Footprint, *, is_target: bool
+    key: Key, workload: Workload, live_self: Workload | None, written: Footprint, *, is_target: bool
 ) -> Owner:
     obj = workload.object()
-    if live_self and not workload.live and obj["spec"].get("replicas") is None:
-        # A file leaves the count out when an autoscaler sets it.
-        obj["spec"]["replicas"] = dig(live_self.object(), "spec", "replicas")
+    is_update = False
+    if live_self and not workload.live:
+        is_update = starts_a_rollout(workload.template(), live_self.template())
+        if obj["spec"].get("replicas") is None:
+            # A file leaves the count out when an autoscaler sets it.
+            obj["spec"]["replicas"] = dig(live_self.object(), "spec", "replicas")
     rollout = rollout_of(obj)
     if rollout.one_per_node and written.placement.is_one_node:
         rollout = replace(rollout, several=False, overlaps=rollout.surges)
-    return Owner((workload.subject,), workload, rollout, _operator(owner_key(obj)), is_target)
+    operator = _operator(owner_key(obj))
+    return Owner((workload.subject,), workload, rollout, operator, is_target, is_update, key)

@@ -10,8 +10,9 @@ from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json
-from kubectl_secaudit.model.results import Coverage, Outcome
+from kubectl_secaudit.model.results import Coverage, Outcome, Subject
 from kubectl_secaudit.selinux.census import Census
+from kubectl_secaudit.selinux.footprints import mounts_storage
 from kubectl_secaudit.selinux.patches import changed_workload
 from kubectl_secaudit.selinux.plans import Change
 from kubectl_secaudit.selinux.users import Owner, User
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
     from kubectl_secaudit.admission.admitter import Admitter
 
 _OFFLINE = "Offline: admission, and the pods that a cluster already runs, were not seen."
+_UNSEEN = (
+    "Some targets name no volume that can be shared and could not be dry-run, "
+    "so any that admission adds to them was not seen."
+)
 
 
 class Trials:
@@ -36,12 +41,13 @@ class Trials:
         self._cluster, self._targets, self._options = cluster, targets, options
         self._progress = progress
         self._admitter: Admitter | None = None
+        self._unseen = Coverage()
         self._tried: dict[tuple[Owner, Change], list[User] | str | None] = {}
 
     def coverage(self) -> Coverage:
         if self._cluster is None:
             return Coverage((_OFFLINE,))
-        return self._admitter.coverage() if self._admitter else Coverage()
+        return self._admitter.coverage() + self._unseen if self._admitter else Coverage()
 
     def admit(self, workloads: Sequence[Workload]) -> list[tuple[Outcome, Json | None]]:
         if self._cluster is None:
@@ -57,6 +63,21 @@ class Trials:
             return admission.outcome, admission.pod
 
         return self._cluster.map(admit, workloads, self._progress)
+
+    def given_storage(self) -> set[Subject]:
+        """The targets whose templates name no storage, and whose admitted pods do."""
+        workloads = [
+            each
+            for each in self._targets.workloads
+            if self._cluster and not mounts_storage(each.template()["spec"])
+        ]
+        found = set()
+        for workload, (outcome, pod) in zip(workloads, self.admit(workloads), strict=True):
+            if outcome.status == "unchecked":
+                self._unseen = Coverage((_UNSEEN,))
+            if pod and mounts_storage(pod["spec"]):
+                found.add(workload.subject)
+        return found
 
     def try_changes(
         self, census: Census, changes: Mapping[Owner, Change]

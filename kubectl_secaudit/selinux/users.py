@@ -10,6 +10,7 @@ from kubectl_secaudit.selinux.placement import Placement
 from kubectl_secaudit.selinux.rollout import Rollout
 from kubectl_secaudit.selinux.usage import Usage
 from kubectl_secaudit.selinux.volumes import Volume
+from kubectl_secaudit.workloads.ownership import Key
 from kubectl_secaudit.workloads.workload import Workload
 
 _MOST_NAMES = 3
@@ -26,6 +27,10 @@ class Owner:
     # What manages it and would undo a patch, such as "MariaDB db".
     operator: str | None = None
     is_target: bool = True
+    # A file changes the template of a live workload, whose pods will all be replaced.
+    is_update: bool = False
+    # The same for each differing copy of one object in the files. Only one can be in force.
+    identity: Key | None = None
 
     @property
     def subject(self) -> Subject:
@@ -68,6 +73,11 @@ class User:
     # The volume is one ordinal's, which a StatefulSet gives to one pod at a time.
     one_at_a_time: bool = False
 
+    @property
+    def meets_successor(self) -> bool | None:
+        """Whether applying the files starts a new pod beside one of these."""
+        return self.owner.rollout.overlaps if self.owner.is_update and self.pods else False
+
 
 @dataclass(frozen=True, slots=True)
 class Setting:
@@ -86,7 +96,7 @@ def by_volume(users: Iterable[User]) -> dict[str, list[User]]:
 
 def names_of(owners: Iterable[Owner]) -> str:
     """The first few by name, and the rest by number."""
-    subjects = [subject for owner in owners for subject in owner.subjects]
+    subjects = list(dict.fromkeys(subject for owner in owners for subject in owner.subjects))
     names = [str(subject) for subject in subjects[:_MOST_NAMES]]
     if len(subjects) > _MOST_NAMES:
         names.append(f"{len(subjects) - _MOST_NAMES} more")

@@ -81,8 +81,9 @@ class UserBuilder:
 
     def _user(self, tenant: Tenant, volume: Volume, usage: Usage, way: _Way) -> User:
         owner, namespace = tenant.owner, tenant.owner.subject.namespace
-        # Where the files replace them, the old pods' number and whereabouts no longer count.
+        # A file sets the number of pods anew, and if it changes their template, their nodes too.
         staying = [] if owner.is_planned and way.upcoming else way.records
+        placed = staying if owner.is_update else way.records
         placements = {self._existing(tenant, each) for each in {r.footprint for r in staying}}
         active = sum(not record.terminating for record in staying)
         return User(
@@ -91,7 +92,7 @@ class UserBuilder:
             usage,
             frozenset(chain(placements, [way.upcoming] if way.upcoming else ())),
             pods=tuple(f"{namespace}/{record.name}" for record in way.records),
-            nodes=frozenset(record.node for record in staying),
+            nodes=frozenset(record.node for record in placed),
             upcoming=way.upcoming is not None,
             several=any_of((active > 1, way.upcoming is not None and owner.rollout.several)),
         )

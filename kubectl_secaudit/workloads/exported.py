@@ -21,6 +21,17 @@ _SERVER_METADATA = (
 _SERVER_ANNOTATIONS = ("deployment.kubernetes.io/revision", TEMPLATE_GENERATION)
 
 
+def has_finished(obj: Json) -> bool:
+    """Whether a Pod's or a Job's status says that it will run no more."""
+    if builtin_kind(obj) == "Pod":
+        return dig(obj, "status", "phase") in ("Succeeded", "Failed")
+    conditions = dig(obj, "status", "conditions") if builtin_kind(obj) == "Job" else None
+    return isinstance(conditions, list) and any(
+        dig(each, "type") in ("Complete", "Failed") and dig(each, "status") == "True"
+        for each in conditions
+    )
+
+
 def drop_bulk(obj: Json) -> None:
     """Drop what is large and says nothing about the next pod."""
     obj.pop("status", None)

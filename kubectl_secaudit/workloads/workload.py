@@ -22,6 +22,8 @@ class Workload:
     live: bool
     # Packed, since a run may hold ten thousand.
     _packed: bytes = field(repr=False)
+    # A Pod or Job that had finished when it was saved to its file.
+    saved_finished: bool = False
 
     @classmethod
     def of(cls, subject: Subject, obj: Json, *, live: bool) -> "Workload":

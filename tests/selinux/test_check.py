@@ -123,6 +123,26 @@ def test_pods_that_are_apart_need_to_meet(add, live):
     assert conflicts(live(), "mount")[0]["needsSameNode"] is True
 
 
+def test_an_unchanged_file_leaves_its_pods_where_they_are(cluster, namespace, add, live, files):
+    add(workload("a", spec(A, nodeName="n1")), pod("b", spec(B, nodeName="n1")))
+    cluster.pods(namespace, at_least=2)
+    (conflict,) = conflicts(live(*files(workload("a", spec(A, nodeName="n1")))), "mount")
+    assert conflict["needsSameNode"] is False
+    assert "they already share a node. Once SELinuxMount is on" in conflict["message"]
+    assert not conflicts(live(*files(workload("a", spec(A, nodeName="n2")))), "mount")
+
+
+def test_an_audit_with_no_storage_asks_nothing_more(cluster, namespace, secaudit):
+    before = len(cluster.plugin_requests())
+    flags = "-n", namespace, "--policy-pack=selinux"
+    assert (
+        secaudit.in_process("audit", "-f", "-", *flags, stdin=pod("p", spec(claims=[]))).code == 0
+    )
+    paths = [each["requestURI"].partition("?")[0] for each in cluster.plugin_requests()[before:]]
+    assert "/api/v1/nodes" not in paths
+    assert paths.count(f"/api/v1/namespaces/{namespace}/pods") == 1
+
+
 def test_pinned_workloads_never_meet(cluster, namespace, add, live):
     add(workload("a", spec(A, nodeName="n1")), workload("b", spec(B, nodeName="n2")))
     cluster.pods(namespace, at_least=2)
@@ -156,6 +176,59 @@ def test_old_and_new_pods_meet_as_the_strategy_allows(cluster, namespace, add, l
     assert planned(B, strategy=NO_SURGE)["code"] == 0
     assert planned(B, strategy={"type": "Recreate"}, replicas=2)["code"] == 0
     assert planned(A)["code"] == 0
+
+
+def test_an_update_meets_its_old_pod_when_levels_are_random(cluster, namespace, add, live, files):
+    def web(image="app:1", **fields):
+        app = container() | {"image": image, "ports": [{"containerPort": 80}]}
+        app["resources"] = {"limits": {"cpu": 0.5, "memory": "1024Mi"}}
+        return workload("web", spec(containers=[app]), **fields)
+
+    add(web())
+    cluster.pods(namespace)
+    assert live()["code"] == live(*files(web()))["code"] == 0
+    (conflict,) = live(*files(web("app:2")))["conflicts"]
+    assert (conflict["type"], conflict["pairs"]) == ("relabel", [[0, 0]])
+    assert "new pods start while the old ones still run" in conflict["message"]
+    assert live(*files(web("app:2", strategy={"type": "Recreate"})))["code"] == 0
+
+
+def test_a_saved_copy_does_not_conflict_with_its_live_self(cluster, namespace, add, live, files):
+    add(workload("web", spec()))
+    cluster.pods(namespace)
+    saved = [
+        json.loads(cluster.kubectl("get", kind, "-n", namespace, "-o=json").out)["items"]
+        for kind in ("pods", "replicasets")
+    ]
+    assert [live(*files(*objects))["code"] for objects in saved] == [0, 0]
+    add(pod("db", spec(A)))
+    for objects in saved:
+        assert pairs(live(*files(*objects)), "mount", "pods") == {
+            f"db-{saved[0][0]['metadata']['name']}"
+        }
+
+
+def test_a_volume_that_admission_adds_is_seen(
+    cluster, namespace, add, live, files, webhooks, secaudit
+):
+    def inject(pod, _):
+        pod["spec"].setdefault("volumes", []).extend(spec()["volumes"])
+        pod["spec"]["containers"].append(container("agent"))
+
+    add(workload("db", spec(A), replicas=0), workload("old", spec(B, claims=[]), replicas=0))
+    selector = {"matchExpressions": [{"key": "app", "operator": "In", "values": ["old", "new"]}]}
+    webhooks.mutating("injector", inject, objectSelector=selector)
+    planned = files(workload("new", spec(B, claims=[])))
+    assert pairs(live("deploy/old"), "mount") == {"db-old"}
+    assert pairs(live(*planned), "mount") == {"db-new"}
+    flags = "-n", namespace, "--policy-pack=selinux", "--node-selinux=on", "-o=json"
+    (audited,) = secaudit.in_process("audit", *map(str, planned), *flags).json["workloads"]
+    assert {each["policy"] for each in audited["violations"]} == {"mount", "relabel"}
+
+    cluster.kubectl("scale", "deploy/old", "--replicas=1", "-n", namespace)
+    cluster.pods(namespace)
+    webhooks.clear()
+    assert pairs(live("deploy/old"), "mount") == {"db-old"}
 
 
 def test_a_planned_fix_replaces_the_pods_that_conflict(cluster, namespace, add, live, files):
@@ -266,6 +339,7 @@ def test_one_backing_in_two_namespaces(cluster, namespace, live):
     conflict = live()["conflicts"][0]
     assert conflict["volume"]["claims"] == sorted([f"{namespace}/data", f"{other}/data"])
     assert conflict["fix"] is None
+    assert "No safe fix: Only a level shared across the namespaces" in conflict["message"]
 
     reads = [rule("list", "persistentvolumes"), rule("list", "csidrivers", "storage.k8s.io")]
     report = live(kubeconfig=cluster.user(namespace, role="edit", cluster_rules=reads).kubeconfig)

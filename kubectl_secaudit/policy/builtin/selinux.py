@@ -10,6 +10,7 @@ from kubectl_secaudit.policy.cases import Case
 from kubectl_secaudit.policy.config import Policy, Settings
 from kubectl_secaudit.policy.context import AuditOptions, Context
 from kubectl_secaudit.policy.pack import Breach, Pack, Undecided, Verdict
+from kubectl_secaudit.workloads.workload import Workload
 
 _Key = tuple[str, str, str]
 
@@ -29,14 +30,18 @@ class SELinuxPack(Pack):
     ) -> Iterator[Verdict]:
         from kubectl_secaudit.selinux.check import namespaces_with_storage
 
-        if not context.once.get("storage", lambda: namespaces_with_storage(context.targets)):
+        injected = frozenset(case.subject for case in cases if _is_given_storage(case))
+        written = context.once.get("storage", lambda: namespaces_with_storage(context.targets))
+        if not (written or injected):
             return
         by_key: dict[_Key, list[Case]] = {}
         for case in cases:
             if case.is_workload:
                 by_key.setdefault(_key(case.subject), []).append(case)
+        # A group does not take a file's word that a pod has finished: an apply would run it.
+        revive = self._for_group and any(each.saved_finished for each in context.targets.workloads)
         for options in self._options(context) if by_key else ():
-            report = _report(context, options)
+            report = _report(context, options, injected, revive=revive)
             for user in report.workloads:
                 outcome = user.outcome
                 for case in by_key.get(_key(user.subject), ()):
@@ -56,22 +61,38 @@ class SELinuxPack(Pack):
         return list(dict.fromkeys([AuditOptions(admission), local]))
 
 
-def _report(context: Context, options: AuditOptions) -> SELinuxReport:
+def _is_given_storage(case: Case) -> bool:
+    """Whether its pods mount storage that its template does not name."""
+    from kubectl_secaudit.selinux.footprints import mounts_storage
+
+    if not isinstance(case.target, Workload) or mounts_storage(case.target.template()["spec"]):
+        return False
+    return any(mounts_storage(pod["spec"]) for each in case.examined for pod in each.pods())
+
+
+def _report(
+    context: Context, options: AuditOptions, injected: frozenset[Subject], *, revive: bool
+) -> SELinuxReport:
     def run() -> SELinuxReport:
         from kubectl_secaudit.selinux.check import run_selinux
 
+        targets = context.targets
+        if revive:
+            workloads = tuple(replace(each, saved_finished=False) for each in targets.workloads)
+            targets = replace(targets, workloads=workloads)
         report = run_selinux(
             context.cluster,
-            context.targets,
+            targets,
             options.admission,
             selinux_mount=options.selinux_mount,
             node_selinux=options.node_selinux,
+            injected=injected,
             progress=context.progress,
         )
         context.cover(report.coverage)
         return report
 
-    return context.once.get(("selinux", options), run)
+    return context.once.get(("selinux", options, injected, revive), run)
 
 
 def _breaches(
@@ -81,7 +102,7 @@ def _breaches(
     if policy not in settings:
         return
     message = (
-        f"{conflict.message} Fix: {conflict.fix.summary}" if conflict.fix else conflict.message
+        f"{conflict.message} Fix: {conflict.fix.summary}" if conflict.fix else conflict.full_message
     )
     identity = (conflict.type, conflict.volume.id)
     for group in conflict.groups:
