@@ -51,7 +51,10 @@ class Admitter:
             return Admission(workload, Outcome("admitted"), workload.object())
         stand_ins: list[StandIn] = []
         stored, attempt = self._submit(workload, workload.subject.namespace)
-        while needed := self._stand_ins.needed(attempt, workload.subject.namespace):
+        # What a live workload lacks is really missing: nothing is about to create it.
+        while not workload.live and (
+            needed := self._stand_ins.needed(attempt, workload.subject.namespace)
+        ):
             if not self._options.stand_ins:
                 return Admission(workload, _without_stand_in(needed))
             stand_ins.append(needed)
@@ -62,7 +65,11 @@ class Admitter:
                     workload, swapped(attempt.sent, needed), attempt.namespace
                 )
         refusal = self._refusal(workload, stored, attempt)
-        notes = (*storing_notes(workload, stored), *self._notes(workload, attempt, stand_ins))
+        notes = (
+            *storing_notes(workload, stored),
+            *self._notes(workload, attempt, stand_ins),
+            *caveats.update_notes(self.facts, self.mutators, workload, stored or attempt),
+        )
         outcome = Outcome("admitted", stand_ins=tuple(stand_ins), notes=notes)
         if refusal:
             reason = Secrets(attempt.sent).scrub(refusal.reason)
@@ -82,7 +89,7 @@ class Admitter:
 
     def _submit_pod(self, workload: Workload, pod: Json, namespace: str) -> DryRun:
         user = controller_account(workload) if self._options.as_controller else None
-        return dry_run(self._cluster, builtin("Pod"), namespace, pod, user)
+        return dry_run(self._cluster, builtin("Pod"), namespace, pod, user, _spare_names(workload))
 
     def _node_for(self, workload: Workload) -> str | None:
         if workload.subject.kind != "DaemonSet":
@@ -151,7 +158,9 @@ class Admitter:
             )
         if attempt.namespace != namespace:
             labels = self._stand_ins.planned_labels(namespace)
-            notes += caveats.namespace_notes(self.facts, self.mutators, attempt, namespace, labels)
+            notes += caveats.namespace_notes(
+                self.facts, self.mutators, attempt, workload.subject, labels
+            )
         notes += [
             f"The input does not create the {stand_in.kind} {stand_in.name}; real pods need it."
             for stand_in in stand_ins
@@ -159,6 +168,15 @@ class Admitter:
             and not self._stand_ins.planned(stand_in.kind, stand_in.name, namespace)
         ]
         return list(dict.fromkeys(notes))
+
+
+def _spare_names(workload: Workload) -> list[str]:
+    """Webhooks read a StatefulSet pod's ordinal from its name, so it needs one that is free."""
+    if workload.subject.kind != "StatefulSet":
+        return []
+    spec = workload.object()["spec"]
+    after_last = (dig(spec, "ordinals", "start") or 0) + spec.get("replicas", 1)
+    return [f"{workload.subject.name}-{after_last + skip}" for skip in (0, 1000)]
 
 
 def _stops_the_apply(stored: DryRun) -> bool:

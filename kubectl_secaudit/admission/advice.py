@@ -32,13 +32,13 @@ def needs_advice(change: Change) -> bool:
 
 
 def advise(tools: Tools, victims: Iterable[Victim]) -> tuple[Advice, ...]:
-    hit: dict[tuple[str, str], list[tuple[Victim, Change]]] = {}
+    hit: dict[tuple[str, ...], list[tuple[Victim, Change]]] = {}
     for victim in victims:
         for change in victim.changes:
             if needs_advice(change) and change.source.name and change.source.type != "builtin":
-                hit.setdefault((change.source.type, change.source.name), []).append(
-                    (victim, change)
-                )
+                hit.setdefault(
+                    (change.source.type, change.source.name, change.source.parent or ""), []
+                ).append((victim, change))
     return tuple(_advice(tools, hit[key]) for key in sorted(hit))
 
 
@@ -49,7 +49,10 @@ def _advice(tools: Tools, hits: list[tuple[Victim, Change]]) -> Advice:
         fix = f"Turn on the feature gate {source.name} in the API server, or do without the field."
         return Advice(source, None, fix)
     known = tools.mutators.webhooks() if source.type == "webhook" else tools.mutators.policies()
-    mutator = next((each for each in known or () if each.name == source.name), None)
+    mutator = next(
+        (each for each in known or () if (each.name, each.parent) == (first.name, first.parent)),
+        None,
+    )
     exclusion = _exclusion(mutator, [victim for victim, _ in hits]) if mutator else None
     if source.type == "admission-policy":
         where = f" in its binding {mutator.parent}" if mutator else ""

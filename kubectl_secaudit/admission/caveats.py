@@ -7,6 +7,8 @@ from kubectl_secaudit.admission.facts import ClusterFacts
 from kubectl_secaudit.admission.mutators import Mutator, Mutators
 from kubectl_secaudit.admission.podsecurity import LABEL_PREFIX, failed_checks
 from kubectl_secaudit.model.objects import Json, labels_of
+from kubectl_secaudit.model.results import Subject
+from kubectl_secaudit.workloads.workload import Workload
 
 AS_CALLER = (
     "Pods were sent as you, not as their controllers. "
@@ -34,11 +36,39 @@ def mutator_notes(mutator: Mutator, *, as_controller: bool) -> Iterator[str]:
         yield f"{mutator} knows a dry-run (NoneOnDryRun), so it may treat a real pod differently."
 
 
+def update_notes(
+    facts: ClusterFacts, mutators: Mutators, workload: Workload, attempt: DryRun
+) -> Iterator[str]:
+    """An object that exists is dry-run as a new one, under another name."""
+    subject = workload.subject
+    if workload.live or attempt.resource.kind != subject.kind or "name" in attempt.sent["metadata"]:
+        return
+    if "name" not in workload.object()["metadata"]:
+        return
+    labels = facts.namespace_labels(attempt.namespace)
+    names = {
+        mutator.name
+        for operation in ("CREATE", "UPDATE")
+        for mutator in mutators.handling(attempt.resource, operation)
+        if mutator.selects_object(labels_of(attempt.sent))
+        and mutator.selects_namespace(attempt.namespace, labels) is not False
+    }
+    if names:
+        yield (
+            f"A {subject.kind} that exists is dry-run as a new one, under another name. "
+            f"A real update may fare differently with {', '.join(sorted(names))}."
+        )
+
+
 def namespace_notes(
-    facts: ClusterFacts, mutators: Mutators, attempt: DryRun, real: str, real_labels: dict[str, str]
+    facts: ClusterFacts,
+    mutators: Mutators,
+    attempt: DryRun,
+    subject: Subject,
+    real_labels: dict[str, str],
 ) -> Iterator[str]:
     """What would differ in the real namespace from the one that stood in for it."""
-    stand_in = attempt.namespace
+    real, stand_in = subject.namespace, attempt.namespace
     stand_in_labels = facts.namespace_labels(stand_in)
     validating = mutators.webhooks("ValidatingWebhookConfiguration") or ()
     known = [
@@ -62,11 +92,11 @@ def namespace_notes(
             there_text = there_value or "unset"
             yield f"{key} would be {there_text} in {real}; it is {here_text} in {stand_in}."
     if attempt.reply:
-        yield from _enforcement_note(attempt.reply, real, real_labels)
+        yield from _enforcement_note(attempt.reply, subject, real_labels)
 
 
-def _enforcement_note(pod: Json, namespace: str, labels: dict[str, str]) -> Iterator[str]:
+def _enforcement_note(pod: Json, subject: Subject, labels: dict[str, str]) -> Iterator[str]:
     level = labels.get(f"{LABEL_PREFIX}enforce", "privileged")
     version = labels.get(f"{LABEL_PREFIX}enforce-version", "latest")
     if checks := sorted({failure.check for failure in failed_checks(pod, level, version)}):
-        yield f"Pod Security ({level}) in {namespace} would refuse this pod: {', '.join(checks)}."
+        yield f"Pod Security ({level}) would refuse the pod of {subject}: {', '.join(checks)}."

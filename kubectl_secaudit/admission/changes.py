@@ -16,7 +16,7 @@ from kubectl_secaudit.admission.severity import (
 )
 from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.model.changes import Change
-from kubectl_secaudit.model.masking import mask_text, mask_value
+from kubectl_secaudit.model.masking import mask_foreign, mask_text, mask_value
 from kubectl_secaudit.model.objects import Json, clone
 from kubectl_secaudit.model.paths import ABSENT, Path, is_indexed, render, value_at
 from kubectl_secaudit.model.results import SEVERITY_RANK, Source
@@ -55,7 +55,7 @@ class ChangeMaker:
             message = "The server drops this unknown field; check its spelling and indentation."
         rating: Rating = ("high" if is_security_setting(path) else "medium", message)
         source = Source("unknown-field", evidence="server")
-        return self.change(Difference(path, "removed", value), rating, source)
+        return self.change(Difference(path, "removed", mask_foreign(value, path)), rating, source)
 
     def change(self, difference: Difference, rating: Rating, source: Source) -> Change:
         severity, message = rating
@@ -81,6 +81,8 @@ class ChangeMaker:
             words = value_at(pod, path[:-1])
             if isinstance(words, list) and value in words:
                 return mask_value(words, path[:-1])[words.index(value)]
+        if path[-1] == "value" and isinstance(name := value_at(pod, (*path[:-1], "name")), str):
+            return mask_value({"name": name, "value": value})["value"]
         return stable_value(mask_value(value, path))
 
 

@@ -121,7 +121,7 @@ def _keyed(
 ) -> tuple[Json, Json]:
     name = path[-1]
     if name not in MERGE_KEYS:
-        return _aligned(before, after, ordered=name in ARGUMENT_LISTS)
+        return _aligned(before, after, ordered=name in (*ARGUMENT_LISTS, "envFrom"))
     old_steps, new_steps = item_steps(name, before), item_steps(name, after)
     if name in _ORDERED_KEYED_LISTS:
         moves.extend(_moves(path, old_steps, new_steps))

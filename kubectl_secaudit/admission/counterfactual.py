@@ -1,5 +1,7 @@
 """Whether a refused pod would have passed, had no webhook or policy changed it."""
 
+import re
+
 from kubectl_secaudit.admission.blame.investigation import Investigation, Tools
 from kubectl_secaudit.admission.mutators import Mutator
 from kubectl_secaudit.admission.podsecurity import failed_checks
@@ -7,7 +9,11 @@ from kubectl_secaudit.admission.refusals import Refusal
 from kubectl_secaudit.cel.review import Review
 from kubectl_secaudit.cel.validating import Outcome, ValidatingPolicy
 from kubectl_secaudit.model.errors import SecauditError
-from kubectl_secaudit.model.objects import labels_of
+from kubectl_secaudit.model.objects import Json, containers_of, dig, labels_of
+
+# Validating a template does not cover what its controller then puts here.
+_FROM_CONTROLLER = ("metadata.", "spec.hostname", "spec.subdomain")
+_QUOTA_DEMAND = re.compile(r"(?:(limits|requests)\.)?([\w-]+) for: ")
 
 
 def template_passes(tools: Tools, investigation: Investigation, refusal: Refusal) -> bool | None:
@@ -18,12 +24,32 @@ def template_passes(tools: Tools, investigation: Investigation, refusal: Refusal
         return not failed_checks(submission.expected, level, version)
     if investigation.is_untouched():
         return False
-    if refusal.is_missing_object or (refusal.code == "invalid" and submission.was_stored):
+    if refusal.is_missing_object:
         return True
+    if refusal.code == "invalid":
+        fields = (cause.get("field", "") for cause in submission.attempt.causes)
+        is_about_template = not any(field.startswith(_FROM_CONTROLLER) for field in fields)
+        return True if submission.was_stored and is_about_template else None
+    if refusal.code == "quota-denied":
+        return _meets_quota(submission.expected, refusal.reason)
     if refusal.code not in ("webhook-denied", "policy-denied"):
         return None
     verdicts = {_accepts(tools, investigation, each) for each in tools.mutators.named(refusal.name)}
     return verdicts.pop() if len(verdicts) == 1 else None
+
+
+def _meets_quota(pod: Json, reason: str) -> bool | None:
+    """Whether the template's own containers set all that the quota says is missing."""
+    demands = _QUOTA_DEMAND.findall(reason)
+    return (
+        all(
+            dig(container, "resources", section or "requests", resource)
+            for section, resource in demands
+            for _, container in containers_of(pod["spec"])
+        )
+        if demands
+        else None
+    )
 
 
 def _accepts(tools: Tools, investigation: Investigation, refuser: Mutator) -> bool | None:

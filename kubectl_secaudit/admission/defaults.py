@@ -4,18 +4,19 @@ import re
 from fractions import Fraction
 from typing import Any
 
-from kubectl_secaudit.model.objects import Json, clone, containers_of, dig
+from kubectl_secaudit.model.objects import CONTAINER_LISTS, Json, clone, containers_of, dig
+from kubectl_secaudit.model.paths import Item, Path
 from kubectl_secaudit.model.quantity import canonical_quantity, parse_quantity
 
-PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+_PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 
-SPEC_DEFAULTS: Json = {
+_SPEC_DEFAULTS: Json = {
     "dnsPolicy": "ClusterFirst",
     "restartPolicy": "Always",
     "schedulerName": "default-scheduler",
     "terminationGracePeriodSeconds": 30,
 }
-CONTAINER_DEFAULTS: Json = {
+_CONTAINER_DEFAULTS: Json = {
     "terminationMessagePath": "/dev/termination-log",
     "terminationMessagePolicy": "File",
 }
@@ -27,7 +28,7 @@ _PROBE_DEFAULTS = {
 }
 # By the name of the field that holds the object, or the list of such objects.
 _DEFAULTS_BY_PARENT: dict[str, Json] = {
-    **dict.fromkeys(PROBES, _PROBE_DEFAULTS),
+    **dict.fromkeys(_PROBES, _PROBE_DEFAULTS),
     "azureDisk": {
         "cachingMode": "ReadWrite",
         "fsType": "ext4",
@@ -47,6 +48,7 @@ _DEFAULTS_BY_PARENT: dict[str, Json] = {
     "serviceAccountToken": {"expirationSeconds": 3600},
 }
 _FILE_VOLUMES = ("configMap", "downwardAPI", "projected", "secret")
+_DEFAULT_MODE = 0o644
 
 RESOURCE_LISTS = frozenset(("limits", "overhead", "requests"))
 QUANTITY_FIELDS = frozenset(("divisor", "sizeLimit"))
@@ -88,6 +90,18 @@ def vanishes(parent: str, key: str, value: Any) -> bool:
     return isinstance(value, list) or key in _PLAIN_BOOLEANS_AND_NUMBERS
 
 
+def is_fixed_default(path: Path, value: Any) -> bool:
+    """Whether the server gives this value to the field when it is missing, whatever else is set."""
+    parent = next(step for step in reversed(path[:-1]) if not isinstance(step, Item))
+    defaults = {
+        "spec": {**_SPEC_DEFAULTS, "enableServiceLinks": True},
+        **dict.fromkeys(CONTAINER_LISTS, _CONTAINER_DEFAULTS),
+        **{source: {"defaultMode": _DEFAULT_MODE} for source in _FILE_VOLUMES},
+        **_DEFAULTS_BY_PARENT,
+    }.get(parent, {})
+    return path[-1] in defaults and bool(defaults[path[-1]] == value)
+
+
 def with_defaults(pod: Json) -> Json:
     """A copy of a pod with the defaults that it has when admission begins."""
     pod = clone(pod)
@@ -101,11 +115,11 @@ def set_template_defaults(template: Json) -> None:
     _normalise(template.setdefault("metadata", {}), "metadata")
     spec = template.setdefault("spec", {})
     _normalise(spec, "spec")
-    _fill(spec, {**SPEC_DEFAULTS, "securityContext": {}})
+    _fill(spec, {**_SPEC_DEFAULTS, "securityContext": {}})
     if account := spec.get("serviceAccountName") or spec.get("serviceAccount"):
         spec["serviceAccountName"] = spec["serviceAccount"] = account
     for _, container in containers_of(spec):
-        _fill(container, {**CONTAINER_DEFAULTS, "resources": {}})
+        _fill(container, {**_CONTAINER_DEFAULTS, "resources": {}})
         container.setdefault("imagePullPolicy", _pull_policy(container.get("image", "")))
     for volume in spec.get("volumes", ()):
         _set_volume_defaults(volume)
@@ -121,11 +135,21 @@ def set_pod_defaults(pod: Json) -> None:
         if spec.get("hostNetwork"):
             for port in container.get("ports", ()):
                 port.setdefault("hostPort", port.get("containerPort"))
-    if limits := dig(spec, "resources", "limits"):
-        requests = spec["resources"].setdefault("requests", {})
+    if spec.get("resources"):
+        _set_pod_level_resources(spec)
+
+
+def _set_pod_level_resources(spec: Json) -> None:
+    resources = spec["resources"]
+    limited = (dig(container, "resources", "limits") or () for _, container in containers_of(spec))
+    for name in {name for limits in limited for name in limits if name.startswith("hugepages-")}:
+        if name not in resources.get("requests", ()):
+            resources.setdefault("limits", {}).setdefault(name, _peak(spec, "limits", name))
+    if limits := resources.get("limits"):
+        requests = resources.setdefault("requests", {})
         for name in ("cpu", "memory"):
-            if total := _requested_by_containers(spec, name):
-                requests.setdefault(name, canonical_quantity(f"{int(total * 1000)}m"))
+            if (total := _peak(spec, "requests", name)) != "0":
+                requests.setdefault(name, total)
         _fill(requests, limits)
 
 
@@ -169,7 +193,7 @@ def _set_volume_defaults(volume: Json) -> None:
         volume["emptyDir"] = {}
     for source in _FILE_VOLUMES:
         if source in volume:
-            volume[source].setdefault("defaultMode", 0o644)
+            volume[source].setdefault("defaultMode", _DEFAULT_MODE)
     if "image" in volume:
         volume["image"].setdefault("pullPolicy", _pull_policy(volume["image"].get("reference", "")))
     if (claim := dig(volume, "ephemeral", "volumeClaimTemplate")) is not None:
@@ -177,12 +201,12 @@ def _set_volume_defaults(volume: Json) -> None:
         _fill(claim.setdefault("spec", {}), {"resources": {}, "volumeMode": "Filesystem"})
 
 
-def _requested_by_containers(spec: Json, resource: str) -> Fraction:
-    """The most that the containers request at any one time."""
+def _peak(spec: Json, section: str, resource: str) -> str:
+    """The most that the containers' requests or limits add up to at any one time."""
 
     def request(container: Json) -> Fraction:
         try:
-            return parse_quantity(dig(container, "resources", "requests", resource) or 0)
+            return parse_quantity(dig(container, "resources", section, resource) or 0)
         except ValueError:
             return Fraction()
 
@@ -191,4 +215,5 @@ def _requested_by_containers(spec: Json, resource: str) -> Fraction:
         peak = max(peak, sidecars + request(container))
         if container.get("restartPolicy") == "Always":
             sidecars += request(container)
-    return max(peak, sidecars + sum(map(request, spec.get("containers", ()))))
+    peak = max(peak, sidecars + sum(map(request, spec.get("containers", ()))))
+    return canonical_quantity(f"{int(peak * 1000)}m")

@@ -11,7 +11,6 @@ from kubectl_secaudit.admission.explain import Explanation, explain
 from kubectl_secaudit.admission.fields import fields_within
 from kubectl_secaudit.admission.podsecurity import failed_checks
 from kubectl_secaudit.admission.refusals import Refusal
-from kubectl_secaudit.admission.severity import HANDLERS
 from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.admission.unknown import indexed_spelling
 from kubectl_secaudit.model.changes import Change
@@ -26,13 +25,6 @@ from kubectl_secaudit.model.paths import (
     value_at,
 )
 
-_UNION_MEMBERS = frozenset(
-    (
-        *HANDLERS,
-        *("resourceClaimName", "resourceClaimTemplateName"),
-        *("configMapKeyRef", "fieldRef", "fileKeyRef", "resourceFieldRef", "secretKeyRef"),
-    )
-)
 _NOT_A_SIDECAR = "without restartPolicy=Always"
 _PARTIAL = "The refused pod is rebuilt only in part."
 
@@ -85,11 +77,9 @@ def _missed_by_validation(submission: Submission) -> Iterator[Path]:
         if _NOT_A_SIDECAR in message and value_at(sent, (*path[:3], "restartPolicy")) == "Always":
             yield (*path[:3], "restartPolicy")
         elif "must specify" in message and isinstance(value, dict):
-            members = _UNION_MEMBERS & value.keys()
-            if len(members) == 1:
-                yield (*path, *members)
-        elif cause.get("reason") == "FieldValueRequired" and isinstance(value, str) and value:
-            yield path
+            # Only a recent field: an injected container can bring a broken probe of its own.
+            inside = (at for at, _ in fields_within(value, path) if len(at) == len(path) + 1)
+            yield from (at for at in inside if at[-1] != "terminationGracePeriodSeconds")
 
 
 def _locate(pod: Json, field: str) -> Path | None:

@@ -1,5 +1,6 @@
 """One dry-run create: what was sent, as whom, and what came back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kubectl_secaudit.admission.refusals import Refusal, classify
@@ -31,14 +32,23 @@ class DryRun:
 
 
 def dry_run(
-    cluster: Cluster, resource: Resource, namespace: str, obj: Json, as_user: str | None = None
+    cluster: Cluster,
+    resource: Resource,
+    namespace: str,
+    obj: Json,
+    as_user: str | None = None,
+    spare_names: Sequence[str] = (),
 ) -> DryRun:
-    """Submit an object, stepping round the two refusals that say nothing about it."""
+    """Submit an object, stepping round the two refusals that say nothing about it.
+
+    If its name is taken it gets a spare one, and in the end a generated one.
+    """
     attempt = _attempt(cluster, resource, namespace, obj, as_user)
     if attempt.code == "owner-forbidden":
         attempt = _attempt(cluster, resource, namespace, _without_owner_block(obj), as_user)
-    if attempt.code == "name-taken":
-        attempt = _attempt(cluster, resource, namespace, _unnamed(attempt.sent), as_user)
+    for name in (*spare_names, None):
+        if attempt.code == "name-taken":
+            attempt = _attempt(cluster, resource, namespace, _renamed(attempt.sent, name), as_user)
     return attempt
 
 
@@ -56,8 +66,10 @@ def _attempt(
     return DryRun(*request, reply.object, warnings=reply.warnings, audit_id=reply.audit_id)
 
 
-def _unnamed(obj: Json) -> Json:
+def _renamed(obj: Json, new_name: str | None) -> Json:
     metadata = dict(obj["metadata"])
+    if new_name:
+        return {**obj, "metadata": {**metadata, "name": new_name}}
     name = metadata.pop("name", "")
     metadata.setdefault("generateName", f"{name[:_LONGEST_PREFIX].rstrip('.-')}-")
     return {**obj, "metadata": metadata}

@@ -46,15 +46,8 @@ class Examined:
         """The controller's pod from the template as written, with the server's defaults."""
         return with_defaults(controller_pod(self.workload))
 
-    def source_of(self, path: str) -> Source | None:
-        """Who changed this path, or else a parent or a child of it."""
+    def sources_of(self, path: str) -> set[Source]:
+        """All who changed this path, or a parent or a child of it."""
         wanted = parse(path)
-        related = [
-            change
-            for change in (*self.diff.changes, *self.inner_changes)
-            if overlap(parse(change.path), wanted)
-        ]
-        nearest = max(
-            related, key=lambda change: (change.path == path, len(change.path)), default=None
-        )
-        return nearest.source if nearest else None
+        changes = (*self.diff.changes, *self.inner_changes)
+        return {change.source for change in changes if overlap(parse(change.path), wanted)}

@@ -15,6 +15,7 @@ from kubectl_secaudit.admission.standins import restored
 from kubectl_secaudit.admission.storing import has_server_defaults
 from kubectl_secaudit.admission.submission import PodSubmission, Submission, WorkloadSubmission
 from kubectl_secaudit.model.changes import Change, WorkloadDiff
+from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json, pack
 from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.running import pinned_node
@@ -37,6 +38,9 @@ class Examiner:
         *earlier, last = (self._explain(trip) for trip in trips)
         changes = _combined(earlier[0].changes, last.changes) if earlier else last.changes
         notes = (*outcome.notes, *last.notes, *(note for trip in trips for note in trip.notes()))
+        if outcome.reason and (trail := trips[-1].longest_trail()):
+            # The server may quote a secret that a webhook had injected.
+            outcome = replace(outcome, reason=Secrets(trail.last_pod).scrub(outcome.reason))
         diff = WorkloadDiff(
             workload.subject,
             replace(outcome, notes=tuple(dict.fromkeys(notes))),

@@ -6,11 +6,10 @@ from kubectl_secaudit.admission import openshift
 from kubectl_secaudit.admission.compare import Difference
 from kubectl_secaudit.admission.defaults import set_template_defaults
 from kubectl_secaudit.admission.facts import ClusterFacts
+from kubectl_secaudit.admission.privileges import APPARMOR_ANNOTATION
 from kubectl_secaudit.admission.submission import PodSubmission, Submission
 from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of
 from kubectl_secaudit.model.paths import Item, remove_at, value_at, walk
-
-APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
 
 # No default or plugin fills these in, so the costly check is skipped for them.
 _NEVER_REFILLED = frozenset(("annotations", "args", "command", "env", "labels", "securityContext"))
@@ -28,7 +27,7 @@ def builtin_cause(
         return "defaults"
     if not isinstance(submission, PodSubmission):
         return None
-    if _is_apparmor_copy(pod, difference):
+    if _is_apparmor_copy(submission.expected, pod, difference):
         return "AppArmor annotation"
     if _is_label_keys_merge(pod, difference):
         return "matchLabelKeys"
@@ -60,7 +59,7 @@ def _profile_from(annotation: str | None) -> Json | None:
     return {"type": profile_type[annotation]} if annotation in profile_type else None
 
 
-def _is_apparmor_copy(pod: Json, difference: Difference) -> bool:
+def _is_apparmor_copy(expected: Json, pod: Json, difference: Difference) -> bool:
     """The server copies the old annotation to the field, and some releases copy it back."""
     path = difference.path
     if difference.op != "added":
@@ -71,7 +70,8 @@ def _is_apparmor_copy(pod: Json, difference: Difference) -> bool:
         return bool(difference.after == _profile_from(annotation))
     if path[:2] == ("metadata", "annotations") and path[2].startswith(APPARMOR_ANNOTATION):
         name = path[2].removeprefix(APPARMOR_ANNOTATION)
-        spec = pod["spec"]
+        # From the field as written, or a new annotation and its own copy would excuse each other.
+        spec = expected["spec"]
         holders = [*spec.get("initContainers", ()), *spec.get("containers", ())]
         owner = next((container for container in holders if container.get("name") == name), None)
         own, shared = (

@@ -64,8 +64,8 @@ class Mutator:
             return False
         return True if len(by_name) == len(entries) else None
 
-    def handles(self, resource: Resource) -> bool:
-        """Whether its rules cover creating this resource, under at least one name."""
+    def handles(self, resource: Resource, operation: str = "CREATE") -> bool:
+        """Whether its rules cover this resource, under at least one name."""
 
         def covered(rules: list[Json] | None, match: Json) -> bool:
             return rules_match(
@@ -73,7 +73,7 @@ class Mutator:
                 group=resource.group,
                 version=resource.version,
                 resource=resource.plural,
-                operation="CREATE",
+                operation=operation,
                 namespaced=True,
                 equivalent=match.get("matchPolicy") != "Exact",
             )
@@ -145,10 +145,10 @@ class Mutators:
         )
         return [entry for entries in lists for entry in entries or () if entry.name == name]
 
-    def handling(self, resource: Resource) -> list[Mutator]:
+    def handling(self, resource: Resource, operation: str = "CREATE") -> list[Mutator]:
         """Every known mutator of a resource, in any namespace."""
         known = [*(self.policies() or ()), *(self.webhooks() or ())]
-        return [mutator for mutator in known if mutator.handles(resource)]
+        return [mutator for mutator in known if mutator.handles(resource, operation)]
 
     def chain(self, resource: Resource, namespace: str) -> Chain:
         chain: Chain = self._facts.once.get(

@@ -68,7 +68,7 @@ def _tolerates(spec: Json, taint: str) -> bool:
 class BuiltinPlugins:
     """The plugins as they act on one pod. `reply` is None where the pod was refused.
 
-    `is_old` is for a pod that exists, which today's LimitRanges say nothing about.
+    `is_old` is for a pod that exists, which today's LimitRanges and accounts say nothing about.
     """
 
     def __init__(
@@ -146,7 +146,9 @@ class BuiltinPlugins:
         # The account is read only where the reply shows that it mattered.
         may_add_secrets = not self._reply or "imagePullSecrets" in self._replied_spec
         if "imagePullSecrets" not in spec and may_add_secrets and from_account("imagePullSecrets"):
-            spec["imagePullSecrets"] = clone(from_account("imagePullSecrets"))
+            secrets = from_account("imagePullSecrets")
+            if not self._is_old or secrets == self._replied_spec["imagePullSecrets"]:
+                spec["imagePullSecrets"] = clone(secrets)
         automount = spec.get("automountServiceAccountToken")
         if automount is None and not token_volume_name(self._replied_spec):
             readable = from_account("kind") is not None

@@ -5,6 +5,7 @@ from typing import Any
 from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.paths import ABSENT, Item, Path, descendants
 
+APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
 HOST_NAMESPACES = {
     "hostIPC": "the node's IPC namespace",
     "hostNetwork": "the node's network",
@@ -42,6 +43,8 @@ def privilege_in(path: Path, value: Any) -> str | None:
         return None
     if len(path) == 2 and path[1] in HOST_NAMESPACES and value:
         return HOST_NAMESPACES[path[1]]
+    if path[-1].startswith(APPARMOR_ANNOTATION) and value == "unconfined":
+        return _GRANTS["appArmorProfile.type", "Unconfined"]
     return ", ".join(_granted(path, value)) or None
 
 

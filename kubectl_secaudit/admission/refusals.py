@@ -53,7 +53,7 @@ _RULES: list[tuple[str, Status, str, str]] = [
         r'^namespaces "([^"]+)" not found',
         "unchecked",
         "namespace-missing",
-        "Create it, or name one to stand in for it with --stand-in-namespace.",
+        "Create it; for files, --stand-in-namespace can name one to stand in for it.",
     ),
     (
         r'serviceaccount "(default)" not found',

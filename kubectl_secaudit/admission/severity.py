@@ -5,13 +5,25 @@ import re
 from typing import Any
 
 from kubectl_secaudit.admission.compare import ARGUMENT_LISTS, Difference
-from kubectl_secaudit.admission.defaults import CONTAINER_DEFAULTS, PROBES, SPEC_DEFAULTS
-from kubectl_secaudit.admission.expected import APPARMOR_ANNOTATION
+from kubectl_secaudit.admission.defaults import is_fixed_default
 from kubectl_secaudit.admission.fields import consequence
 from kubectl_secaudit.admission.plugins import covers, token_volume_name
-from kubectl_secaudit.admission.privileges import HOST_NAMESPACES, privilege_in, privileges_of
+from kubectl_secaudit.admission.privileges import (
+    APPARMOR_ANNOTATION,
+    HOST_NAMESPACES,
+    privilege_in,
+    privileges_of,
+)
 from kubectl_secaudit.model.objects import CONTAINER_LISTS, Json
-from kubectl_secaudit.model.paths import ABSENT, Path, descendants, is_indexed, render, value_at
+from kubectl_secaudit.model.paths import (
+    ABSENT,
+    Path,
+    descendants,
+    is_indexed,
+    named,
+    render,
+    value_at,
+)
 from kubectl_secaudit.model.results import Severity
 
 Rating = tuple[Severity, str]
@@ -38,7 +50,7 @@ def is_security_setting(path: Path, value: Any = None) -> bool:
         return path[-1].startswith(APPARMOR_ANNOTATION)
     if "securityContext" in path or (path[1:2] and path[1] in _SECURITY_FIELDS):
         return True
-    if "volumeMounts" in path and isinstance(value, dict | list):
+    if not {"volumeMounts", "volumes"}.isdisjoint(path) and isinstance(value, dict | list):
         return any(inner[-1] == "readOnly" and flag for inner, flag in descendants(value))
     return path[-1] in _READ_ONLY_FIELDS
 
@@ -64,7 +76,7 @@ def rate(difference: Difference, written: Json, admitted: Json) -> Rating:
         return "low", replacement
     if difference.op == "removed":
         return "medium", _loss(difference)
-    if difference.after == {**SPEC_DEFAULTS, **CONTAINER_DEFAULTS}.get(path[-1]):
+    if is_fixed_default(path, difference.after):
         return "medium", "The value that was written is lost, and the default applies."
     return "low", "The value that was written is replaced."
 
@@ -136,13 +148,9 @@ def _replacement(difference: Difference, written: Json, admitted: Json) -> str |
     was, now = value_at(written, path[:3]), value_at(admitted, path[:3])
     if path[3] in ARGUMENT_LISTS and _is_wrapped(was, now):
         return "The command is wrapped in another."
-    if (
-        path[3] in PROBES
-        and len(path) > 4
-        and path[4] in HANDLERS
-        and _is_rerouted(was, now, path[3])
-    ):
-        return "The probe's handler is replaced."
+    holder = next((path[:at] for at in (4, 5) if len(path) > at and path[at] in HANDLERS), None)
+    if holder and _is_rerouted(value_at(written, holder), value_at(admitted, holder)):
+        return "The handler is replaced."
     is_env_source = path[3] == "env" and path[5:] in (("value",), ("valueFrom",))
     if is_env_source and value_at(admitted, path[:5]).keys() & {"value", "valueFrom"}:
         return "The variable's value is replaced."
@@ -155,9 +163,10 @@ def _is_wrapped(was: Json, now: Json) -> bool:
     return all(word in remaining for word in old)
 
 
-def _is_rerouted(was: Json, now: Json, probe: str) -> bool:
-    def target(container: Json) -> list[tuple[str, Any, Any]]:
-        handlers = container.get(probe, {})
+def _is_rerouted(was: Json, now: Json) -> bool:
+    """Whether a probe or hook now calls something else, as a service mesh makes it do."""
+
+    def target(handlers: Json) -> list[tuple[str, Any, Any]]:
         return [
             (name, handlers[name].get("port"), handlers[name].get("path", "/"))
             for name in HANDLERS
@@ -180,9 +189,16 @@ def _rate_addition(difference: Difference, written: Json, admitted: Json) -> Rat
             return "high", f"It overrides {render(('spec', *path[3:]))} for this container."
     if _token_outlives(difference, admitted):
         return "low", _TOKEN_STAYS
+    if path[3:4] == ("env",) and len(path) == 5 and _overrides(value, path, written):
+        return "medium", "It comes later than the variable that was written, so it wins."
     if path[3:4] == ("env",) and (broken := _broken_reference(path, written, admitted)):
         return "medium", broken
     return "low", "Admission adds this to what the template asks for."
+
+
+def _overrides(variable: Json, path: Path, written: Json) -> bool:
+    own = value_at(written, (*path[:4], named(variable.get("name", ""))))
+    return own is not ABSENT and own != variable
 
 
 def _injection(containers: list[Json], admitted: Json) -> str:

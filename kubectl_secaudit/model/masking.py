@@ -12,6 +12,7 @@ MASK = "***"
 
 _SECRET_WORD = (
     r"passw(?:or)?d|passphrase|secret|token|credential|api[_.-]?key|private[_.-]?key"
+    r"|(?:admin|db|master|require|root|user)pass|(?:account|license)key"
     r"|access[_.-]?key|authorization|cookie|connection[_.-]?string"
     r"|(?<![a-z])(?:pass|pwd|pw|auth|dsn|salt|creds)(?![a-z])|(?<=[a-z0-9][_-])key(?![a-z])"
 )
@@ -23,6 +24,9 @@ _SECRET_TEXT = [
     for pattern in (
         r"(-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|$))",
         r"://[^/\s:@]{0,200}:([^\s/]{1,500})(?=@)",
+        r"(?<![\w/])\w{1,64}:([^\s/]{1,500})(?=@(?:tcp|unix)\()",
+        r"(?<!\S)(?:-u|--user)[ =][\"']?[a-zA-Z][\w.@-]{0,63}:([^\s\"']+)",
+        r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)",
         r"\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
         r"\b((?:AKIA|ASIA)[0-9A-Z]{16}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}"
         r"|xox[abprs]-[\w-]{10,}|[sr]k[-_](?:live|test|proj|ant)[-_][\w-]{10,}|sk-\w{20,}"
@@ -34,6 +38,10 @@ _SECRET_TEXT = [
         rf"(?<!\S)--[\w-]{{0,40}}?(?i:{_SECRET_WORD}) +(?![-/$])[\"']?([a-z]*[0-9A-Z][^\s\"']*)",
         rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}=(?!=)(?!(?:true|false)\b)[\"']?([^\s\"'&;,]+)",
         rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}\\?\": ?\\?\"([^\"\\]+)",
+        # A line of YAML, and a variable or header as Go, JSON or Python prints it.
+        rf"(?im)^[ \t]{{0,40}}[\w.-]{{0,40}}?(?:{_SECRET_WORD}): +(?!(?:true|false)$)(\S+)$",
+        rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}[\\\"', ]{{1,8}}value[\\\"']{{0,2}}: ?[\\\"']{{0,2}}"
+        r"([^\s\\\"',}\]]+)",
     )
 ]
 _LONG_TOKEN = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/_-]{32,}={0,2}")
@@ -79,6 +87,17 @@ def mask_value(value: Any, path: Path = ()) -> Any:
     return masked
 
 
+def mask_foreign(value: Any, path: Path) -> Any:
+    """As `mask_value`, for a field that is no part of the API, where any key may name a secret."""
+    if isinstance(value, dict):
+        return {key: mask_foreign(child, (*path, key)) for key, child in mask_value(value).items()}
+    if isinstance(value, list):
+        return [mask_foreign(child, path) for child in mask_value(value)]
+    is_flag = value is None or isinstance(value, bool)
+    names_secret = not is_flag and any(_SECRET_NAME.search(step) for step in path[-2:])
+    return MASK if names_secret else mask_value(value, path)
+
+
 def _mask_string(value: str, path: Path) -> str:
     if path[-1:] == (_LAST_APPLIED,):
         return MASK
@@ -94,7 +113,9 @@ def _mask_list(values: list[Any], path: Path) -> list[Any]:
     for index, (flag, value) in enumerate(pairwise(values), start=1):
         is_flag = isinstance(flag, str) and flag.startswith("-") and "=" not in flag
         if is_flag and isinstance(value, str) and not value.startswith("-"):
-            masked[index] = _mask_named(flag, value)
+            in_context = mask_text(f"{flag} {value}").removeprefix(f"{flag} ")
+            by_name = _mask_named(flag, value)
+            masked[index] = in_context if by_name == value else by_name
     return masked
 
 

@@ -47,6 +47,8 @@ class Source:
     candidates: tuple[str, ...] = ()
     # Why no name could be proven, as sentences.
     reasons: tuple[str, ...] = ()
+    # A proven webhook's configuration, or a policy's binding. Webhooks' names are not unique.
+    parent: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

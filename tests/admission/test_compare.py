@@ -32,6 +32,25 @@ APP = "spec.containers[app]"
 CASES = [
     (pod(hostPID=False), pod(), []),
     (
+        pod({"livenessProbe": {"timeoutSeconds": 9}}),
+        pod({"livenessProbe": {"timeoutSeconds": 1}}),
+        [f"medium changed {APP}.livenessProbe.timeoutSeconds"],
+    ),
+    (pod(env("A")), pod(env("A", "A")), [f"medium added {APP}.env[A#2]"]),
+    (
+        pod(volumes=[{"name": "v", "persistentVolumeClaim": {"readOnly": True}}]),
+        pod(volumes=[{"name": "v"}]),
+        ["high removed spec.volumes[v].persistentVolumeClaim"],
+    ),
+    (
+        pod({"lifecycle": {"preStop": {"httpGet": {"port": 80, "host": "a"}}}}),
+        pod({"lifecycle": {"preStop": {"httpGet": {"port": 15020}}}}),
+        [
+            f"low removed {APP}.lifecycle.preStop.httpGet.host",
+            f"low changed {APP}.lifecycle.preStop.httpGet.port",
+        ],
+    ),
+    (
         pod({"resources": {"limits": {"cpu": "1000m"}}}),
         pod({"resources": {"limits": {"cpu": "1"}}}),
         [],

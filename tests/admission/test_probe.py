@@ -169,3 +169,10 @@ def test_a_real_old_build_loses_exactly_the_fields_newer_than_itself(
     newer = {shape for shape, field in pod_fields().items() if field.since > 29} - unsupported
     assert {paths.shape(paths.parse(path)) for path in lost(found)} == newer
     assert (code, set(lost(found).values())) == (1, {"old.example.com"})
+
+
+def test_a_limit_on_whole_pods_is_met(cluster, namespace, probe):
+    limits = {"limits": [{"type": "Pod", "max": {"cpu": "4"}}]}
+    cluster.apply(manifest("v1", "LimitRange", "limits", spec=limits), namespace)
+    code, found = probe()
+    assert (code, found["status"]) == (0, "admitted")

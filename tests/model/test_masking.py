@@ -11,7 +11,7 @@ from kubectl_secaudit.model.objects import clone
 SECRET_NAMES = [
     *("DB_PASSWORD", "dbPassword", "PGPASSWORD", "MYSQL_PWD", "REDIS_PASS", "API_KEY", "apikey"),
     *("GITHUB_TOKEN", "CLIENT_SECRET", "SENTRY_DSN", "ENCRYPTION_KEY", "BASIC_AUTH", "KEY"),
-    *("dbPass", "licenseKey", "AWS_CREDS", "Authorization"),
+    *("dbPass", "licenseKey", "AWS_CREDS", "Authorization", "MYSQL_ROOTPASS"),
 ]
 PLAIN_NAMES = ["LOG_LEVEL", "BYPASS_CACHE", "AUTHOR", "KEYBOARD", "MONKEY", "PORT"]
 
@@ -31,6 +31,13 @@ def test_an_env_value_is_masked_by_its_name(name):
         ("--db-password=hunter2 --port=1", "--db-password=*** --port=1"),
         ("run --password hunter2 --port 1", "run --password *** --port 1"),
         ("export TOKEN='hunter two'; run", "export TOKEN='***'; run"),
+        ("root:hunter2@tcp(db:3306)/shop", "root:***@tcp(db:3306)/shop"),
+        ("AccountName=a;AccountKey=hunter2;", "AccountName=a;AccountKey=***;"),
+        ("curl -u admin:hunter2 db", "curl -u admin:*** db"),
+        ("https://hooks.slack.com/services/T0/B0/x", "https://hooks.slack.com/services/***"),
+        ("db:\n  password: hunter2\n  port: 1", "db:\n  password: ***\n  port: 1"),
+        ("[{Name:API_TOKEN Value:hunter2}]", "[{Name:API_TOKEN Value:***}]"),
+        ('{"name":"API_TOKEN","value":"hunter2"}', '{"name":"API_TOKEN","value":"***"}'),
         ("Server=db;Pwd=hunter2;", "Server=db;Pwd=***;"),
         ('{"apiKey": "hunter2"}', '{"apiKey": "***"}'),
         ("Bearer abc123def456", "Bearer ***"),
@@ -63,6 +70,8 @@ def test_ordinary_text_is_left_alone(text):
     "value",
     [
         {"args": ["--token", "hunter2"]},
+        {"args": ["--requirepass", "hunter2"]},
+        {"args": ["-u", "admin:hunter2"]},
         {"httpHeaders": [{"name": "Cookie", "value": "hunter2"}]},
         {"metadata": {"annotations": {"example.com/api-key": "hunter2"}}},
         {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": "hunter2"}},

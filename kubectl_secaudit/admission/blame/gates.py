@@ -16,6 +16,8 @@ GATE_DOUBT = (
     "may be off; the right to get /metrics, or to create replicationcontrollers, would tell."
 )
 
+# The server stops sending warnings at 4,096 characters.
+_WARNINGS_CUT_NEAR = 3800
 _CONTROL_LABELS = {"secaudit.dev/control": "true"}
 
 
@@ -42,6 +44,8 @@ class Gates:
         path, value = _lost_field(submission, difference)
         if not path:
             return GateVerdict()
+        if sum(map(len, submission.attempt.warnings)) > _WARNINGS_CUT_NEAR:
+            return GateVerdict(doubt="It may be an unknown field: the server had too many to list.")
         gated = [field for field in fields_covering(path, value) if field.gate]
         states = {str(field.gate): self._is_on(submission, field, path) for field in gated}
         if off := [gate for gate, is_on in states.items() if is_on is False]:

@@ -1,7 +1,7 @@
 """Weighs the evidence on one submission, and names a source only where it is proven."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from kubectl_secaudit.admission.blame import attribution
@@ -129,10 +129,10 @@ class Investigation:
         elif not left and plugins:
             sole = plugins[0] if len(plugins) == 1 else None
             return Source("builtin", sole, "elimination", () if sole else plugins)
-        elif not plugins and not gate_doubt and len({m.name for m in left}) == 1:
+        elif not plugins and not gate_doubt and _is_one(left):
             if is_exact and left[0].type == "webhook":
                 return proven(left[0], "audit-log")
-            if is_exact or len({m.name for m in everyone}) == 1:
+            if is_exact or _is_one(everyone):
                 return proven(left[0], "elimination")
         if plugins:
             reasons.append(f"The API server's own {' or '.join(plugins)} plugin can do this too.")
@@ -164,6 +164,11 @@ class Investigation:
         return [mutator for mutator in everyone if mutator in left], reasons
 
 
+def _is_one(mutators: Sequence[Mutator]) -> bool:
+    """One policy may have several bindings, but two webhooks of one name are still two."""
+    return len({(m.name, m.parent if m.type == "webhook" else None) for m in mutators}) == 1
+
+
 def _proof(trail: Trail, author: Mutator, pod: Json) -> Source | None:
     if trail.evidence == "audit-log" and author.type == "webhook":
         return proven(author, "audit-log")
@@ -171,11 +176,11 @@ def _proof(trail: Trail, author: Mutator, pod: Json) -> Source | None:
     if earlier and not author.selects_object(labels_of(pod)):
         return None  # One that we did not hear may have turned the pod away from it.
     caveats = tuple(f"{m} runs earlier and may do the same; it was not heard." for m in earlier)
-    return Source(author.type, author.name, "replay", reasons=caveats)
+    return replace(proven(author, "replay"), reasons=caveats)
 
 
 def proven(mutator: Mutator, evidence: Evidence) -> Source:
-    return Source(mutator.type, mutator.name, evidence)
+    return Source(mutator.type, mutator.name, evidence, parent=mutator.parent)
 
 
 def unproven(suspects: Sequence[Mutator], *, server_may: bool, reasons: Sequence[str]) -> Source:

@@ -68,7 +68,7 @@ class Findings:
             for change in changes
             if change.op in ("removed", "changed")
             and overlap(parse(change.path), path)
-            and (change.op == "removed" or change.severity != "low")
+            and change.severity != "low"
         ]
         if excuse := next(filter(None, map(_excuse, losses)), None):
             self.skip([path], excuse)

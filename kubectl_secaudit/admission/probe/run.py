@@ -1,7 +1,7 @@
 """`probe`: dry-runs small pods in each namespace, and splits those that are refused."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 
 from kubectl_secaudit.admission.admitter import Admitter
@@ -27,7 +27,7 @@ from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.workload import Targets, Workload
 
 _NAME = "secaudit-probe"
-# For a namespace whose quota demands them.
+# For a namespace whose quota or LimitRange demands them.
 _SMALL_RESOURCES = {"limits": {"cpu": "10m", "memory": "16Mi", "ephemeral-storage": "16Mi"}}
 
 
@@ -55,8 +55,7 @@ def run_probe(
     all_namespaces: bool,
     progress: Progress | None = None,
 ) -> ProbeReport:
-    # A namespace that does not exist has no answer, so nothing stands in for it.
-    admitter = Admitter(cluster, Targets(), replace(options, stand_ins=False))
+    admitter = Admitter(cluster, Targets(), options)
     names = _namespaces(admitter) if all_namespaces else [cluster.namespace]
     namespaces = [Findings(name) for name in names]
     with open_tools(admitter, options) as tools:
@@ -99,7 +98,7 @@ class _Prober:
         for trial, examined in zip(trials, results, strict=True):
             findings, samples = trial.findings, trial.samples
             is_base = samples[0] is BASE
-            needs_resources = examined.diff.outcome.reason_code == "quota-denied"
+            needs_resources = examined.diff.outcome.reason_code in ("quota-denied", "limit-range")
             if is_base and needs_resources and not trial.with_resources:
                 yield _Trial(findings, samples, with_resources=True)
             elif not findings.take(samples, examined):

@@ -1,0 +1,158 @@
+"""Cases in which a plausible shortcut gives a wrong answer."""
+
+import pytest
+
+from kubectl_secaudit.admission.admitter import Admitter
+from kubectl_secaudit.admission.options import AdmissionOptions
+from kubectl_secaudit.kube.cluster import connect
+from kubectl_secaudit.kube.options import ConnectionOptions
+from kubectl_secaudit.workloads.live import list_workloads
+from tests.admission.scenes import (
+    APPARMOR,
+    UNCONFINED,
+    annotate,
+    container,
+    deployment,
+    innocent,
+    only,
+    rows,
+    strip,
+    strip_apparmor,
+)
+from tests.sandbox.cluster import manifest
+from tests.sandbox.webhooks import Deny, creating
+
+
+def test_an_annotation_that_lifts_apparmor_is_high(webhooks, diff):
+    key = "container.apparmor.security.beta.kubernetes.io/app"
+    webhooks.mutating("lax", annotate(key, "unconfined"))
+    assert rows(only(diff(deployment()))) == [
+        ("high", "added", f'metadata.annotations["{key}"]', "lax.example.com")
+    ]
+
+
+def test_a_stateful_pod_whose_name_is_taken_still_has_an_ordinal(
+    cluster, namespace, webhooks, diff
+):
+    cluster.apply(
+        {**deployment("db", replicas=1, securityContext=UNCONFINED), "kind": "StatefulSet"},
+        namespace,
+    )
+    cluster.pods(namespace, "app=db")
+    webhooks.mutating(
+        "by-name",
+        lambda pod, request: (
+            request.get("name", "").startswith("db-") and strip_apparmor(pod, request)
+        ),
+    )
+    assert rows(only(diff())) == [("high", "removed", APPARMOR, "by-name.example.com")]
+
+
+def test_an_update_says_which_webhooks_may_see_it_differently(cluster, namespace, webhooks, diff):
+    (on_create,) = creating("deployments", "apps")
+    webhooks.mutating("on-update", innocent, rules=[{**on_create, "operations": ["UPDATE"]}])
+    assert only(diff(deployment()))["notes"] == []
+    cluster.apply(deployment(), namespace)
+    assert "on-update.example.com" in only(diff(deployment()))["notes"][0]
+
+
+def test_a_namespace_that_goes_in_mid_run_gets_no_stand_in(cluster, namespace):
+    cluster.apply(deployment(), namespace)
+    connection = connect(ConnectionOptions(kubeconfig=str(cluster.kubeconfig)))
+    targets = list_workloads(connection, namespace)
+    admitter = Admitter(connection, targets, AdmissionOptions())
+    cluster.delete(f"/apis/apps/v1/namespaces/{namespace}/deployments/web")
+    assert admitter.admit(targets.workloads[0]).outcome.status == "admitted"
+    cluster.delete(f"/api/v1/namespaces/{namespace}")
+    cluster.wait_for(
+        lambda: admitter.admit(targets.workloads[0]).outcome.reason_code == "namespace-missing"
+    )
+    assert admitter.admit(targets.workloads[0]).outcome.status == "unchecked"
+
+
+def test_an_injected_containers_broken_probe_is_not_taken_for_the_authors(webhooks, diff):
+    broken = container("side", livenessProbe={"periodSeconds": 3})
+    webhooks.mutating("injector", lambda pod, _: pod["spec"]["containers"].insert(0, broken))
+    workload = only(diff(deployment(app={"livenessProbe": {"httpGet": {"port": 80}}})))
+    assert (workload["status"], workload["changes"]) == ("denied", [])
+
+
+def test_two_webhooks_of_one_name_are_told_apart(webhooks, namespace, diff):
+    webhooks.mutating("mpod.kb.io", innocent, configuration=f"a-innocent-{namespace}")
+    webhooks.mutating("mpod.kb.io", strip_apparmor, configuration=f"z-guilty-{namespace}")
+    victim = deployment(securityContext=UNCONFINED)
+    assert diff(victim).json["advice"] == []
+    (advice,) = diff(victim, "--replay=all").json["advice"]
+    assert "z-guilty" in advice["fix"]
+
+
+def test_a_sidecar_that_lacks_the_quotas_limits(cluster, namespace, webhooks, diff):
+    hard = {"limits.cpu": "8"}
+    quota = cluster.apply(manifest("v1", "ResourceQuota", "quota", spec={"hard": hard}), namespace)
+    cluster.set_status(quota, {"hard": hard, "used": {"limits.cpu": "0"}})
+    webhooks.mutating(
+        "injector", lambda pod, _: pod["spec"]["containers"].append(container("side"))
+    )
+    workload = only(diff(deployment(app={"resources": {"limits": {"cpu": "1"}}}), "--replay=all"))
+    assert (workload["reasonCode"], workload["templatePasses"]) == ("quota-denied", True)
+
+
+def test_a_name_that_is_too_long_is_not_admissions_fault(webhooks, diff):
+    webhooks.mutating("other", annotate("seen"))
+    workload = only(diff({**deployment("a" * 60), "kind": "StatefulSet"}, "--replay=all"))
+    assert workload["status"] == "denied"
+    assert workload["templatePasses"] is not True
+
+
+def test_pod_level_huge_pages_are_a_default(webhooks, diff):
+    webhooks.mutating("bystander", innocent)
+    limits = {"memory": "1Gi", "hugepages-2Mi": "100Mi"}
+    workload = deployment(
+        app={"resources": {"limits": limits}}, resources={"limits": {"memory": "2Gi"}}
+    )
+    assert rows(only(diff(workload))) == []
+
+
+def test_more_unknown_fields_than_the_server_lists_are_not_blamed_on_a_webhook(webhooks, diff):
+    webhooks.mutating("bystander", innocent)
+    spec = {"containers": [container()], **{f"{'x' * 60}{number}": 1 for number in range(70)}}
+    workload = only(diff(manifest("v1", "Pod", "odd", spec=spec)))
+    assert [name for *_, name in rows(workload)] == [None] * 70
+
+
+@pytest.mark.parametrize("output", ["table", "json", "diff", "sarif", "junit", "markdown"])
+def test_no_format_shows_a_secret(secaudit, namespace, webhooks, output):
+    def meddle(pod, request):
+        app = pod["spec"]["containers"][0]
+        app["env"].append({"name": "API_TOKEN", "value": "hunter2-injected"})
+        app["livenessProbe"]["httpGet"]["httpHeaders"][0]["value"] = "hunter2-changed"
+        strip("containers", 0, "args")(pod, request)
+
+    def quote(pod, _request):
+        if pod["metadata"]["labels"]["app"] == "refused":
+            raise Deny(
+                " and ".join(each.get("value", "") for each in pod["spec"]["containers"][0]["env"])
+            )
+
+    webhooks.mutating("meddler", meddle)
+    webhooks.validating("quoter", quote)
+    app = {
+        "args": ["--password", "hunter2-argument"],
+        "env": [
+            {"name": "DB_PASSWORD", "value": "hunter2-own"},
+            {"name": "SECRET", "Value": "hunter2-typo"},
+        ],
+        "environment": {"DB_PASSWORD": "hunter2-compose"},
+        "livenessProbe": {
+            "httpGet": {
+                "port": 80,
+                "httpHeaders": [{"name": "X-Api-Key", "value": "hunter2-header"}],
+            }
+        },
+    }
+    flags = ("-n", namespace, "-o", output, "--replay=all", "--show-builtin", "--show-pod", "-v")
+    result = secaudit(
+        "diff", "-f", "-", *flags, stdin=[deployment(app=app), deployment("refused", app=app)]
+    )
+    assert result.code == 1
+    assert "hunter2" not in result.out + result.err
