@@ -5,16 +5,19 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from kubectl_secaudit.kube.resources import guess
+from kubectl_secaudit.kube.resources import Resource, guess
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, dig, labels_of
 from kubectl_secaudit.model.results import Coverage, Subject
 from kubectl_secaudit.model.selectors import selects
-from kubectl_secaudit.workloads.exported import make_as_written
+from kubectl_secaudit.workloads.exported import has_finished, make_as_written
 from kubectl_secaudit.workloads.kinds import group_of, is_custom, is_workload, may_make_pods
 from kubectl_secaudit.workloads.manifests import FileObject, read_objects
 from kubectl_secaudit.workloads.ownership import Key, Member, covered, key_of
 from kubectl_secaudit.workloads.workload import Manifest, Targets, Workload
+
+# The cluster's resource for an apiVersion and a kind, if it has one.
+Served = Callable[[str, str], Resource | None]
 
 
 def file_targets(
@@ -25,9 +28,17 @@ def file_targets(
     selector: Json | None,
     warn: Callable[[str], None],
     keep_owned: bool = False,
+    served: Served | None = None,
 ) -> Targets:
     """`namespace` is the -n flag, which the files may not contradict."""
-    collector = _Collector(namespace or default_namespace, namespace is not None, selector, warn)
+    collector = _Collector(
+        namespace or default_namespace,
+        namespace is not None,
+        selector,
+        warn,
+        not keep_owned,
+        served,
+    )
     for name, data in inputs:
         for found in read_objects(data, name, warn):
             collector.add(found)
@@ -47,6 +58,9 @@ class _Collector:
     enforce_namespace: bool
     selector: Json | None
     warn: Callable[[str], None]
+    # A gate may not, since `kubectl apply` ignores a status.
+    trust_status: bool
+    served: Served | None = None
     objects_read: int = 0
     _assumed: int = 0
     _workloads: list[tuple[Member, Workload]] = field(default_factory=list)
@@ -95,9 +109,11 @@ class _Collector:
         if "uid" not in obj["metadata"]:
             # Someone wrote it, so its owner's template says nothing about it.
             member = replace(member, owner=None)
+        finished = self.trust_status and has_finished(obj)
         make_as_written(obj)
         if self._is_new(found):
-            self._workloads.append((member, Workload.of(_subject(found), obj, live=False)))
+            workload = Workload.of(_subject(found), obj, live=False)
+            self._workloads.append((member, replace(workload, saved_finished=finished)))
 
     def _manifests(self) -> Iterable[Manifest]:
         for found in self._others:
@@ -125,13 +141,18 @@ class _Collector:
         return True
 
     def _is_namespaced(self, obj: Json) -> bool:
-        if (defined := self._crd_scopes.get((group_of(obj), obj["kind"]))) is not None:
-            return defined
+        guessed = guess(obj["apiVersion"], obj["kind"]).namespaced
+        if not is_custom(obj):
+            return guessed
         # By convention, a ClusterIssuer or ClusterPolicy is the cluster-wide twin of a kind.
-        is_twin = is_custom(obj) and obj["kind"].startswith("Cluster") and obj["kind"] != "Cluster"
-        if is_twin and not obj["metadata"].get("namespace"):
-            return False
-        return guess(obj["apiVersion"], obj["kind"]).namespaced
+        is_twin = obj["kind"].startswith("Cluster") and obj["kind"] != "Cluster"
+        likely = guessed and not (is_twin and not obj["metadata"].get("namespace"))
+        claimed = self._crd_scopes.get((group_of(obj), obj["kind"]), likely)
+        # Only the cluster's word may take an object out of its namespace and its PolicyGroups.
+        if guessed and not claimed and self.served:
+            resource = self.served(obj["apiVersion"], obj["kind"])
+            return resource is not None and resource.namespaced
+        return claimed
 
     def _settle_namespace(self, found: FileObject) -> None:
         metadata = found.value["metadata"]

@@ -61,6 +61,7 @@ def load_targets(
             selector=selector,
             warn=warn,
             keep_owned=keep_owned,
+            served=cluster.resource_for if cluster else None,
         )
     if cluster is None:
         raise InputError("--offline reads only files. Give -f or -k, or leave --offline out.")
