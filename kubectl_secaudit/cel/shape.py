@@ -51,6 +51,11 @@ def check_validating_policy(document: Json) -> None:
         raise InputError(f"The ValidatingAdmissionPolicy {name} is not valid: {fault}.")
 
 
+def check_selector(selector: Any, where: str) -> None:
+    if fault := next(_faults(selector, _SELECTOR, where), None):
+        raise InputError(f"{fault}.")
+
+
 def _faults(value: Any, shape: Any, where: str) -> Iterator[str]:
     wanted: Any = shape if isinstance(shape, type) else type(shape)
     if isinstance(shape, tuple):

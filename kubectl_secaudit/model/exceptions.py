@@ -101,7 +101,7 @@ def _values(matcher: str, glob: str, finding: Finding, subject: Subject) -> list
         case _:
             plain = {
                 "path": finding.path,
-                "message": finding.message,
+                "message": finding.message.strip(),
                 "reasonCode": finding.reason_code,
             }
             values = [plain.get(matcher)]

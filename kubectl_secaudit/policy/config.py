@@ -58,6 +58,10 @@ Settings = Mapping[str, Setting]
 
 def parse_config(text: str | bytes, origin: str) -> Config:
     try:
+        if isinstance(text, bytes):
+            text = text.decode(json.detect_encoding(text))
+        # An editor's byte order mark survives being pasted into a PolicyGroup.
+        text = text.removeprefix("\ufeff")
         document = json.loads(text) if text.strip() else None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{origin} is not JSON, as a pack config must be: {error}.") from error

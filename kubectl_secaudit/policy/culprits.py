@@ -1,6 +1,6 @@
 """Finds who turned a passing template into a failing pod."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from kubectl_secaudit.model import paths
@@ -13,29 +13,31 @@ from kubectl_secaudit.policy.cases import CasePod, with_steady_names
 Fails = Callable[[Json], bool]
 
 
-def introduced_by(judged: CasePod, fails: Fails, path: str | None = None) -> Source | None:
-    """The source of a pod's violation, or None if its template is at fault or may be."""
+def introduced_by(judged: CasePod, fails: Fails, fields: Sequence[str] = ()) -> Source | None:
+    """The source of a pod's violation, or None if its template is at fault or may be.
+
+    `fields` are the paths that decide the violation, where the policy says which.
+    """
     examined = judged.examined
     if examined is None:
         return None
     written = with_steady_names(examined.written())
     if fails(written):
         return None
-    if path is not None and (source := examined.source_of(path)):
-        return source
+    authors = {source for path in fields for source in examined.sources_of(path)}
+    # A default only follows from a change, as a host port does from hostNetwork.
+    authors = {each for each in authors if (each.type, each.name) != ("builtin", "defaults")}
+    if len(authors) == 1:
+        return authors.pop()
 
-    # A CEL or Pulumi policy names no field, so undo each source's changes and ask it again.
+    # The fields do not tell, so undo each source's changes and ask the policy again.
     changes = [change for change in examined.diff.changes if _can_be_undone(change, written)]
     sources = list(dict.fromkeys(change.source for change in changes))
-    curing = [
-        source
-        for source in sources
-        if not fails(_undone(judged.pod, written, [c for c in changes if c.source == source]))
-    ]
+    curing = [each for each in sources if not fails(_undone(judged.pod, written, changes, [each]))]
     if len(curing) == 1:
         editors = _curing_editors(judged.pod, examined.inner_changes, fails)
         return _one_of(editors or curing)
-    if not curing and fails(_undone(judged.pod, written, changes)):
+    if not curing and fails(_undone(judged.pod, written, changes, sources)):
         # Not admission's doing: a running pod may come from an older template.
         return None
     return _one_of(curing or sources)
@@ -71,16 +73,27 @@ def _one_of(sources: Sequence[Source]) -> Source:
     return Source("unknown", candidates=tuple(sorted(names)), reasons=(reason,))
 
 
-def _undone(admitted: Json, written: Json, changes: list[Change]) -> Json:
+def _undone(admitted: Json, written: Json, changes: list[Change], sources: list[Source]) -> Json:
+    """The pod without these sources' changes, and with everyone else's."""
     pod = clone(admitted)
+    kept = {paths.parse(change.path) for change in changes if change.source not in sources}
     # Last first, so that taking out a list's item does not renumber those still to go.
-    for change in reversed(changes):
-        path = paths.parse(change.path)
+    for path in [paths.parse(each.path) for each in reversed(changes) if each.source in sources]:
         if paths.value_at(written, path) is paths.ABSENT:
-            paths.remove_at(pod, path)
+            _remove(pod, path, kept)
         else:
             _restore(pod, written, path)
     return pod
+
+
+def _remove(pod: Json, path: paths.Path, kept: Collection[paths.Path]) -> None:
+    """Whoever began a list, as the token volume does, does not own the items that others added."""
+    value = paths.value_at(pod, path)
+    items = paths.children(value, path) if isinstance(value, list) else []
+    if others := [item for step, item in items if (*path, step) in kept]:
+        value[:] = others
+    else:
+        paths.remove_at(pod, path)
 
 
 def _restore(pod: Json, written: Json, path: paths.Path) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -63,14 +64,16 @@ class Library(ExitStack):
                 return pack
         wanted = f"version {reference.version} of " if reference.version else ""
         given = f", and not {namesakes[0].version}" if namesakes else ""
+        alike = difflib.get_close_matches(name.lower(), BUILT_IN, n=1, cutoff=0.8)
+        hint = f' Or did the group mean the built-in pack "{alike[0]}"?' if alike else ""
         raise PackUnavailable(
             f"It needs {wanted}the Pulumi pack {reference.name}{given}. "
-            "Pass that pack's folder with --policy-pack."
+            f"Pass that pack's folder with --policy-pack.{hint}"
         )
 
     def _built_in(self, name: str, version: str | None, *, for_group: bool) -> Pack:
         if name == "admission":
-            return AdmissionPack()
+            return AdmissionPack(for_group=for_group)
         if name == "selinux":
             return SELinuxPack(for_group=for_group)
         if version is not None:
@@ -82,7 +85,7 @@ class Library(ExitStack):
         from kubectl_secaudit.policy.validating.pack import ValidatingPack
         from kubectl_secaudit.policy.validating.sources import objects_in_path
 
-        if project := project_file(path):
+        if project := project_file(path.parent if path.stem == "PulumiPolicy" else path):
             key = project.resolve()
             if key not in self._pulumi_packs:
                 self._pulumi_packs[key] = self._start(project)

@@ -115,3 +115,59 @@ def test_a_live_pod_with_no_template_is_taken_as_it_is(secaudit, cluster, namesp
 def test_without_the_crd_a_tenant_needs_no_right_to_groups(audit, cluster, namespace):
     tenant = cluster.user(namespace, rules=[rule("create", "pods")])
     assert audit(deployment(), *BASELINE, kubeconfig=tenant.kubeconfig).code == 0
+
+
+def adding(capability):
+    def add(pod, request):
+        context = pod["spec"]["containers"][-1].setdefault("securityContext", {})
+        context.setdefault("capabilities", {}).setdefault("add", []).append(capability)
+
+    return add
+
+
+def inject_admin(pod, request):
+    pod["spec"]["containers"].append({"name": "agent", "image": "a"})
+    adding("SYS_ADMIN")(pod, request)
+
+
+@pytest.mark.parametrize(
+    "hooks",
+    [
+        {"guilty": adding("SYS_ADMIN"), "harmless": adding("CHOWN")},
+        {"harmless": adding("CHOWN"), "guilty": adding("SYS_ADMIN")},
+        {"guilty": inject_admin, "harmless": adding("CHOWN")},
+        {
+            "guilty": lambda pod, _: pod["spec"]["volumes"].append(
+                {"name": "root", "hostPath": {"path": "/"}}
+            ),
+            "harmless": lambda pod, _: pod["spec"]["volumes"][-1]["hostPath"].update(
+                type="Directory"
+            ),
+        },
+    ],
+)
+def test_a_harmless_edit_of_the_offending_field_is_not_blamed(audit, webhooks, hooks):
+    for name, function in hooks.items():
+        webhooks.mutating(name, function)
+    violation = only(workload(audit(deployment(), *BASELINE, "--replay", "all"))["violations"])
+    assert violation["introducedBy"]["name"] == "guilty.example.com"
+
+
+def test_an_injector_is_not_blamed_alone_for_what_its_container_no_longer_inherits(audit, webhooks):
+    agent = {"name": "agent", "image": "a", **HARDENED}
+    webhooks.mutating("injector", lambda pod, _: pod["spec"]["containers"].append(agent))
+    webhooks.mutating("old", lambda pod, _: pod["spec"]["securityContext"].pop("seccompProfile"))
+    hardened = deployment(container=HARDENED, securityContext=HARDENED_POD)
+    result = audit(hardened, "--policy-pack", "restricted", "--replay", "all")
+    of_agent, of_app = (each["introducedBy"] for each in workload(result)["violations"])
+    assert of_app["name"] == "old.example.com"
+    assert of_agent["candidates"] == ["injector.example.com", "old.example.com"]
+
+
+def test_a_default_that_follows_from_a_webhooks_change_is_laid_on_the_webhook(audit, webhooks):
+    webhooks.mutating("host", lambda pod, _: pod["spec"].update(hostNetwork=True))
+    result = audit(deployment(container={"ports": [{"containerPort": 80}]}), *BASELINE)
+    assert {v["policy"]: v["introducedBy"]["name"] for v in workload(result)["violations"]} == {
+        "hostNamespaces": "host.example.com",
+        "hostPorts": "host.example.com",
+    }

@@ -43,7 +43,9 @@ def test_parameters_merge_one_level_deep_and_all_gives_none():
     assert parameters == {"max": 2, "note": "x", "tags": {"b": 2}}
 
 
-@pytest.mark.parametrize("text", ["", " \n", "null", "{}", b"\xef\xbb\xbf{}"])
+@pytest.mark.parametrize(
+    "text", ["", " \n", "null", "{}", b"\xef\xbb\xbf{}", b"\xef\xbb\xbf", "\ufeff{}"]
+)
 def test_an_empty_config_is_valid(text):
     assert parse_config(text, "c.json").entries == {}
 

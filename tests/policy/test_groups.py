@@ -130,6 +130,7 @@ def test_a_group_governs_other_objects_too(audit, cluster, namespace, attach):
     [
         ({"name": "x", "configMapRef": {"name": "gone"}}, "pack-unavailable", "gone"),
         ({"name": str(EXAMPLES / "pulumi-python")}, "pack-unavailable", "--policy-pack"),
+        ({"name": "baselin"}, "pack-unavailable", 'built-in pack "baseline"'),
         ({"name": "restricted", "config": "{"}, "policy-group-invalid", "not JSON"),
         ({"name": "baseline", "config": '{"hostPort": {}}'}, "policy-group-invalid", "hostPorts"),
     ],
@@ -231,3 +232,38 @@ def test_selinux_flags_cannot_weaken_a_group(audit, cluster, namespace, attach):
         ("--selinux-mount", "off", "--policy-pack", "selinux"),
     ):
         assert [levels(each) for each in audit(users, *flags).json["workloads"]] == expected
+
+    done = manifest("v1", "Pod", "done", spec=users[1]["spec"]["template"]["spec"])
+    assert audit([users[0], done | {"status": {"phase": "Succeeded"}}]).code == 1
+
+
+@pytest.mark.parametrize(
+    ("group", "kind", "obj"),
+    [("", "Pod", deployment()), ("rbac.authorization.k8s.io", "RoleBinding", role_binding("view"))],
+)
+def test_a_crd_in_the_input_cannot_redefine_a_kind_that_a_group_judges(
+    audit, cluster, namespace, attach, group, kind, obj
+):
+    data = {"a": stream(policy("never", "false", on=["pods", "rolebindings"]))}
+    cluster.create(manifest("v1", "ConfigMap", "strict", data=data), namespace)
+    attach({"name": "strict", "configMapRef": {"name": "strict"}})
+    spec = {"group": group, "scope": "Cluster", "names": {"kind": kind, "plural": "others"}}
+    crd = manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", "others", spec=spec)
+    result = audit([crd, obj])
+    audited = only(result.json["workloads"] + result.json["objects"])
+    assert (result.code, levels(audited)) == (1, ["mandatory strict/never"])
+
+
+def test_replay_off_cannot_hide_a_lost_field_from_a_group(audit, attach, webhooks):
+    profile = {"seccompProfile": {"type": "RuntimeDefault"}}
+    webhooks.mutating("adder", lambda pod, _: pod["spec"]["securityContext"].update(profile))
+    webhooks.mutating("old", lambda pod, _: pod["spec"]["securityContext"].pop("seccompProfile"))
+    webhooks.mutating("labels", lambda pod, _: pod["metadata"]["labels"].update(seen="yes"))
+    assert audit(deployment(), "--replay", "off").code == 0
+
+    attach({"name": "admission"})
+    assert "mandatory admission/field-lost" in levels(
+        workload(audit(deployment(), "--replay", "all"))
+    )
+    result = audit(deployment(), "--replay", "off")
+    assert (result.code, workload(result)["reasonCode"]) == (2, "replay-off")

@@ -4,6 +4,8 @@ import os
 import shutil
 import signal
 import subprocess
+import sysconfig
+import venv
 
 import pytest
 
@@ -180,3 +182,35 @@ def test_a_pack_that_cannot_start_leaves_the_others_running(
     )
     assert (result.code, levels(workload(result))) == (2, ["mandatory baseline/privileged"])
     assert complaint in workload(result)["reason"]
+
+
+def test_a_webhook_that_only_rewords_a_violation_did_not_introduce_it(audit, webhooks, tmp_path):
+    code = """
+    def quoting(args, report):
+        for container in args.props["spec"].get("containers", ()):
+            report(container["image"])
+    """
+    webhooks.mutating("mirror", lambda pod, _: pod["spec"]["containers"][0].update(image="m/app:1"))
+    flags = python_pack(tmp_path, "on_resources('images', quoting)", code=code)
+    violation = only(workload(audit(deployment(), *flags))["violations"])
+    assert (violation["message"], violation["introducedBy"]) == ("m/app:1", None)
+
+
+def test_a_recorded_violation_is_excepted_whatever_its_message(offline, tmp_path):
+    code = r"def untidy(args, report): report(' two\nlines: #1\t ')"
+    flags = python_pack(tmp_path, "on_resources('untidy', untidy)", code=code)
+    file = tmp_path / "exceptions.yaml"
+    assert offline(deployment(), *flags, "--write-exceptions", file).code == 1
+    assert offline(deployment(), *flags, "--exceptions", file).code == 0
+
+
+def test_a_pack_runs_in_its_own_virtual_environment(offline, tmp_path):
+    python_pack(tmp_path, "on_resources('never', objecting)", code="import only_there")
+    project = tmp_path / "PulumiPolicy.yaml"
+    project.write_text("runtime: {name: python, options: {virtualenv: env}}")
+    venv.create(tmp_path / "env", symlinks=True)
+    packages = only(list(tmp_path.glob("env/lib/*/site-packages")))
+    (packages / "only_there.py").touch()
+    (packages / "sdk.pth").write_text(sysconfig.get_path("purelib"))
+    result = offline(deployment(), "--policy-pack", project)
+    assert levels(workload(result)) == ["mandatory team/never"]

@@ -35,8 +35,8 @@ def limit(most, name="limit"):
     return manifest("v1", "ConfigMap", name, data={"max": str(most)})
 
 
-def bound_to(name):
-    spec = {"policyName": "replicas", "paramRef": {"name": name}}
+def bound_to(name=None, **reference):
+    spec = {"policyName": "replicas", "paramRef": {"name": name, **reference}}
     return manifest(
         "admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "b", spec=spec
     )
@@ -122,6 +122,8 @@ def test_messages_do_not_repeat_secrets(offline, tmp_path):
         ([LIMITED, LIMITED], "2 policies named replicas"),
         ([policy("all", "true")], "other than"),
         ([LIMITED, {**IN_PROD, "kind": "ValidatingAdmisionPolicy"}], "its kind is"),
+        ([LIMITED, limit(1), bound_to(selector="a=b")], "selector must be a mapping"),
+        ([LIMITED, limit(1) | {"metadata": {"labels": ["a"]}}, bound_to(selector={})], "labels"),
     ],
 )
 def test_a_malformed_pack_is_refused(tmp_path, objects, complaint):
@@ -257,3 +259,42 @@ def test_our_defaults_are_the_servers(cluster, namespace):
     for obj in DEFAULTED:
         stored = cluster.create(obj, namespace, dry_run=True)
         assert _without_allocated(as_stored(clone(obj))) == _without_allocated(stored)
+
+
+def test_a_misspelt_parameter_does_not_leave_the_packs_value_in_force(offline, tmp_path):
+    config = {"replicas": {"date": {"max": "1"}}}
+    result = offline(
+        deployment(replicas=3), *pack_flags(tmp_path, LIMITED, limit(5), config=config)
+    )
+    assert result.code == 2
+    assert 'no parameter "date". Did you mean "data"?' in result.err
+
+
+def test_a_workloads_fault_does_not_hide_its_sidecars(audit, webhooks, tmp_path):
+    containers = "(object.kind == 'Pod' ? object : object.spec.template).spec.containers"
+    message = f"object.kind + ': ' + {containers}.map(c, c.name).join(', ')"
+    flags = pack_flags(tmp_path, policy("x", "false", on=["deployments", "pods"], message=message))
+
+    def messages():
+        return [each["message"] for each in workload(audit(deployment(), *flags))["violations"]]
+
+    assert messages() == ["Deployment: app"]
+    webhooks.mutating("injector", inject_agent)
+    assert messages() == ["Deployment: app", "Pod: app, agent"]
+
+
+@pytest.mark.parametrize(
+    ("field", "item", "expression"),
+    [
+        ("volumes", {"name": "root", "hostPath": {"path": "/"}}, "!has(each.hostPath)"),
+        ("tolerations", {"operator": "Exists"}, "has(each.key)"),
+    ],
+)
+def test_a_webhook_is_named_for_its_item_in_a_list_that_the_server_began(
+    audit, webhooks, tmp_path, field, item, expression
+):
+    webhooks.mutating("adder", lambda pod, _: pod["spec"][field].append(item))
+    each = policy("each", f"object.spec.?{field}.orValue([]).all(each, {expression})")
+    result = audit(deployment(), *pack_flags(tmp_path, each), "--replay", "all")
+    violation = only(workload(result)["violations"])
+    assert violation["introducedBy"]["name"] == "adder.example.com"

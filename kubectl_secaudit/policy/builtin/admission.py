@@ -7,9 +7,13 @@ from kubectl_secaudit.model.rules import CHANGE_RULES
 from kubectl_secaudit.policy.cases import Case
 from kubectl_secaudit.policy.config import Level, Policy, Settings
 from kubectl_secaudit.policy.context import Context
-from kubectl_secaudit.policy.pack import Breach, Pack
+from kubectl_secaudit.policy.pack import Breach, Pack, Undecided, Verdict, reported_level
 
 _LEVELS: dict[Severity, Level] = {"high": "mandatory", "medium": "mandatory", "low": "advisory"}
+_NEEDS_REPLAY = (
+    "A PolicyGroup forbids lost fields, and only a replay shows one that a webhook adds and "
+    "another removes. Leave out --replay off."
+)
 
 
 class AdmissionPack(Pack):
@@ -19,10 +23,29 @@ class AdmissionPack(Pack):
         for severity, level in _LEVELS.items()
     )
 
+    def __init__(self, *, for_group: bool) -> None:
+        self._for_group = for_group
+
     def judge(
         self, cases: Sequence[Case], settings: Settings, context: Context
-    ) -> Iterator[Breach]:
+    ) -> Iterator[Verdict]:
+        mandatory = {name for name in settings if reported_level(settings[name]) == "mandatory"}
+        is_blinded = (
+            self._for_group
+            and context.options.admission.replay == "off"
+            and CHANGE_RULES["medium"].name in mandatory
+        )
         for case in cases:
-            for change in case.changes():
-                if (policy := CHANGE_RULES[change.severity].name) in settings:
-                    yield Breach(case, policy, change.message, change.path, change.source)
+            breaches = [
+                Breach(case, policy, change.message, change.path, change.source)
+                for change in case.changes()
+                if (policy := CHANGE_RULES[change.severity].name) in settings
+            ]
+            yield from breaches
+            passes = not any(breach.policy in mandatory for breach in breaches)
+            if is_blinded and passes and _has_several_mutators(case):
+                yield Undecided(case, _NEEDS_REPLAY, "replay-off")
+
+
+def _has_several_mutators(case: Case) -> bool:
+    return any(len(change.source.candidates) > 1 for change in case.changes())

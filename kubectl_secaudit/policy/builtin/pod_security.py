@@ -32,7 +32,8 @@ class PodSecurityPack(Pack):
             for judged in case.pods(need_defaults=False):
                 for failure in self._failures(judged.pod, settings):
                     path = render(failure.path)
-                    source = introduced_by(judged, partial(self._has, failure, settings), path)
+                    fields = [path, *map(render, failure.related)]
+                    source = introduced_by(judged, partial(self._has, failure, settings), fields)
                     yield Breach(case, failure.check, failure.message, path, source, path)
 
     def _failures(self, pod: Json, settings: Settings) -> list[Failure]:

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 # How the SDKs begin the advisory that stands in for a policy that met an unknown value.
 _DID_NOT_RUN = "can't run policy "
 
+# A policy's name, and what it reported.
+_Objection = tuple[str, str]
+
 
 class PulumiPack(Pack):
     def __init__(self, analyzer: Analyzer) -> None:
@@ -65,7 +68,7 @@ class PulumiPack(Pack):
                 continue
             secrets = Secrets(*(each.properties for each in resources))
             for name, message in objections:
-                fails = partial(self._objects_to, resource, settings, name, message)
+                fails = partial(self._objects_to, resource, settings, (name, message), objections)
                 source = introduced_by(resource.pod, fails) if resource.pod else None
                 yield Breach(resource.case, name, secrets.scrub(message), None, source)
             yield from self._undecided([resource.case], answers, secrets)
@@ -73,7 +76,7 @@ class PulumiPack(Pack):
 
     def _remediations(
         self, resource: Resource, names: list[str], settings: Settings, analysed: Answers
-    ) -> list[tuple[str, str]]:
+    ) -> list[_Objection]:
         """The audit changes nothing, so what a remediation would change is left, and mandatory."""
         heard = {name for name, _ in _objections(analysed)} | analysed.failures.keys()
         answers = self._isolation.ask(
@@ -110,12 +113,20 @@ class PulumiPack(Pack):
             yield from (no_verdict(case, f"{self.name}/{name}", why, code) for case in cases)
 
     def _objects_to(
-        self, resource: Resource, settings: Settings, name: str, message: str, pod: Json
+        self,
+        resource: Resource,
+        settings: Settings,
+        objection: _Objection,
+        admitted: Collection[_Objection],
+        pod: Json,
     ) -> bool:
+        """An objection that the admitted pod did not draw may be this one in other words."""
+        name, _ = objection
         other = resource.with_properties(pod)
         answers = self._isolation.ask([name], partial(self._analyze, other, settings))
         objections = _objections(answers) + self._remediations(other, [name], settings, answers)
-        return (name, message) in objections or bool(answers.failures)
+        may_be_it = any(each == objection or each not in admitted for each in objections)
+        return may_be_it or bool(answers.failures)
 
     def _analyze(self, resource: Resource, settings: Settings, names: Collection[str]) -> Json:
         return _ran(self._analyzer.analyze(self._config(settings, names), resource.request()))
@@ -179,7 +190,7 @@ def _ran(reply: Json) -> Json:
     return reply
 
 
-def _objections(answers: Answers) -> list[tuple[str, str]]:
+def _objections(answers: Answers) -> list[_Objection]:
     return [(each["policyName"], _message(each)) for each in answers.items("diagnostics")]
 
 

@@ -39,7 +39,7 @@ class PackProcess:
                 self.stop()
                 self._failure = PackUnavailable(
                     f"The pack in {self._folder} did not start: {mask_text(str(error))}. "
-                    "Check that it runs under `pulumi preview --policy-pack`."
+                    "Check its code, and that its dependencies are installed."
                 )
         raise self._failure
 

@@ -10,7 +10,7 @@ from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.results import Source
 from kubectl_secaudit.policy.cases import Case, CasePod
-from kubectl_secaudit.policy.config import ALL, Settings
+from kubectl_secaudit.policy.config import ALL, Config, Settings
 from kubectl_secaudit.policy.context import Context
 from kubectl_secaudit.policy.culprits import introduced_by
 from kubectl_secaudit.policy.pack import Breach, Matched, Pack, Undecided, Verdict, no_verdict
@@ -34,6 +34,13 @@ class ValidatingPack(Pack):
         documents.sort(key=lambda document: document["metadata"]["name"])
         self._policies = [PackPolicy(document, objects) for document in documents]
         self.policies = [policy.declared for policy in self._policies]
+
+    def configure(self, config: Config, *, check: bool = True) -> Settings:
+        settings = super().configure(config, check=check)
+        for policy in self._policies:
+            if entry := config.entries.get(policy.declared.name):
+                policy.refuse_unread(entry.parameters, config.origin)
+        return settings
 
     def judge(
         self, cases: Sequence[Case], settings: Settings, context: Context
@@ -85,7 +92,6 @@ class _Hearing:
         subjects: list[tuple[Json, CasePod | None]] = [(each.pod, each) for each in case.pods()]
         if not case.is_pod:
             subjects.insert(0, (case.stored() or as_stored(case.object()), None))
-        # A validation that the workload fails is not news again for its pod.
         reported: set[tuple[PackPolicy, int]] = set()
         for obj, judged in subjects:
             requests = self._requests(case, obj, of_pod=judged is not None)
@@ -101,13 +107,24 @@ class _Hearing:
                     why, code = ruling.trouble
                     yield no_verdict(case, f"{self._pack}/{name}", secrets.scrub(why), code)
                 for index, message in ruling.failed.items():
-                    if (policy, index) not in reported:
+                    is_first = (policy, index) not in reported
+                    if is_first or self._says_more(case, judged, policy, index, message):
                         reported.add((policy, index))
                         source = self._source(case, judged, policy, index)
                         yield Breach(case, name, secrets.scrub(message), None, source)
 
     def _requests(self, case: Case, obj: Json, *, of_pod: bool) -> Requests:
         return Requests(case, obj, self._surroundings, self._needs, of_pod=of_pod)
+
+    def _says_more(
+        self, case: Case, judged: CasePod | None, policy: PackPolicy, index: int, message: str
+    ) -> bool:
+        """A workload's fault is no news for its pod, unless admission changed the message."""
+        if judged is None or judged.examined is None:
+            return False
+        written = {**judged.examined.written(), "metadata": judged.pod["metadata"]}
+        ruling = policy.rule(self._requests(case, written, of_pod=True), self._params[policy])
+        return ruling.failed.get(index) != message
 
     def _source(
         self, case: Case, judged: CasePod | None, policy: PackPolicy, index: int

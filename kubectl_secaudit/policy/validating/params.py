@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from kubectl_secaudit.cel.shape import check_selector
+from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, dig, labels_of
 from kubectl_secaudit.model.selectors import selects
 
-_TYPE_META = ("apiVersion", "kind", "metadata")
+TYPE_META = ("apiVersion", "kind", "metadata")
 _CONFIG_MAP = {"data": {"type": "object", "additionalProperties": {"type": "string"}}}
 
 
@@ -32,7 +34,12 @@ def _refers(reference: Json | None, obj: Json) -> bool:
         return False
     if reference.get("name"):
         return bool(reference["name"] == dig(obj, "metadata", "name"))
-    return selects(reference.get("selector"), labels_of(obj))
+    selector, labels = reference.get("selector"), labels_of(obj)
+    if selector is not None:
+        check_selector(selector, "A binding's spec.paramRef.selector")
+    if not isinstance(labels, dict):
+        raise InputError(f"The metadata.labels of the pack's {obj['kind']} must be a mapping.")
+    return selects(selector, labels)
 
 
 def overlaid(policy: Json, objects: Sequence[Json], parameters: Json) -> list[Json | None]:
@@ -56,7 +63,7 @@ def parameter_schema(policy: Json, objects: Sequence[Json]) -> Json | None:
     }
     return {
         "type": "object",
-        "properties": {key: schema for key, schema in properties.items() if key not in _TYPE_META},
+        "properties": {key: schema for key, schema in properties.items() if key not in TYPE_META},
     }
 
 
@@ -66,7 +73,8 @@ def _crd_properties(kind: Json, objects: Sequence[Json]) -> Json | None:
         defined = obj.get("kind"), dig(obj, "spec", "group"), dig(obj, "spec", "names", "kind")
         if defined != ("CustomResourceDefinition", group, kind["kind"]):
             continue
-        for served in obj["spec"].get("versions") or ():
+        versions = obj["spec"].get("versions")
+        for served in versions if isinstance(versions, list) else ():
             properties = dig(served, "schema", "openAPIV3Schema", "properties")
             if dig(served, "name") == version and isinstance(properties, dict):
                 return properties

@@ -1,13 +1,20 @@
 """One ValidatingAdmissionPolicy of a pack, with the params that the pack holds for it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kubectl_secaudit.cel.validating import Outcome, ValidatingPolicy
 from kubectl_secaudit.kube.errors import ClusterError
-from kubectl_secaudit.model.objects import Json, annotations_of
-from kubectl_secaudit.policy.config import Policy
-from kubectl_secaudit.policy.validating.params import overlaid, param_objects, parameter_schema
+from kubectl_secaudit.model.errors import InputError
+from kubectl_secaudit.model.objects import Json, annotations_of, dig
+from kubectl_secaudit.policy.config import Policy, nearest
+from kubectl_secaudit.policy.validating.params import (
+    TYPE_META,
+    overlaid,
+    param_objects,
+    parameter_schema,
+)
 from kubectl_secaudit.policy.validating.requests import Needs, Requests, may_match
 
 _DESCRIPTION_KEYS = ("kubernetes.io/description", "description")
@@ -47,6 +54,17 @@ class PackPolicy:
 
     def params(self, parameters: Json) -> list[Json | None]:
         return overlaid(self._document, self._param_objects, parameters)
+
+    def refuse_unread(self, parameters: Json, origin: str) -> None:
+        """A misspelt parameter would leave the pack's own value in force without a word."""
+        known = dig(self.declared.schema, "properties")
+        read = {*re.findall(r"[\w-]+", str(self.spec)), *TYPE_META}
+        for key in parameters if known else ():
+            if key not in known and key not in read:
+                raise InputError(
+                    f'{origin}: the policy "{self.declared.name}" has no parameter "{key}". '
+                    f'Did you mean "{nearest(key, known)}"?'
+                )
 
     def rule(self, requests: Requests, params: Sequence[Json | None]) -> Ruling:
         try:

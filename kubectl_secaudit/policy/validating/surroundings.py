@@ -1,5 +1,6 @@
 """What an admission request holds besides its object: resource, user, namespace, old object."""
 
+from dataclasses import replace
 from functools import partial
 
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
@@ -35,12 +36,17 @@ class Surroundings:
                 self._plurals[defined] = str(dig(obj, "spec", "names", "plural"))
 
     def plural(self, obj: Json) -> str:
-        return self._plurals.get((group_of(obj), obj["kind"])) or self._resource(obj).plural
+        return self._resource(obj).plural
 
     def _resource(self, obj: Json) -> Resource:
+        """The input's CRDs come last, or one could rename a kind out of a policy's rules."""
         kind = obj["apiVersion"], obj["kind"]
-        served = self._cluster.resource_for(*kind) if self._cluster and is_custom(obj) else None
-        return served or guess(*kind)
+        guessed = guess(*kind)
+        if not is_custom(obj):
+            return guessed
+        served = self._cluster.resource_for(*kind) if self._cluster else None
+        plural = self._plurals.get((group_of(obj), obj["kind"]), guessed.plural)
+        return served or replace(guessed, plural=plural)
 
     def user(self, case: Case, *, of_pod: bool) -> Json | None:
         """Who would send the request; None where that is not known."""
