@@ -47,6 +47,7 @@ lint: $(VENV)/.installed ## Check style, types and layers
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.installed ## Measure speed and memory, on an idle machine
+	$(BIN)/python -m compileall -q kubectl_secaudit
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 dist: $(VENV)/.installed ## Build the krew archive and manifest, the wheel and the sdist

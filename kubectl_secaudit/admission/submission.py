@@ -4,7 +4,6 @@ A pod makes one such trip. A file's workload makes one before it, where only its
 """
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any
 
 from kubectl_secaudit.admission.compare import comparable
@@ -31,6 +30,11 @@ class Submission(ABC):
             path: value_at(template, path)
             for path in unknown_paths(template, attempt.warnings, template_keys)
         }
+        # The object as the first policy or webhook is shown it.
+        self.first_seen = self._before_mutators()
+        # What would come back if only the API server had touched it.
+        self.expected = self.view(self.first_seen)
+        self.admitted = self.view(attempt.reply) if attempt.reply else None
 
     def decoded(self) -> Json:
         """A copy of the object that was sent, without the fields that the server does not know."""
@@ -39,10 +43,9 @@ class Submission(ABC):
             remove_at(dig(obj, *self.template_keys), path)
         return obj
 
-    @property
     @abstractmethod
-    def first_seen(self) -> Json:
-        """The object as the first policy or webhook is shown it."""
+    def _before_mutators(self) -> Json:
+        """The object after the defaults and the built-in plugins."""
 
     @abstractmethod
     def set_defaults(self, obj: Json) -> None:
@@ -60,24 +63,14 @@ class Submission(ABC):
     def view(self, obj: Json) -> Json:
         """The part of the object that is compared."""
 
-    @cached_property
-    def expected(self) -> Json:
-        """What would come back if only the API server had touched it."""
-        return self.view(self.first_seen)
-
-    @cached_property
-    def admitted(self) -> Json | None:
-        return self.view(self.attempt.reply) if self.attempt.reply else None
-
 
 class PodSubmission(Submission):
     def __init__(self, attempt: DryRun, plugins: BuiltinPlugins, *, was_stored: bool) -> None:
-        super().__init__(attempt, ())
         self.plugins = plugins
         self.was_stored = was_stored
+        super().__init__(attempt, ())
 
-    @cached_property
-    def first_seen(self) -> Json:
+    def _before_mutators(self) -> Json:
         pod = self.decoded()
         if not self.was_stored:
             set_template_defaults(pod)
@@ -102,11 +95,10 @@ class PodSubmission(Submission):
 
 class WorkloadSubmission(Submission):
     def __init__(self, attempt: DryRun, workload: Workload) -> None:
-        super().__init__(attempt, template_keys(workload.subject.kind))
         self._workload = workload
+        super().__init__(attempt, template_keys(workload.subject.kind))
 
-    @cached_property
-    def first_seen(self) -> Json:
+    def _before_mutators(self) -> Json:
         obj = self.decoded()
         self.set_defaults(obj)
         if self.attempt.reply:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -19,40 +20,43 @@ _SECRET_WORD = (
 # In free text, `key=` and `topologyKey=` are too common to count.
 _SECRET_NAME = re.compile(rf"(?i:{_SECRET_WORD})|^KEY$|(?<=[a-z])(?:Pass|Pwd|Auth|Key)$")
 # Each pattern's last group is the secret.
-_SECRET_TEXT = [
-    re.compile(pattern)
-    for pattern in (
-        r"(-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|$))",
-        r"://[^/\s:@]{0,200}:([^\s/]{1,500})(?=@)",
-        r"(?<![\w/])\w{1,64}:([^\s/]{1,500})(?=@(?:tcp|unix)\()",
-        r"(?<!\S)(?:-u|--user)[ =][\"']?[a-zA-Z][\w.@-]{0,63}:([^\s\"']+)",
-        r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)",
-        r"\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
-        r"\b((?:AKIA|ASIA)[0-9A-Z]{16}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}"
-        r"|xox[abprs]-[\w-]{10,}|[sr]k[-_](?:live|test|proj|ant)[-_][\w-]{10,}|sk-\w{20,}"
-        r"|AIza[\w-]{30,}|hv[sb]\.[\w-]{20,})",
-        r"\b(?:Bearer|Basic) ((?=[\w.~+/=-]*[0-9A-Z=])[\w.~+/=-]{8,})",
-        rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}='([^'\n]{{1,500}})(?=')",
-        rf'(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}="([^"\n]{{1,500}})(?=")',
-        # A flag's value in a shell line. A plain word after a flag is more likely prose.
-        rf"(?<!\S)--[\w-]{{0,40}}?(?i:{_SECRET_WORD}) +(?![-/$])[\"']?([a-z]*[0-9A-Z][^\s\"']*)",
-        rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}=(?!=)(?!(?:true|false)\b)[\"']?([^\s\"'&;,]+)",
-        rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}\\?\": ?\\?\"([^\"\\]+)",
-        # A line of YAML, and a variable or header as Go, JSON or Python prints it.
-        rf"(?im)^[ \t]{{0,40}}[\w.-]{{0,40}}?(?:{_SECRET_WORD}): +(?!(?:true|false)$)(\S+)$",
-        rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}[\\\"', ]{{1,8}}value[\\\"']{{0,2}}: ?[\\\"']{{0,2}}"
-        r"([^\s\\\"',}\]]+)",
-    )
-]
+_SECRET_TEXT = (
+    r"(-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|$))",
+    r"://[^/\s:@]{0,200}:([^\s/]{1,500})(?=@)",
+    r"(?<![\w/])\w{1,64}:([^\s/]{1,500})(?=@(?:tcp|unix)\()",
+    r"(?<!\S)(?:-u|--user)[ =][\"']?[a-zA-Z][\w.@-]{0,63}:([^\s\"']+)",
+    r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)",
+    r"\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+    r"\b((?:AKIA|ASIA)[0-9A-Z]{16}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}"
+    r"|xox[abprs]-[\w-]{10,}|[sr]k[-_](?:live|test|proj|ant)[-_][\w-]{10,}|sk-\w{20,}"
+    r"|AIza[\w-]{30,}|hv[sb]\.[\w-]{20,})",
+    r"\b(?:Bearer|Basic) ((?=[\w.~+/=-]*[0-9A-Z=])[\w.~+/=-]{8,})",
+    rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}='([^'\n]{{1,500}})(?=')",
+    rf'(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}="([^"\n]{{1,500}})(?=")',
+    # A flag's value in a shell line. A plain word after a flag is more likely prose.
+    rf"(?<!\S)--[\w-]{{0,40}}?(?i:{_SECRET_WORD}) +(?![-/$])[\"']?([a-z]*[0-9A-Z][^\s\"']*)",
+    rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}=(?!=)(?!(?:true|false)\b)[\"']?([^\s\"'&;,]+)",
+    rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}\\?\": ?\\?\"([^\"\\]+)",
+    # A line of YAML, and a variable or header as Go, JSON or Python prints it.
+    rf"(?im)^[ \t]{{0,40}}[\w.-]{{0,40}}?(?:{_SECRET_WORD}): +(?!(?:true|false)$)(\S+)$",
+    rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}[\\\"', ]{{1,8}}value[\\\"']{{0,2}}: ?[\\\"']{{0,2}}"
+    r"([^\s\\\"',}\]]+)",
+)
 _LONG_TOKEN = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/_-]{32,}={0,2}")
 _NEVER_SECRET = frozenset(("", "true", "false"))
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SHORTEST_SCRUBBED = 4
 
 
+@cache
+def _text_patterns() -> list[re.Pattern[str]]:
+    """Compiled on first use, which a run with no findings never reaches."""
+    return [re.compile(pattern) for pattern in _SECRET_TEXT]
+
+
 def mask_text(text: str) -> str:
     """Mask what is recognisably a secret in free text: keys, tokens, `password=...`."""
-    for pattern in _SECRET_TEXT:
+    for pattern in _text_patterns():
         text = pattern.sub(_mask_last_group, text)
     return text
 
@@ -142,7 +146,7 @@ def _masked_strings(value: Any, masked: Any) -> Iterator[str]:
         return
     if isinstance(value, str):
         yield value
-        for pattern in _SECRET_TEXT:
+        for pattern in _text_patterns():
             yield from (match[1] for match in pattern.finditer(value))
     elif isinstance(value, dict) and isinstance(masked, dict):
         for key, child in value.items():

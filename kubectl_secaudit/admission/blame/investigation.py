@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from kubectl_secaudit.admission.blame import attribution
 from kubectl_secaudit.admission.blame.auditlog import AuditLog, failed_open_notes, logged_trail
@@ -76,7 +75,7 @@ class Investigation:
         """Whether it is certain that no mutator changed the object."""
         if trail := self.best_trail():
             return not trail.unheard and not trail.steps
-        return self._chain.knows_webhooks and self._chain.knows_policies and not self.suspects
+        return self._chain.knows_webhooks and self._chain.knows_policies and not self.suspects()
 
     def longest_trail(self) -> Trail | None:
         """Of the trails made so far, the one that saw the most."""
@@ -97,7 +96,6 @@ class Investigation:
                 ]
         return [(difference, self._by_elimination(difference, pod, verdict.doubt))]
 
-    @cached_property
     def suspects(self) -> list[Mutator]:
         """Every mutator that selects the object as it went in or as it came out."""
         ends = [self.submission.first_seen, *filter(None, [self.submission.attempt.reply])]
@@ -117,7 +115,7 @@ class Investigation:
     def _by_elimination(self, difference: Difference, pod: Json, gate_doubt: str | None) -> Source:
         plugins = possible_plugins(self._tools.facts, self.submission, pod, difference)
         trail = self._trails[0] if self._trails else None
-        everyone = list(dict.fromkeys([*self.suspects, *(trail.reached if trail else ())]))
+        everyone = list(dict.fromkeys([*self.suspects(), *(trail.reached if trail else ())]))
         left, reasons = self._not_cleared(difference, everyone)
         is_exact = trail is not None and trail.evidence == "audit-log"
         knows_all = self._chain.knows_policies and (self._chain.knows_webhooks or is_exact)

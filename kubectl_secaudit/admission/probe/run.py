@@ -167,6 +167,6 @@ class _Prober:
         attempt = DryRun(builtin("Pod"), namespace, pod, as_user=None)
         plugins = BuiltinPlugins(self._tools.facts, namespace, reply=None)
         submission = PodSubmission(attempt, plugins, was_stored=True)
-        met = {mutator.name for mutator in Investigation(self._tools, submission).suspects}
+        met = {mutator.name for mutator in Investigation(self._tools, submission).suspects()}
         known = self._tools.mutators.handling(builtin("Pod"))
         return tuple(sorted({each.name for each in known if each.type == "webhook"} - met))
