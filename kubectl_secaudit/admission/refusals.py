@@ -40,7 +40,7 @@ _RULES: list[tuple[str, Status, str, str]] = [
         r"is forbidden: (?:exceeded quota|status unknown for quota)()",
         "unchecked",
         "quota-full",
-        "This says nothing of the template; free or raise the quota, or use --running.",
+        "This says nothing of the template; free or raise the quota, and run again.",
     ),
     (r"is forbidden: failed quota()", "denied", "quota-denied", ""),
     (

@@ -193,7 +193,7 @@ def _rate_addition(difference: Difference, written: Json, admitted: Json) -> Rat
         return "medium", "It comes later than the variable that was written, so it wins."
     if path[3:4] == ("env",) and (broken := _broken_reference(path, written, admitted)):
         return "medium", broken
-    return "low", "Admission adds this to what the template asks for."
+    return "low", "Admission adds this; the template does not ask for it."
 
 
 def _overrides(variable: Json, path: Path, written: Json) -> bool:

@@ -11,6 +11,7 @@ from kubectl_secaudit.cli.output import Output
 from kubectl_secaudit.cli.parsing import KubectlCommand
 from kubectl_secaudit.cli.selinux_flags import selinux_flags
 from kubectl_secaudit.kube.options import ConnectionOptions
+from kubectl_secaudit.model.masking import mask_text
 
 if TYPE_CHECKING:
     from kubectl_secaudit.workloads.targets import TargetSpec
@@ -74,4 +75,12 @@ def command(
             every_pod=every_pod,
             progress=progress,
         )
-    return output.deliver(report)
+    return output.deliver(replace(report, kubectl_flags=_cluster_choice(connection)))
+
+
+def _cluster_choice(connection: ConnectionOptions) -> tuple[str, ...]:
+    """The flags that say which cluster is meant. None of them holds a credential."""
+    chosen = {
+        name: getattr(connection, name) for name in ("kubeconfig", "context", "cluster", "server")
+    }
+    return tuple(f"--{name}={mask_text(value)}" for name, value in chosen.items() if value)

@@ -92,3 +92,5 @@ class SELinuxReport:
     workloads: tuple[VolumeUser, ...] = ()
     volumes_checked: int = 0
     coverage: Coverage = field(default_factory=Coverage)
+    # The flags that chose this cluster, so that a pasted patch reaches the same one.
+    kubectl_flags: tuple[str, ...] = ()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from kubectl_secaudit.model.conflicts import Conflict
+from kubectl_secaudit.model.conflicts import Conflict, SELinuxReport
 from kubectl_secaudit.model.findings import Finding
 from kubectl_secaudit.model.results import SEVERITY_RANK
 from kubectl_secaudit.model.review import Review
@@ -97,9 +97,10 @@ def _fix_lines(finding: Finding, review: Review) -> Iterator[str]:
         yield from (f"  - {_prose(caution)}" for caution in fix.cautions)
         for edit in fix.edits[:_MOST_NAMED]:
             yield f"  - {_code(reference(edit.target))}: {_prose(edit.instruction)}"
+        flags = review.report.kubectl_flags if isinstance(review.report, SELinuxReport) else ()
         for patch in fix.patches[:_MOST_NAMED]:
             # One line that starts with `kubectl` can never close its fence.
-            yield f"  ```sh\n  {log_line(patch_command(patch))}\n  ```"
+            yield f"  ```sh\n  {log_line(patch_command(patch, flags))}\n  ```"
         if cut := len(fix.edits[_MOST_NAMED:]) + len(fix.patches[_MOST_NAMED:]):
             yield f"  - {count(cut, 'more step')} cut; `-o json` has them all."
 

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kubectl_secaudit.model.changes import Advice, Change, DiffReport, ProbeReport
@@ -80,7 +80,7 @@ def stand_in_sentence(first: StandIn, *alike: StandIn) -> str:
     return f"{first.kind} {names} {'do' if alike else 'does'} not exist yet; {instead}."
 
 
-def patch_command(patch: Patch) -> str:
+def patch_command(patch: Patch, kubectl_flags: Sequence[str] = ()) -> str:
     """A `kubectl patch` line that is safe to paste into a POSIX shell."""
     target = patch.target
     group = target.api_version.rpartition("/")[0]
@@ -89,7 +89,7 @@ def patch_command(patch: Patch) -> str:
     if target.namespace:
         words += ["-n", target.namespace]
     body = json.dumps(patch.patch, separators=(",", ":"))
-    return shlex.join([*words, "--type", patch.type, "-p", body])
+    return shlex.join([*words, *kubectl_flags, "--type", patch.type, "-p", body])
 
 
 def run_notes(review: Review) -> list[str]:

@@ -477,3 +477,13 @@ Volume csi:cephfs.csi.ceph.com:shop-data
 2 workloads: 2 conflicting, 0 clean, 0 denied, 0 unchecked.
 1 conflict on 1 volume checked.
 """
+
+
+def test_a_printed_patch_goes_to_the_cluster_that_was_checked(cluster, namespace, secaudit):
+    bind(cluster, namespace)
+    cluster.apply(workload("web", spec(), replicas=2), namespace)
+    flags = ("-n", namespace, "--node-selinux=on", "--kubeconfig", cluster.kubeconfig)
+    (command,) = (
+        line for line in secaudit("selinux", *flags).out.splitlines() if "kubectl patch" in line
+    )
+    assert f" --kubeconfig={cluster.kubeconfig} " in command

@@ -95,7 +95,7 @@ class ChangeWriter:
 def _last_field(path: str) -> str:
     """Enough to tell a block's rows apart, such as `env[HOST]` or `runAsUser`."""
     steps = paths.parse(path)
-    return paths.render(steps[-2:] if isinstance(steps[-1], paths.Item) else steps[-1:])
+    return paths.render(steps[-2:]) if isinstance(steps[-1], paths.Item) else steps[-1]
 
 
 def _deed(source: Source, changes: Sequence[Change]) -> str:

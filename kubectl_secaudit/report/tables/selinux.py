@@ -26,7 +26,7 @@ def write(page: Page, report: SELinuxReport) -> None:
         elif printed.setdefault(id(fix), volume) != volume:
             page.paragraph(f"Fix: the same as for {printed[id(fix)]}.", hang=2)
         else:
-            _write_fix(page, fix)
+            _write_fix(page, fix, report.kubectl_flags)
     refused = (user for user in report.workloads if is_refused(user.outcome))
     for alike in grouped(refused, lambda user: user.outcome):
         write_subjects(page, [user.subject for user in alike])
@@ -62,10 +62,10 @@ def _first(names: Sequence[str], most: int) -> str:
     return ", ".join(names[:most]) + more
 
 
-def _write_fix(page: Page, fix: Fix) -> None:
+def _write_fix(page: Page, fix: Fix, kubectl_flags: Sequence[str]) -> None:
     page.paragraph(f"Fix: {fix.summary}", hang=2)
     for patch in fix.patches:
-        page.line(patch_command(patch), indent=4)
+        page.line(patch_command(patch, kubectl_flags), indent=4)
     for alike in grouped(fix.edits, lambda edit: edit.instruction):
         names = _first([str(edit.target) for edit in alike], _MOST_NAMES)
         page.paragraph(f"{names}: {alike[0].instruction}", indent=4, hang=2)
