@@ -1,0 +1,125 @@
+"""The docs' commands run, their output is real, and their links lead somewhere."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from examples.demo.scene import demo_cluster
+from tests.docs.picture import terminal_svg
+from tests.sandbox import tools
+from tests.sandbox.commands import SCRIPTS, Secaudit, run
+
+ROOT = Path(__file__).parents[2]
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+WEB = (ROOT / "examples/demo/workloads/web.yaml").read_text()
+# Stands first on PATH, and records each exit code, which a pipeline would hide.
+SHIM = '#!/bin/sh\n"{program}" "$@"\ncode=$?\necho $code >> "{log}"\nexit $code\n'
+
+
+def commands_in(page):
+    """Each shell line of a code block that runs the plugin, unless it is shown failing."""
+    for block in re.findall(r"^ *```\w+\n(.*?)^ *```", page.read_text(), re.DOTALL | re.MULTILINE):
+        lines = [line.strip().removeprefix("$ ") for line in block.replace("\\\n", "").splitlines()]
+        if not any(line.startswith("error:") for line in lines):
+            yield from (line.removeprefix("- ") for line in lines if "kubectl secaudit " in line)
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)$", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors_in(target), f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in README.read_text()] == []
+
+
+@pytest.fixture(scope="module")
+def demo():
+    with demo_cluster() as cluster:
+        yield cluster
+
+
+def output_of(demo, command, columns):
+    return Secaudit(demo.kubeconfig)(*command.split()[2:], env={"COLUMNS": columns}).out
+
+
+def assert_holds(path, text):
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        path.write_text(text)
+    assert path.read_text() == text, "run this test with UPDATE_SNAPSHOTS=1"
+
+
+@pytest.mark.slow
+def test_the_readme_shows_real_output(demo):
+    def renewed(block):
+        return f"```console\n$ {block[1]}\n{output_of(demo, block[1], 120)}```"
+
+    assert_holds(
+        README, re.sub(r"(?s)```console\n\$ ([^\n]*)\n.*?```", renewed, README.read_text())
+    )
+    command = "kubectl secaudit selinux -n media"
+    assert_holds(
+        ROOT / "docs/selinux.svg", terminal_svg(command, output_of(demo, command, 110), 110)
+    )
+
+
+@pytest.fixture
+def readers_folder(demo, tmp_path):
+    """The files, context and user that the docs' examples speak of."""
+    files = {
+        **dict.fromkeys(["web.yaml", "app.yaml", "backup-job.yaml"], WEB),
+        **{
+            f"{name}/web.yaml": WEB
+            for name in ("manifests", "rendered", "overlays/prod", "chart/templates")
+        },
+        "overlays/prod/kustomization.yaml": "resources: [web.yaml]\n",
+        "chart/Chart.yaml": "apiVersion: v2\nname: shop\nversion: 1.0.0\n",
+        ".krew/bin/.keep": "",
+        "bin/kubectl-secaudit": SHIM.format(program=Secaudit.program, log=tmp_path / "codes"),
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    (tmp_path / "bin/kubectl-secaudit").chmod(0o755)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    shutil.copytree(ROOT / "examples/policies/pulumi-python", tmp_path / "policy")
+    config = json.loads(demo.kubeconfig.read_text())
+    config["contexts"].append({**config["contexts"][0], "name": "prod"})
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    demo.kubectl("create", "rolebinding", "dev", "-n", "shop", "--clusterrole=edit", "--group=dev")
+    return tmp_path
+
+
+@pytest.mark.slow
+def test_every_command_in_the_docs_runs(demo, readers_folder):
+    folders = [
+        readers_folder / "bin",
+        demo.bin,
+        tools.tool("helm").parent,
+        SCRIPTS,
+        os.environ["PATH"],
+    ]
+    settings = {"PATH": os.pathsep.join(map(str, folders)), "HOME": readers_folder}
+    environment = Secaudit(readers_folder / "kubeconfig").environment(env=settings)
+    commands = [command for page in PAGES for command in commands_in(page)]
+    assert len(commands) > 25
+    failures = {}
+    for command in commands:
+        (readers_folder / "codes").write_text("")
+        result = run(["bash", "-c", command], env=environment, cwd=readers_folder)
+        if (readers_folder / "codes").read_text().split() not in (["0"], ["1"]):
+            failures[command] = result
+    assert failures == {}
