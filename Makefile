@@ -56,4 +56,5 @@ dist: $(VENV)/.installed ## Build the krew archive and manifest, the wheel and t
 $(VENV)/.installed: setup.cfg
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable ".[cel,pulumi,dev]"
+	$(BIN)/python -m compileall -q kubectl_secaudit
 	touch $@

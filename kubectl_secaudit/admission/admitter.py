@@ -9,8 +9,13 @@ from kubectl_secaudit.admission.mutators import Mutators
 from kubectl_secaudit.admission.names import stable_text
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.admission.refusals import Refusal
-from kubectl_secaudit.admission.standins import StandIns, restored, swapped
-from kubectl_secaudit.admission.storing import store, stored_template, storing_notes
+from kubectl_secaudit.admission.standins import StandIns, restored, swapped, without_stand_in
+from kubectl_secaudit.admission.storing import (
+    store,
+    stored_template,
+    storing_notes,
+    storing_refusal,
+)
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.masking import Secrets
@@ -18,9 +23,6 @@ from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.results import Coverage, Outcome, StandIn
 from kubectl_secaudit.workloads.controllers import controller_account, controller_pod
 from kubectl_secaudit.workloads.workload import Targets, Workload
-
-# A verdict of these kinds comes from the namespace as much as from the pod.
-_NAMESPACE_VERDICTS = ("pod-security", "quota-denied", "limit-range")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +42,7 @@ class Admitter:
         self.mutators = Mutators(self.facts)
         self._cluster = cluster
         self._options = options
-        self._stand_ins = StandIns(self.facts, targets, options)
+        self._stand_ins = StandIns(self.facts, self.mutators, targets, options)
 
     def coverage(self) -> Coverage:
         return Coverage(notes=self.facts.notes())
@@ -56,7 +58,7 @@ class Admitter:
             needed := self._stand_ins.needed(attempt, workload.subject.namespace)
         ):
             if not self._options.stand_ins:
-                return Admission(workload, _without_stand_in(needed))
+                return Admission(workload, without_stand_in(needed))
             stand_ins.append(needed)
             if needed.kind == "Namespace":
                 stored, attempt = self._submit(workload, str(needed.replacement))
@@ -101,43 +103,13 @@ class Admitter:
     def _refusal(
         self, workload: Workload, stored: DryRun | None, attempt: DryRun
     ) -> Refusal | None:
-        refusal = attempt.refusal
-        if not refusal and stored and stored.refusal and _stops_the_apply(stored):
-            kind = workload.subject.kind
-            reason = f"The {kind} itself would not be accepted: {stored.refusal.reason}"
-            refusal = replace(stored.refusal, reason=reason)
+        refusal = attempt.refusal or storing_refusal(workload, stored)
         if not refusal and attempt.reply and not attempt.as_user and workload.subject.kind != "Pod":
             doubt = openshift.borrowed_constraint(self.facts, attempt.reply, attempt.namespace)
             return Refusal("unchecked", "scc-unusable", doubt) if doubt else None
         if refusal and attempt.namespace != workload.subject.namespace:
-            return self._in_stand_in(refusal, attempt, workload.subject.namespace)
+            return self._stand_ins.verdict(refusal, attempt, workload.subject.namespace)
         return refusal
-
-    def _in_stand_in(self, refusal: Refusal, attempt: DryRun, namespace: str) -> Refusal:
-        """A refusal in a stand-in namespace is a verdict only if the real one would share it."""
-        if refusal.code == "invalid":
-            return refusal
-        preface = f"Namespace {namespace} does not exist, or you have no rights in it."
-        if refusal.status == "unchecked":
-            reason = f"{preface} In its stand-in {attempt.namespace}: {refusal.reason}"
-            return replace(refusal, reason=reason)
-        if refusal.code in _NAMESPACE_VERDICTS or self._refuser_skips(refusal, namespace):
-            reason = (
-                f"{preface} Its stand-in {attempt.namespace} refused the pod by a rule of its own; "
-                f"choose another with --stand-in-namespace. The server said: {refusal.reason}"
-            )
-            return Refusal("unchecked", "stand-in-refused", reason)
-        return refusal
-
-    def _refuser_skips(self, refusal: Refusal, namespace: str) -> bool:
-        """Whether the webhook or policy that refused might not see the real namespace."""
-        if refusal.code not in ("webhook-denied", "policy-denied"):
-            return False
-        labels = self._stand_ins.planned_labels(namespace)
-        return not any(
-            refuser.selects_namespace(namespace, labels)
-            for refuser in self.mutators.named(refusal.name)
-        )
 
     def _notes(self, workload: Workload, attempt: DryRun, stand_ins: list[StandIn]) -> list[str]:
         if attempt.refusal and attempt.code in ("forbidden", "unauthorized", "unreachable"):
@@ -177,16 +149,3 @@ def _spare_names(workload: Workload) -> list[str]:
     spec = workload.object()["spec"]
     after_last = (dig(spec, "ordinals", "start") or 0) + spec.get("replicas", 1)
     return [f"{workload.subject.name}-{after_last + skip}" for skip in (0, 1000)]
-
-
-def _stops_the_apply(stored: DryRun) -> bool:
-    """A refusal under a made-up name may be about that name, so it proves nothing."""
-    refused = stored.refusal is not None and stored.refusal.status == "denied"
-    return stored.code == "webhook-down" or (refused and "name" in stored.sent["metadata"])
-
-
-def _without_stand_in(needed: StandIn) -> Outcome:
-    reason = (
-        f"{needed.kind} {needed.name} does not exist, and nothing may stand in for it; create it."
-    )
-    return Outcome("unchecked", reason, f"{needed.kind.lower()}-missing")

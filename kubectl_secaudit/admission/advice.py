@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from kubectl_secaudit.admission.blame.investigation import Tools
 from kubectl_secaudit.admission.fields import fields_covering, pod_fields
 from kubectl_secaudit.admission.mutators import Mutator
-from kubectl_secaudit.admission.standins import NAMESPACE_NAME_LABEL
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.changes import Advice, Change
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.paths import parse
 from kubectl_secaudit.model.results import Source
+from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
 
 _PREFERRED_LABELS = ("app.kubernetes.io/name", "app", "k8s-app", "name")
 _MOST_LABEL_VALUES = 10

@@ -6,12 +6,12 @@ from typing import Any
 
 from kubectl_secaudit.admission.compare import ARGUMENT_LISTS, Difference, comparable, compare
 from kubectl_secaudit.admission.fields import fields_along
+from kubectl_secaudit.admission.losses import loss_sentence
 from kubectl_secaudit.admission.names import stable_text, stable_value
 from kubectl_secaudit.admission.severity import (
     Rating,
     authored_value,
     is_security_setting,
-    loss_sentence,
     rate,
 )
 from kubectl_secaudit.admission.submission import Submission

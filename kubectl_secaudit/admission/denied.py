@@ -36,7 +36,7 @@ def explain_denial(tools: Tools, investigation: Investigation) -> Explanation:
     if refusal.is_missing_object and refusal.name in submission.written["spec"].values():
         return Explanation([], None, template_passes=False)  # No webhook got to see it.
     trail = investigation.best_trail()
-    is_whole = not trail.unheard if trail else investigation.is_untouched()
+    is_whole = investigation.is_fully_heard()
     pod = clone(trail.last_pod if trail else submission.expected)
     for path in _dropped_by_gates(tools, submission):
         remove_at(pod, path)

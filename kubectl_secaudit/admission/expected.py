@@ -6,10 +6,10 @@ from kubectl_secaudit.admission import openshift
 from kubectl_secaudit.admission.compare import Difference
 from kubectl_secaudit.admission.defaults import set_template_defaults
 from kubectl_secaudit.admission.facts import ClusterFacts
-from kubectl_secaudit.admission.privileges import APPARMOR_ANNOTATION
 from kubectl_secaudit.admission.submission import PodSubmission, Submission
 from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of
-from kubectl_secaudit.model.paths import Item, remove_at, value_at, walk
+from kubectl_secaudit.model.paths import Item, is_container, remove_at, value_at, walk
+from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION
 
 # No default or plugin fills these in, so the costly check is skipped for them.
 _NEVER_REFILLED = frozenset(("annotations", "args", "command", "env", "labels", "securityContext"))
@@ -39,8 +39,7 @@ def builtin_cause(
 def _refilled(submission: Submission, pod: Json, difference: Difference) -> bool:
     """Whether defaults and plugins, run again after a webhook, would put this very value there."""
     path = difference.path
-    is_container = len(path) == 3 and path[1].endswith("ontainers")
-    if is_container or not _NEVER_REFILLED.isdisjoint(path):
+    if is_container(path) or not _NEVER_REFILLED.isdisjoint(path):
         return False
     if difference.op == "changed" and path[-1] not in _FOLLOWERS:
         return False  # A webhook took the old value away, whatever then filled the gap.

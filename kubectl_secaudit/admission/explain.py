@@ -9,7 +9,8 @@ from kubectl_secaudit.admission.changes import ChangeMaker, by_server
 from kubectl_secaudit.admission.compare import Difference, compare
 from kubectl_secaudit.admission.expected import builtin_cause
 from kubectl_secaudit.admission.fields import fields_along
-from kubectl_secaudit.admission.severity import is_security_setting, loss_sentence
+from kubectl_secaudit.admission.losses import loss_sentence
+from kubectl_secaudit.admission.severity import is_security_setting
 from kubectl_secaudit.model.changes import Change
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.paths import parse, starts_with

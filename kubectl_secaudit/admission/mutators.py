@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kubectl_secaudit.admission.facts import ClusterFacts
-from kubectl_secaudit.admission.standins import NAMESPACE_NAME_LABEL
 from kubectl_secaudit.cel.matching import rules_match
 from kubectl_secaudit.kube.resources import Resource
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.selectors import meets, requirements
+from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
 
 _GROUP = "admissionregistration.k8s.io"
 

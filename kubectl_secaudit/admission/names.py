@@ -4,17 +4,17 @@ import re
 from typing import Any
 
 from kubectl_secaudit.admission.plugins import TOKEN_VOLUME_PREFIX
+from kubectl_secaudit.model.wellknown import LONGEST_NAME_PREFIX
 
-# The server draws a suffix from these characters, and cuts a longer prefix to make room for it.
+# The server draws a generated name's suffix from these characters.
 _SUFFIX = "[bcdfghjklmnpqrstvwxz2456789]{5}"
-_LONGEST_PREFIX = 58
-_SUFFIXED = re.compile(rf"(?<![\w.-])([\w.-]{{1,{_LONGEST_PREFIX}}}){_SUFFIX}(?![\w-])")
+_SUFFIXED = re.compile(rf"(?<![\w.-])([\w.-]{{1,{LONGEST_NAME_PREFIX}}}){_SUFFIX}(?![\w-])")
 _TOKEN_VOLUME = re.compile(rf"{TOKEN_VOLUME_PREFIX}{_SUFFIX}\b")
 _STABLE_TOKEN_VOLUME = f"{TOKEN_VOLUME_PREFIX}*"
 
 
 def stable_text(text: str, generate_name: str | None = None) -> str:
-    if generate_name and (prefix := generate_name[:_LONGEST_PREFIX]) in text:
+    if generate_name and (prefix := generate_name[:LONGEST_NAME_PREFIX]) in text:
         text = _SUFFIXED.sub(lambda name: f"{prefix}*" if name[1] == prefix else name[0], text)
     return _TOKEN_VOLUME.sub(_STABLE_TOKEN_VOLUME, text)
 

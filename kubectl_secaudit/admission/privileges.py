@@ -4,8 +4,8 @@ from typing import Any
 
 from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.paths import ABSENT, Item, Path, descendants
+from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION
 
-APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
 HOST_NAMESPACES = {
     "hostIPC": "the node's IPC namespace",
     "hostNetwork": "the node's network",

@@ -25,6 +25,7 @@ from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.changes import Change, WorkloadDiff
 from kubectl_secaudit.model.objects import Json, labels_of, pack
 from kubectl_secaudit.model.results import Outcome, Source
+from kubectl_secaudit.model.wellknown import JOB_FINALIZER
 from kubectl_secaudit.workloads.running import RunningPods
 from kubectl_secaudit.workloads.workload import Workload
 
@@ -37,7 +38,6 @@ _NO_PROOF = (
     "A running pod does not record who changed it, and webhooks come and go. "
     "Leave out --running to find out who does it today."
 )
-_JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
 
 
 class RunningExaminer:
@@ -117,8 +117,8 @@ def _later_cause(difference: Difference) -> str | None:
     if path[:2] == ("metadata", "labels") and op == "added" and path[2] in TOPOLOGY_LABELS:
         return "PodTopologyLabels"
     if path[:2] == ("metadata", "finalizers") and difference.before in (
-        _JOB_FINALIZER,
-        [_JOB_FINALIZER],
+        JOB_FINALIZER,
+        [JOB_FINALIZER],
     ):
         return "Job controller"
     return None

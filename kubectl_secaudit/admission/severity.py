@@ -1,34 +1,34 @@
 """How much a difference matters, and one sentence on what it does to the pod."""
 
-import json
-import re
 from typing import Any
 
 from kubectl_secaudit.admission.compare import ARGUMENT_LISTS, Difference
 from kubectl_secaudit.admission.defaults import is_fixed_default
-from kubectl_secaudit.admission.fields import consequence
+from kubectl_secaudit.admission.losses import brief, loss_sentence
 from kubectl_secaudit.admission.plugins import covers, token_volume_name
 from kubectl_secaudit.admission.privileges import (
-    APPARMOR_ANNOTATION,
     HOST_NAMESPACES,
     privilege_in,
     privileges_of,
 )
+from kubectl_secaudit.admission.references import broken_reference
 from kubectl_secaudit.model.objects import CONTAINER_LISTS, Json
 from kubectl_secaudit.model.paths import (
     ABSENT,
     Path,
     descendants,
+    is_container,
     is_indexed,
     named,
     render,
     value_at,
 )
 from kubectl_secaudit.model.results import Severity
+from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION
 
 Rating = tuple[Severity, str]
 
-HANDLERS = ("exec", "grpc", "httpGet", "sleep", "tcpSocket")
+_HANDLERS = ("exec", "grpc", "httpGet", "sleep", "tcpSocket")
 
 _SECURITY_FIELDS = frozenset(
     (
@@ -38,11 +38,9 @@ _SECURITY_FIELDS = frozenset(
     )
 )
 _READ_ONLY_FIELDS = ("readOnly", "recursiveReadOnly")
-_REFERENCE = re.compile(r"(?<!\$)\$\(([^()]+)\)")
-
-
-def is_container(path: Path) -> bool:
-    return len(path) == 3 and path[1] in CONTAINER_LISTS
+_TOKEN_STAYS = (
+    "The token is mounted all the same: the API server added its volume before this was set."
+)
 
 
 def is_security_setting(path: Path, value: Any = None) -> bool:
@@ -69,13 +67,12 @@ def rate(difference: Difference, written: Json, admitted: Json) -> Rating:
         verb = "removed" if difference.op == "removed" else "replaced"
         return "low", f"A value that the API server filled in is {verb}."
     if is_security_setting(path, authored):
-        return "high", _loss(difference) if difference.op == "removed" else _swap(
-            difference, admitted
-        )
+        is_lost = difference.op == "removed"
+        return "high", loss_sentence(path, authored) if is_lost else _swap(difference, admitted)
     if replacement := _replacement(difference, written, admitted):
         return "low", replacement
     if difference.op == "removed":
-        return "medium", _loss(difference)
+        return "medium", loss_sentence(path, authored)
     if is_fixed_default(path, difference.after):
         return "medium", "The value that was written is lost, and the default applies."
     return "low", "The value that was written is replaced."
@@ -89,46 +86,10 @@ def authored_value(difference: Difference, written: Json) -> Any:
     return difference.before if by_index and value is not ABSENT else value
 
 
-def _brief(value: Any) -> str:
-    if isinstance(value, dict) and "type" in value:
-        return " ".join(str(value[key]) for key in ("type", "localhostProfile") if key in value)
-    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
-
-
-def _loss(difference: Difference) -> str:
-    path, value = difference.path, difference.before
-    sentence = consequence(path)
-    if path[-1].startswith(APPARMOR_ANNOTATION):
-        sentence = consequence(("appArmorProfile",))
-    if is_container(path):
-        return "The container is not started."
-    if path[-1] == "appArmorProfile" and value == {"type": "RuntimeDefault"}:
-        return (
-            "The pod's profile or the runtime's default applies, and none is demanded of the node."
-        )
-    if value is False and path[-1] in ("privileged", "readOnlyRootFilesystem", "hostProcess"):
-        return "It is false by default too, but policies that ask for the field now fail."
-    if value is True and path[-1] in ("allowPrivilegeEscalation", "hostUsers"):
-        return "It is true by default too, unless a later webhook or the runtime decides otherwise."
-    if not sentence:
-        inner = ((consequence(at), part) for at, part in descendants(value, path))
-        sentence, value = next(((text, part) for text, part in inner if text), (None, value))
-    return (sentence or "The pod runs without it.").replace("{value}", _brief(value))
-
-
-def loss_sentence(path: Path, value: Any) -> str:
-    return _loss(Difference(path, "removed", value))
-
-
 def _swap(difference: Difference, admitted: Json) -> str:
     if _token_outlives(difference, admitted):
         return _TOKEN_STAYS
-    return f"The pod runs with {_brief(difference.after)} instead of {_brief(difference.before)}."
-
-
-_TOKEN_STAYS = (
-    "The token is mounted all the same: the API server added its volume before this was set."
-)
+    return f"The pod runs with {brief(difference.after)} instead of {brief(difference.before)}."
 
 
 def _token_outlives(difference: Difference, admitted: Json) -> bool:
@@ -148,7 +109,7 @@ def _replacement(difference: Difference, written: Json, admitted: Json) -> str |
     was, now = value_at(written, path[:3]), value_at(admitted, path[:3])
     if path[3] in ARGUMENT_LISTS and _is_wrapped(was, now):
         return "The command is wrapped in another."
-    holder = next((path[:at] for at in (4, 5) if len(path) > at and path[at] in HANDLERS), None)
+    holder = next((path[:at] for at in (4, 5) if len(path) > at and path[at] in _HANDLERS), None)
     if holder and _is_rerouted(value_at(written, holder), value_at(admitted, holder)):
         return "The handler is replaced."
     is_env_source = path[3] == "env" and path[5:] in (("value",), ("valueFrom",))
@@ -169,7 +130,7 @@ def _is_rerouted(was: Json, now: Json) -> bool:
     def target(handlers: Json) -> list[tuple[str, Any, Any]]:
         return [
             (name, handlers[name].get("port"), handlers[name].get("path", "/"))
-            for name in HANDLERS
+            for name in _HANDLERS
             if name in handlers
         ]
 
@@ -191,7 +152,7 @@ def _rate_addition(difference: Difference, written: Json, admitted: Json) -> Rat
         return "low", _TOKEN_STAYS
     if path[3:4] == ("env",) and len(path) == 5 and _overrides(value, path, written):
         return "medium", "It comes later than the variable that was written, so it wins."
-    if path[3:4] == ("env",) and (broken := _broken_reference(path, written, admitted)):
+    if path[3:4] == ("env",) and (broken := broken_reference(path, written, admitted)):
         return "medium", broken
     return "low", "Admission adds this; the template does not ask for it."
 
@@ -215,30 +176,6 @@ def _injection(containers: list[Json], admitted: Json) -> str:
 def _rate_move(difference: Difference, written: Json, admitted: Json) -> Rating:
     if difference.path[1:-1] == ("initContainers",):
         return "medium", "Init containers start in another order than was written."
-    if broken := _broken_reference(difference.path, written, admitted):
+    if broken := broken_reference(difference.path, written, admitted):
         return "medium", broken
     return "low", "The variable has another place in the list."
-
-
-def _unexpanded(env: list[Json]) -> set[tuple[str, str]]:
-    """Each (variable, reference) where the reference is defined only later."""
-    names = [variable.get("name", "") for variable in env]
-    return {
-        (names[index], reference)
-        for index, variable in enumerate(env)
-        for reference in _REFERENCE.findall(variable.get("value", ""))
-        if reference not in names[:index] and reference in names[index + 1 :]
-    }
-
-
-def _broken_reference(path: Path, written: Json, admitted: Json) -> str | None:
-    was, now = (value_at(pod, path[:4]) for pod in (written, admitted))
-    subject = value_at(admitted, (*path[:5], "name"))
-    already_broken = _unexpanded(was) if was is not ABSENT else set()
-    for user, reference in sorted(_unexpanded(now) - already_broken):
-        if subject in (user, reference):
-            return (
-                f"{user} refers to $({reference}), which now comes after it, "
-                "so the reference will not expand."
-            )
-    return None

@@ -1,16 +1,18 @@
 """Stand-ins for what a first install would create, so that its pods can be checked beforehand."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 from kubectl_secaudit.admission.dryrun import DryRun
 from kubectl_secaudit.admission.facts import ClusterFacts
+from kubectl_secaudit.admission.mutators import Mutators
 from kubectl_secaudit.admission.options import AdmissionOptions
+from kubectl_secaudit.admission.refusals import Refusal
 from kubectl_secaudit.model.objects import Json, clone, labels_of
-from kubectl_secaudit.model.results import StandIn
+from kubectl_secaudit.model.results import Outcome, StandIn
+from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
 from kubectl_secaudit.workloads.workload import Targets
-
-NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 
 _KIND_BY_CODE: dict[str | None, Literal["ServiceAccount", "PriorityClass", "RuntimeClass"]] = {
     "serviceaccount-missing": "ServiceAccount",
@@ -24,11 +26,16 @@ _NAMING_FIELDS = {
     "RuntimeClass": ("runtimeClassName",),
 }
 _DERIVED_FIELDS = {"PriorityClass": ("priority", "preemptionPolicy"), "RuntimeClass": ("overhead",)}
+# A verdict of these kinds comes from the namespace as much as from the pod.
+_NAMESPACE_VERDICTS = ("pod-security", "quota-denied", "limit-range")
 
 
 class StandIns:
-    def __init__(self, facts: ClusterFacts, targets: Targets, options: AdmissionOptions) -> None:
+    def __init__(
+        self, facts: ClusterFacts, mutators: Mutators, targets: Targets, options: AdmissionOptions
+    ) -> None:
         self._facts = facts
+        self._mutators = mutators
         self._namespace = options.stand_in_namespace or facts.cluster.context_namespace
         self._planned = {
             (other.subject.kind, other.subject.namespace, other.subject.name): other.object
@@ -59,6 +66,32 @@ class StandIns:
         justified = not in_real_namespace or self.planned(kind, name, real_namespace)
         return StandIn(kind, name, "default") if justified and name != "default" else None
 
+    def verdict(self, refusal: Refusal, attempt: DryRun, namespace: str) -> Refusal:
+        """A refusal in a stand-in namespace is a verdict only if the real one would share it."""
+        if refusal.code == "invalid":
+            return refusal
+        preface = f"Namespace {namespace} does not exist, or you have no rights in it."
+        if refusal.status == "unchecked":
+            reason = f"{preface} In its stand-in {attempt.namespace}: {refusal.reason}"
+            return replace(refusal, reason=reason)
+        if refusal.code in _NAMESPACE_VERDICTS or self._refuser_skips(refusal, namespace):
+            reason = (
+                f"{preface} Its stand-in {attempt.namespace} refused the pod by a rule of its own; "
+                f"choose another with --stand-in-namespace. The server said: {refusal.reason}"
+            )
+            return Refusal("unchecked", "stand-in-refused", reason)
+        return refusal
+
+    def _refuser_skips(self, refusal: Refusal, namespace: str) -> bool:
+        """Whether the webhook or policy that refused might not see the real namespace."""
+        if refusal.code not in ("webhook-denied", "policy-denied"):
+            return False
+        labels = self.planned_labels(namespace)
+        return not any(
+            refuser.selects_namespace(namespace, labels)
+            for refuser in self._mutators.named(refusal.name)
+        )
+
     def _is_missing(self, attempt: DryRun) -> bool:
         if attempt.code == "namespace-missing":
             return True
@@ -68,6 +101,13 @@ class StandIns:
             and self.planned("Namespace", attempt.namespace) is not None
             and self._facts.get("Namespace", attempt.namespace) is None
         )
+
+
+def without_stand_in(needed: StandIn) -> Outcome:
+    reason = (
+        f"{needed.kind} {needed.name} does not exist, and nothing may stand in for it; create it."
+    )
+    return Outcome("unchecked", reason, f"{needed.kind.lower()}-missing")
 
 
 def swapped(pod: Json, stand_in: StandIn) -> Json:

@@ -7,6 +7,7 @@ from kubectl_secaudit.cel.errors import CelError
 from kubectl_secaudit.cel.merge import merge
 from kubectl_secaudit.cel.review import Review
 from kubectl_secaudit.model.objects import Json, clone, dig
+from kubectl_secaudit.model.patches import PatchError, PatchTestFailed, apply_operation
 
 
 def mutate(
@@ -45,30 +46,14 @@ def _as_json(value: Any, wanted: type) -> Any:
 
 
 def _patched(obj: Json, operations: list[Any]) -> Json:
-    import jsonpatch
-    import jsonpointer
-
     result = clone(obj)
     try:
         for operation in operations:
-            result = jsonpatch.apply_patch(result, [_lenient(operation, result)], in_place=True)
-    except jsonpatch.JsonPatchTestFailed:
+            result = apply_operation(result, operation)
+    except PatchTestFailed:
         return obj
-    except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError) as error:
-        # The library's text may quote the whole object, secrets included.
-        path = dig(operation, "path")
-        raise CelError(f"the patch does not apply at {path}") from error
+    except PatchError as error:
+        raise CelError(f"the patch cannot be used: {error}") from None
     if not isinstance(result, dict):
         raise CelError("the patch replaces the object with something else")
     return result
-
-
-def _lenient(operation: Any, obj: Json) -> Any:
-    """The server's `replace` also adds a field that is missing."""
-    import jsonpointer
-
-    if dig(operation, "op") == "replace" and isinstance(path := operation.get("path"), str):
-        parent, _ = jsonpointer.JsonPointer(path).to_last(obj)
-        if isinstance(parent, dict):
-            return {**operation, "op": "add"}
-    return operation

@@ -7,8 +7,7 @@ from kubectl_secaudit.cel.expressions import Inputs, Scope
 from kubectl_secaudit.cel.matching import resources_match
 from kubectl_secaudit.model.objects import Json, labels_of
 from kubectl_secaudit.model.selectors import requirements
-
-_NAME_LABEL = "kubernetes.io/metadata.name"
+from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
 
 
 class Review:
@@ -30,9 +29,13 @@ class Review:
         """Whether a policy's matchConstraints or a binding's matchResources select the request."""
         match = match_resources or {}
         wanted = requirements(match.get("namespaceSelector"))
-        known = [each for each in wanted if self._knows_namespace or each.get("key") == _NAME_LABEL]
+        known = [
+            each
+            for each in wanted
+            if self._knows_namespace or each.get("key") == NAMESPACE_NAME_LABEL
+        ]
         labels = {
-            _NAME_LABEL: self._request.get("namespace", ""),
+            NAMESPACE_NAME_LABEL: self._request.get("namespace", ""),
             **labels_of(self._namespace or {}),
         }
         match = {**match, "namespaceSelector": {"matchExpressions": known}}

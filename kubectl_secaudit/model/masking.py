@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from kubectl_secaudit.model.paths import Item, Path
+from kubectl_secaudit.model.wellknown import LAST_APPLIED
 
 MASK = "***"
 
@@ -44,7 +45,6 @@ _SECRET_TEXT = (
 )
 _LONG_TOKEN = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/_-]{32,}={0,2}")
 _NEVER_SECRET = frozenset(("", "true", "false"))
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SHORTEST_SCRUBBED = 4
 
 
@@ -103,7 +103,7 @@ def mask_foreign(value: Any, path: Path) -> Any:
 
 
 def _mask_string(value: str, path: Path) -> str:
-    if path[-1:] == (_LAST_APPLIED,):
+    if path[-1:] == (LAST_APPLIED,):
         return MASK
     if path[-2:-1] in (("annotations",), ("volumeAttributes",), ("options",)):
         return _mask_named(path[-1].rpartition("/")[2], value)

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Final
 
+from kubectl_secaudit.model.objects import CONTAINER_LISTS
+
 
 class Item(str):
     """A step into a list, spelt as it stands between the brackets."""
@@ -149,6 +151,10 @@ def starts_with(path: Path, prefix: Path) -> bool:
 def overlap(one: Path, other: Path) -> bool:
     """Whether the paths are equal, or one lies inside the other."""
     return starts_with(one, other) or starts_with(other, one)
+
+
+def is_container(path: Path) -> bool:
+    return len(path) == 3 and path[1] in CONTAINER_LISTS
 
 
 def is_indexed(step: str) -> bool:

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 
 from kubectl_secaudit.model.objects import dig
+from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION
 from kubectl_secaudit.podsecurity.pod import Pod, Problem, forbidden, items, quote, settings
 
 _CONFINING_PROFILES = ("RuntimeDefault", "Localhost")
-_APPARMOR_PREFIX = "container.apparmor.security.beta.kubernetes.io/"
 _SECCOMP_POD = "seccomp.security.alpha.kubernetes.io/pod"
 _SECCOMP_PREFIX = "container.seccomp.security.alpha.kubernetes.io/"
 _HANDLERS = (
@@ -20,7 +20,7 @@ _HANDLERS = (
 
 def app_armor_profile(pod: Pod) -> Iterator[Problem]:
     yield from _unconfined(pod, "appArmorProfile")
-    keys = [key for key in pod.annotations if key.startswith(_APPARMOR_PREFIX)]
+    keys = [key for key in pod.annotations if key.startswith(APPARMOR_ANNOTATION)]
     yield from _unconfined_annotations(pod, keys, allowed=("", "runtime/default"))
 
 

@@ -12,13 +12,13 @@ from kubectl_secaudit.admission.plugins import TOKEN_VOLUME_PREFIX
 from kubectl_secaudit.model.changes import Change
 from kubectl_secaudit.model.objects import Json, clone, containers_of
 from kubectl_secaudit.model.results import Outcome, Subject
+from kubectl_secaudit.model.wellknown import LONGEST_NAME_PREFIX
 from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.workload import Manifest, Workload
 
 if TYPE_CHECKING:
     from kubectl_secaudit.admission.examined import Examined
 
-_LONGEST_PREFIX = 58
 _FIXED_SUFFIX = "xxxxx"
 
 
@@ -85,7 +85,7 @@ def with_steady_names(pod: Json) -> Json:
     if "resourceVersion" in metadata:
         return pod
     if prefix := metadata.get("generateName"):
-        steady = prefix[:_LONGEST_PREFIX] + _FIXED_SUFFIX
+        steady = prefix[:LONGEST_NAME_PREFIX] + _FIXED_SUFFIX
         # A StatefulSet's pod has a prefix too, but a name of its own.
         if len(metadata.get("name") or steady) == len(steady):
             metadata["name"] = steady

@@ -29,7 +29,7 @@ _PROBE: Json = {
         "containers": [
             {
                 "name": "probe",
-                "image": "registry.k8s.io/pause:3.10",
+                "image": "busybox:1.37",
                 "resources": {"limits": {"cpu": "100m", "memory": "64Mi"}},
                 "securityContext": {
                     "allowPrivilegeEscalation": False,

@@ -15,15 +15,13 @@ from kubectl_secaudit.selinux.storage import Source, Storage
 from kubectl_secaudit.selinux.tenants import Lineage, Tenant, key_of_subject, sort_tenants
 from kubectl_secaudit.selinux.volumes import Volume
 from kubectl_secaudit.workloads.exported import has_finished
-from kubectl_secaudit.workloads.live import list_workloads
+from kubectl_secaudit.workloads.live import FEW_NAMESPACES, list_workloads
 from kubectl_secaudit.workloads.ownership import Key, key_of, owner_key
 from kubectl_secaudit.workloads.workload import Targets, Workload
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _GO_BETWEENS = {("apps", "ReplicaSet"), ("batch", "Job")}
 _OPENSHIFT_LEVEL = "openshift.io/sa.scc.mcs"
-# Beyond this, one list of the whole cluster is cheaper than one for each namespace.
-_FEW_NAMESPACES = 8
 
 _WITHOUT = {
     "PersistentVolume": (
@@ -86,7 +84,7 @@ class Survey:
         self, namespaces: Collection[str] | None, injected: Collection[Subject]
     ) -> list[Tenant]:
         """Everything that mounts storage in the targets' namespaces; None is all."""
-        if namespaces is None or (len(namespaces) > _FEW_NAMESPACES and self._may_list_all()):
+        if namespaces is None or (len(namespaces) > FEW_NAMESPACES and self._may_list_all()):
             return self._visit(None, injected, own=True)
         return [
             tenant

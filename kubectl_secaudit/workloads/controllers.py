@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kubectl_secaudit.model.objects import Json, annotations_of, dig
+from kubectl_secaudit.model.wellknown import JOB_FINALIZER, LONGEST_NAME_PREFIX
 from kubectl_secaudit.workloads.kinds import builtin_kind, is_rollout
 from kubectl_secaudit.workloads.workload import Workload
 
@@ -43,7 +44,7 @@ _HOST_NETWORK_TOLERATION = ("network-unavailable", "NoSchedule")
 
 _HASH_ALPHABET = "456789bcdf"
 _HASH_LENGTH, _SHORTEST_HASH = 10, 8
-_MAX_NAME, _MAX_LABEL, _MAX_GENERATED_PREFIX = 253, 63, 58
+_MAX_NAME, _MAX_LABEL = 253, 63
 # A CronJob names each Job after its start, in minutes since 1970.
 _SCHEDULED_MINUTE = 29_000_000
 
@@ -129,7 +130,7 @@ def _identify(obj: Json) -> Json:
     """Give the object the name and uid that the server would."""
     metadata = obj["metadata"]
     if not metadata.get("name"):
-        metadata["name"] = metadata["generateName"][:_MAX_GENERATED_PREFIX] + _made_up_hash(obj, 5)
+        metadata["name"] = metadata["generateName"][:LONGEST_NAME_PREFIX] + _made_up_hash(obj, 5)
     metadata.setdefault("uid", str(uuid.UUID(bytes=_digest(obj)[:16], version=4)))
     return obj
 
@@ -217,8 +218,8 @@ def _with_toleration(tolerations: list[Json], new: Json) -> list[Json]:
 
 def _add_job_tracking(pod: Json, job: Json, slot: Slot) -> None:
     finalizers = pod["metadata"].setdefault("finalizers", [])
-    if "batch.kubernetes.io/job-tracking" not in finalizers:
-        finalizers.append("batch.kubernetes.io/job-tracking")
+    if JOB_FINALIZER not in finalizers:
+        finalizers.append(JOB_FINALIZER)
     if not job["spec"].get("manualSelector"):
         labels = _metadata_map(pod, "labels")
         for keys, field in ((JOB_UID_LABELS, "uid"), (JOB_NAME_LABELS, "name")):
@@ -230,7 +231,7 @@ def _add_job_tracking(pod: Json, job: Json, slot: Slot) -> None:
 
 def _add_completion_index(pod: Json, job: Json, slot: Slot) -> None:
     name, suffix = job["metadata"]["name"], f"-{slot.index}-"
-    pod["metadata"]["generateName"] = name[: _MAX_GENERATED_PREFIX - len(suffix)] + suffix
+    pod["metadata"]["generateName"] = name[: LONGEST_NAME_PREFIX - len(suffix)] + suffix
     pod["spec"]["hostname"] = f"{name}-{slot.index}"
     for map_name in ("labels", "annotations"):
         _metadata_map(pod, map_name)[COMPLETION_INDEX] = slot.index

@@ -1,6 +1,7 @@
 """Takes the server's bookkeeping off an object, which `kubectl get -o yaml` saves with it."""
 
 from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.wellknown import LAST_APPLIED
 from kubectl_secaudit.workloads.controllers import (
     JOB_NAME_LABELS,
     JOB_UID_LABELS,
@@ -8,7 +9,6 @@ from kubectl_secaudit.workloads.controllers import (
 )
 from kubectl_secaudit.workloads.kinds import builtin_kind
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SERVER_METADATA = (
     "uid",
     "resourceVersion",
@@ -36,7 +36,7 @@ def drop_bulk(obj: Json) -> None:
     """Drop what is large and says nothing about the next pod."""
     obj.pop("status", None)
     obj["metadata"].pop("managedFields", None)
-    _drop(obj["metadata"], "annotations", (_LAST_APPLIED,))
+    _drop(obj["metadata"], "annotations", (LAST_APPLIED,))
 
 
 def make_as_written(obj: Json) -> None:

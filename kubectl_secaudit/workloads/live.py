@@ -24,7 +24,7 @@ from kubectl_secaudit.workloads.workload import Targets, Workload
 CONTROLLERS = tuple(builtin(kind) for kind in WORKLOAD_VERSIONS if kind != "Pod")
 POD, _DEPLOYMENT, _REPLICA_SET = builtin("Pod"), builtin("Deployment"), builtin("ReplicaSet")
 # Beyond this, one list of the whole cluster is cheaper than one for each namespace.
-_FEW_NAMESPACES = 8
+FEW_NAMESPACES = 8
 
 
 @dataclass
@@ -153,7 +153,7 @@ class _Lister:
                 found.owned.add(key_of(obj))
             else:
                 scopes.add(obj["metadata"]["namespace"])
-        return [*sorted(scopes)] if len(scopes) <= _FEW_NAMESPACES else [None]
+        return [*sorted(scopes)] if len(scopes) <= FEW_NAMESPACES else [None]
 
     def _is_owned(self, obj: Json) -> bool:
         owner = owner_key(obj)

@@ -134,6 +134,8 @@ def _conform_map(value: dict[str, Any], shape: Record) -> None:
 
 def _conform_list(value: list[Any], shape: Shape | None) -> None:
     for index, item in enumerate(value):
+        if item is None and shape is TEXT:
+            value[index] = item = ""  # As the server reads it, in `args` for example.
         try:
             conform(item, shape)
         except ShapeError as error:

@@ -20,6 +20,7 @@ from tests.admission.scenes import (
     strip_apparmor,
 )
 from tests.sandbox.cluster import manifest
+from tests.sandbox.faulty_proxy import FaultyProxy, html
 from tests.sandbox.webhooks import Deny, creating
 
 
@@ -156,3 +157,24 @@ def test_no_format_shows_a_secret(secaudit, namespace, webhooks, output):
     )
     assert result.code == 1
     assert "hunter2" not in result.out + result.err
+
+
+def test_a_fault_in_the_workloads_own_dry_run_is_no_pass(cluster, diff):
+    with FaultyProxy(cluster) as proxy:
+        proxy.fail(html(403), when=lambda request: "/deployments?" in request.path)
+        result = diff(deployment(), kubeconfig=proxy.kubeconfig())
+    assert (result.code, only(result)["status"]) == (2, "unchecked")
+
+
+def test_a_lost_probe_is_not_explained_by_its_handler(webhooks, diff):
+    webhooks.mutating("lax", strip("containers", 0, "livenessProbe"))
+    (change,) = only(diff(deployment(app={"livenessProbe": {"grpc": {"port": 80}}})))["changes"]
+    assert change["message"] == "A container that hangs is never restarted."
+
+
+def test_a_null_argument_is_an_empty_one(diff):
+    workload = only(diff(deployment(app={"args": ["a", None]}), "--show-pod"))
+    assert (rows(workload), workload["admittedPod"]["spec"]["containers"][0]["args"]) == (
+        [],
+        ["a", ""],
+    )

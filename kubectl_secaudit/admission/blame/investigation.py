@@ -43,23 +43,20 @@ class Investigation:
         self._chain = tools.mutators.chain(attempt.resource, attempt.namespace)
         self._logged = tools.log.annotations(attempt.audit_id) if tools.log else None
         self._trails: list[Trail] = []
-        self._more_trails = self._make_trails()
 
     def trails(self) -> Iterator[Trail]:
         """The audit log's account, then the replay's, each made when it is first reached."""
-        yield from list(self._trails)
-        for trail in self._more_trails:
-            self._trails.append(trail)
-            yield trail
-
-    def _make_trails(self) -> Iterator[Trail]:
         if self._logged is not None:
-            logged = logged_trail(self.submission, self._chain, self.caller, self._logged)
-            yield logged
-            if not logged.unheard:
+            if not self._trails:
+                logged = logged_trail(self.submission, self._chain, self.caller, self._logged)
+                self._trails.append(logged)
+            yield self._trails[0]
+            if not self._trails[0].unheard:
                 return
         if self._tools.replay != "off" and self._chain.mutators:
-            yield replay(self.submission, self._chain, self.caller)
+            if all(trail.evidence != "replay" for trail in self._trails):
+                self._trails.append(replay(self.submission, self._chain, self.caller))
+            yield self._trails[-1]
 
     def notes(self) -> list[str]:
         if self._logged is not None:
@@ -73,9 +70,18 @@ class Investigation:
 
     def is_untouched(self) -> bool:
         """Whether it is certain that no mutator changed the object."""
-        if trail := self.best_trail():
-            return not trail.unheard and not trail.steps
-        return self._chain.knows_webhooks and self._chain.knows_policies and not self.suspects()
+        trail = self.best_trail()
+        return self.is_fully_heard() and not (trail and trail.steps)
+
+    def is_fully_heard(self) -> bool:
+        """Whether it is known what every mutator did."""
+        trail = self.best_trail()
+        return self._knows_all(trail) and not (trail.unheard if trail else self.suspects())
+
+    def _knows_all(self, trail: Trail | None) -> bool:
+        """Whether every mutator is known. The audit log names the webhooks by itself."""
+        is_logged = trail is not None and trail.evidence == "audit-log"
+        return self._chain.knows_policies and (self._chain.knows_webhooks or is_logged)
 
     def longest_trail(self) -> Trail | None:
         """Of the trails made so far, the one that saw the most."""
@@ -118,7 +124,7 @@ class Investigation:
         everyone = list(dict.fromkeys([*self.suspects(), *(trail.reached if trail else ())]))
         left, reasons = self._not_cleared(difference, everyone)
         is_exact = trail is not None and trail.evidence == "audit-log"
-        knows_all = self._chain.knows_policies and (self._chain.knows_webhooks or is_exact)
+        knows_all = self._knows_all(trail)
         if not knows_all:
             reasons.append(
                 "Naming it needs the right to list mutatingwebhookconfigurations, "

@@ -10,6 +10,7 @@ from typing import Any
 
 from kubectl_secaudit.admission.defaults import set_template_defaults
 from kubectl_secaudit.model.objects import Json, clone, dig
+from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
 from kubectl_secaudit.workloads.kinds import builtin_kind
 from kubectl_secaudit.workloads.workload import template_keys
 
@@ -119,7 +120,7 @@ def _claim(obj: Json) -> None:
 
 
 def _namespace(obj: Json) -> None:
-    _fill(obj["metadata"], labels={"kubernetes.io/metadata.name": obj["metadata"].get("name")})
+    _fill(obj["metadata"], labels={NAMESPACE_NAME_LABEL: obj["metadata"].get("name")})
 
 
 def _binding(obj: Json) -> None:

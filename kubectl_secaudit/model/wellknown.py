@@ -1,0 +1,9 @@
+"""Names and limits that Kubernetes fixes, and that more than one layer needs."""
+
+APPARMOR_ANNOTATION = "container.apparmor.security.beta.kubernetes.io/"
+JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
+
+# The server cuts a longer generateName to make room for its suffix.
+LONGEST_NAME_PREFIX = 58
