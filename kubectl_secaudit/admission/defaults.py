@@ -65,13 +65,32 @@ _PLAIN_BOOLEANS_AND_NUMBERS = frozenset(
         *("stdin", "stdinOnce", "tty"),
     )
 )
-_POINTER_STRINGS = frozenset(("localhostProfile", "runtimeClassName", "storageClassName"))
-_POINTERS_IN = frozenset(
+_POINTER_STRINGS = frozenset(
     (
-        *(("azureDisk", "readOnly"), ("csi", "readOnly"), ("csi", "fsType")),
-        *(("grpc", "service"), ("hostPath", "type")),
+        *("apiGroup", "cachingMode", "fsGroupChangePolicy", "gmsaCredentialSpec"),
+        *("gmsaCredentialSpecName", "hostnameOverride", "initiatorName", "localhostProfile"),
+        *("mountPropagation", "nodeAffinityPolicy", "nodeTaintsPolicy", "preemptionPolicy"),
+        *("procMount", "recursiveReadOnly", "resourceClaimName", "resourceClaimTemplateName"),
+        *("runAsUserName", "runtimeClassName", "seLinuxChangePolicy", "stopSignal"),
+        *(
+            "storageClassName",
+            "supplementalGroupsPolicy",
+            "volumeAttributesClassName",
+            "volumeMode",
+        ),
     )
 )
+# Fields that are pointers under one parent, and plain under others.
+_POINTERS_IN = {
+    **dict.fromkeys(CONTAINER_LISTS, ("restartPolicy",)),
+    "azureDisk": ("fsType", "kind", "readOnly"),
+    "clusterTrustBundle": ("name", "signerName"),
+    "csi": ("fsType", "readOnly"),
+    "dataSourceRef": ("namespace",),
+    "fc": ("lun",),
+    "grpc": ("service",),
+    "hostPath": ("type",),
+}
 _IMAGE = re.compile(
     r"(?:[\w.-]+(?::\d+)?/)?[a-z0-9][a-z0-9._/-]*(?::(?P<tag>\w[\w.-]*))?(?P<digest>@\S+)?"
 )
@@ -81,7 +100,9 @@ def vanishes(parent: str, key: str, value: Any) -> bool:
     """Whether the server stores this value as no value at all."""
     if value is None:
         return True
-    if value or parent in _STRING_MAPS or parent in RESOURCE_LISTS or (parent, key) in _POINTERS_IN:
+    if value or parent in _STRING_MAPS or parent in RESOURCE_LISTS:
+        return False
+    if key in _POINTERS_IN.get(parent, ()):
         return False
     if isinstance(value, dict):
         return key in _STRING_MAPS or key in RESOURCE_LISTS
