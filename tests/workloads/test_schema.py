@@ -23,7 +23,7 @@ POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n  -
         (POD + "    env:\n    - name: PIN\n      value: 271828", 9, "a number; put it in quotes"),
         (POD + "    env:\n    - name: A\n      value: on", 9, "a boolean; put it in quotes"),
         (POD + "    env:\n    - value: '271828'", 8, r"env\[#0\].name is missing"),
-            (POD + "    resources: {limits: {memory: 271828MB}}", 7, "memory must be a quantity"),
+        (POD + "    resources: {limits: {memory: 271828MB}}", 7, "memory must be a quantity"),
         (POD + "    ports: [{containerPort: 1.5}]", 7, "whole number, but is a fraction"),
         (POD + "    image: '{{ .Values.image }}'", 7, "unrendered Helm"),
         (POD.replace("  - name", "    name"), 5, "containers must be a list, but is a map"),
