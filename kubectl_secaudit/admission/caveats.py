@@ -14,6 +14,10 @@ AS_CALLER = (
     "Pods were sent as you, not as their controllers. "
     "If a webhook decides by user, add --as-controller."
 )
+FAILS_OPEN = (
+    "If a webhook with failurePolicy Ignore was down, only --audit-log would show it. "
+    "These have that policy:"
+)
 
 
 def selecting(mutators: Mutators, attempt: DryRun) -> list[Mutator]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from kubectl_secaudit.admission.admitter import Admission
 from kubectl_secaudit.admission.blame.investigation import Investigation, Tools
+from kubectl_secaudit.admission.caveats import FAILS_OPEN
 from kubectl_secaudit.admission.changes import builtin_changes, in_order, shown_pod, stage_changes
 from kubectl_secaudit.admission.dryrun import DryRun
 from kubectl_secaudit.admission.examined import Detail, Examined
@@ -38,6 +39,8 @@ class Examiner:
         *earlier, last = (self._explain(trip) for trip in trips)
         changes = _combined(earlier[0].changes, last.changes) if earlier else last.changes
         notes = (*outcome.notes, *last.notes, *(note for trip in trips for note in trip.notes()))
+        if names := trips[-1].unseen_fail_open():
+            self._tools.facts.note(FAILS_OPEN, *names)
         if outcome.reason and (trail := trips[-1].longest_trail()):
             # The server may quote a secret that a webhook had injected.
             outcome = replace(outcome, reason=Secrets(trail.last_pod).scrub(outcome.reason))

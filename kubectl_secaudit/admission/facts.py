@@ -30,14 +30,17 @@ class ClusterFacts:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.once = Once()
-        self._notes: set[str] = set()
+        self._notes: dict[str, set[str]] = {}
 
-    def note(self, text: str) -> None:
-        """Say something once for the whole run."""
-        self._notes.add(text)
+    def note(self, text: str, *names: str) -> None:
+        """Say something once for the whole run. All the names given with it follow it."""
+        self._notes.setdefault(text, set()).update(names)
 
     def notes(self) -> tuple[str, ...]:
-        return tuple(sorted(self._notes))
+        return tuple(
+            f"{text} {', '.join(sorted(names))}." if names else text
+            for text, names in sorted(self._notes.items())
+        )
 
     def optional(self, key: tuple[object, ...], read: Callable[[], T], cannot: str) -> T | None:
         """Read once. `cannot` says what was wanted and what is done without it."""

@@ -5,7 +5,6 @@ import threading
 
 import pytest
 
-from kubectl_secaudit.admission.blame import auditlog
 from kubectl_secaudit.admission.blame.auditlog import AuditLog
 from kubectl_secaudit.model.errors import InputError
 
@@ -58,8 +57,8 @@ def test_a_rotated_log_is_followed(path, log, by_copy):
     assert log.annotations("ours") == RECORD
 
 
-def test_an_event_that_never_comes_is_given_up(path, log, monkeypatch):
-    monkeypatch.setattr(auditlog, "_PATIENCE_SECONDS", 0.05)
+def test_an_event_that_never_comes_is_given_up(path, log):
+    log._patience = 0.05
     append(path, event("first"))
     log.collect({"first", "lost"})
     assert (log.annotations("first"), log.annotations("lost")) == (RECORD, None)

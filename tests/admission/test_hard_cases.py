@@ -178,3 +178,10 @@ def test_a_null_argument_is_an_empty_one(diff):
         [],
         ["a", ""],
     )
+
+
+def test_a_clean_pod_is_not_replayed_but_a_fail_open_webhook_is_noted(cluster, webhooks, diff):
+    hook = webhooks.mutating("optional", innocent, failurePolicy="Ignore")
+    assert "optional.example.com" in " ".join(diff(deployment(), "--replay=all").json["notes"])
+    assert hook.replays == []
+    assert "optional.example.com" not in diff(deployment(), f"--audit-log={cluster.audit_log}").out

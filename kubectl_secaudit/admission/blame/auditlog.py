@@ -28,7 +28,7 @@ _AUDIT_ID = re.compile(rb'"auditID": ?"([^"]{1,64})"')
 _INVOCATION = re.compile(r"mutation\.webhook\.admission\.k8s\.io/round_(\d+)_index_(\d+)")
 _FAILED_OPEN = "failed-open.mutation.webhook.admission.k8s.io/"
 # The server writes an event just after its reply, or some seconds later in batch mode.
-_PATIENCE_SECONDS = 3.0
+_PATIENCE_SECONDS = 10.0
 _POLL_SECONDS = 0.02
 _LONGEST_LINE = 32 << 20
 
@@ -38,6 +38,7 @@ class AuditLog:
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self._patience = _PATIENCE_SECONDS
         self._events: dict[str, Annotations] = {}
         try:
             if not stat.S_ISREG(os.stat(path).st_mode):
@@ -56,17 +57,18 @@ class AuditLog:
     def collect(self, audit_ids: Collection[str]) -> None:
         """Read on until every request is found, or none has turned up for a while."""
         wanted = {audit_id.encode() for audit_id in audit_ids} - {a.encode() for a in self._events}
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + self._patience
         while wanted:
             for line in self._new_lines():
                 match = _AUDIT_ID.search(line)
                 if match and match[1] in wanted and (found := _final_annotations(line)) is not None:
                     wanted.remove(match[1])
                     self._events[match[1].decode()] = found
-                    deadline = time.monotonic() + _PATIENCE_SECONDS
+                    deadline = time.monotonic() + self._patience
                 if not wanted:
                     return
             if time.monotonic() > deadline:
+                self._patience = 0  # It is the wrong log, and later rounds need not wait for it.
                 return
             if not self._follow_rotation():
                 time.sleep(_POLL_SECONDS)

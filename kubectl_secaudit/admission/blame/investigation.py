@@ -63,6 +63,19 @@ class Investigation:
             return failed_open_notes(self._logged) + (self._trails[0].notes if self._trails else [])
         return [note for trail in self._trails for note in trail.notes]
 
+    def unseen_fail_open(self) -> list[str]:
+        """Webhooks that may have been down, with no sign in the reply and nothing else to tell."""
+        if self._trails or self._logged is not None:
+            return []
+        labels = labels_of(self.submission.first_seen)
+        return [
+            mutator.name
+            for mutator in self._chain.mutators
+            if mutator.type == "webhook"
+            and mutator.spec.get("failurePolicy") == "Ignore"
+            and mutator.selects_object(labels)
+        ]
+
     def best_trail(self) -> Trail | None:
         """The first trail with no gaps, or else the one that saw the most."""
         whole = next((trail for trail in self.trails() if not trail.unheard), None)
