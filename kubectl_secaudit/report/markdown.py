@@ -18,6 +18,7 @@ from kubectl_secaudit.report.wording import (
     finding_sentences,
     fix_for,
     patch_command,
+    without_refused_name,
 )
 
 # In bytes. Together they stay well under the 65,536 characters of a GitHub comment.
@@ -38,7 +39,7 @@ _LIST_MARKER = re.compile(r"^(\d*)(?=[-+.)=])")
 
 def render(review: Review) -> str:
     findings = sorted(review.findings, key=lambda finding: -SEVERITY_RANK[finding.severity])
-    rows = grouped(findings, lambda f: (_level(f), f.rule, finding_place(f), finding_sentences(f)))
+    rows = grouped(findings, lambda f: (_level(f), f.rule, finding_place(f), _sentences(f)))
     fixes = dict.fromkeys(filter(None, ("\n".join(_fix_lines(f, review)) for f in findings)))
     notes = [f"- {_prose(note)}" for note in all_notes(review)]
     sections = [
@@ -72,6 +73,10 @@ def _level(finding: Finding) -> str:
     return "denied" if finding.kind == "denied" else "unchecked"
 
 
+def _sentences(finding: Finding) -> str:
+    return without_refused_name(finding_sentences(finding))
+
+
 def _row(alike: Sequence[Finding]) -> str:
     first = alike[0]
     subjects = list(dict.fromkeys(subject for finding in alike for subject in finding.subjects))
@@ -84,7 +89,7 @@ def _row(alike: Sequence[Finding]) -> str:
         ", ".join(names),
         _code(first.rule),
         _code(place) if place else "",
-        _prose(finding_sentences(first)),
+        _prose(_sentences(first)),
     )
     return f"| {' | '.join(cells)} |"
 

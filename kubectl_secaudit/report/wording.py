@@ -30,6 +30,7 @@ _PROOFS = {
     "server": "as the server reports",
 }
 _PLAIN_WORD = re.compile(r"[\w./:@-]+", re.ASCII)
+_REFUSED_NAME = re.compile(r'(?<=\w) "[^"\s]*"(?= is (?:forbidden|invalid): )')
 
 
 def source_name(source: Source) -> str:
@@ -130,6 +131,11 @@ def finding_sentences(finding: Finding) -> str:
         volume = finding.detail.volume
         parts.append(f"Volume: {', '.join(volume.claims) or volume.id}.")
     return " ".join(parts)
+
+
+def without_refused_name(text: str) -> str:
+    """The server names the pod in a refusal, which would make one cause look like hundreds."""
+    return _REFUSED_NAME.sub("", text)
 
 
 def finding_place(finding: Finding) -> str | None:

@@ -101,6 +101,44 @@ def test_one_cause_is_explained_once(source):
     assert {f"shop/web-{n}" for n in range(300)} <= set(table.replace(",", " ").split())
 
 
+def crowd(command, outcome, size):
+    """A report in which `size` workloads, or namespaces, fare alike."""
+    subjects = [deployment(f"web-{n}", "shop" if n % 3 else "media") for n in range(size)]
+    if command == "probe":
+        first = replace(samples.PROBE.namespaces[0], outcome=outcome, untested=())
+        namespaces = tuple(replace(first, name=each.name) for each in subjects)
+        return replace(samples.PROBE, namespaces=namespaces)
+    first = replace(REPORTS[command].workloads[0], outcome=outcome)
+    workloads = tuple(replace(first, subject=each) for each in subjects)
+    return replace(REPORTS[command], workloads=workloads)
+
+
+@pytest.mark.parametrize("command", REPORTS)
+@pytest.mark.parametrize(("outcome", "most"), [(samples.UNCHECKED, 25), (samples.DENIED, 100)])
+def test_a_crowd_is_counted_and_not_listed(command, outcome, most):
+    def table(size):
+        return show("table", crowd(command, outcome, size), screen=Screen(80))
+
+    assert table(most).count("web-") == most
+    assert table(most + 1).count("web-") == 8
+    assert "and 942 more (see -o json)" in table(950)
+    assert command == "probe" or "By namespace: shop (633), media (317)" in table(950)
+
+
+@pytest.mark.parametrize("output", ["table", "markdown"])
+@pytest.mark.parametrize("command", ["diff", "selinux", "audit"])
+@pytest.mark.parametrize("words", ['pods "{}-*" is forbidden', 'Pod "{}-*" is invalid'])
+def test_refusals_that_differ_only_in_the_pods_name_are_one(output, command, words):
+    def refused(each):
+        reason = f"{words.format(each.subject.name)}: the one cause"
+        return replace(each, outcome=replace(each.outcome, reason=reason))
+
+    report = crowd(command, samples.DENIED, 5)
+    text = show(output, replace(report, workloads=tuple(map(refused, report.workloads))))
+    assert text.count("the one cause") == 1
+    assert text.count("/web-") >= 5
+
+
 def test_a_narrow_table_splits_no_path_or_name():
     path = f'metadata.annotations["{"a-b." * 20}example.com/key"]'
     name, image = "long-name-" * 12 + "x", "registry.example.com/team/app@sha256:" + "0" * 64

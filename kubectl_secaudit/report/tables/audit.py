@@ -5,7 +5,13 @@ from collections.abc import Hashable, Sequence
 from kubectl_secaudit.model.results import Source
 from kubectl_secaudit.model.violations import AuditedObject, AuditReport, Violation
 from kubectl_secaudit.report.tables.page import Page
-from kubectl_secaudit.report.tables.parts import grouped, is_refused, write_refusal, write_subjects
+from kubectl_secaudit.report.tables.parts import (
+    grouped,
+    is_refused,
+    refusal_likeness,
+    write_refusal,
+    write_subjects,
+)
 from kubectl_secaudit.report.wording import source_name, source_sentence
 
 _LEVEL_WIDTH = len("mandatory  ")
@@ -17,7 +23,7 @@ def write(page: Page, report: AuditReport) -> None:
         notable = (each for each in audited if each.violations or is_refused(each.outcome))
         for alike in grouped(notable, _likeness):
             first = alike[0]
-            write_subjects(page, [each.subject for each in alike], noun)
+            write_subjects(page, [each.subject for each in alike], first.outcome, noun)
             write_refusal(page, first.outcome)
             if first.violations and is_refused(first.outcome):
                 page.blank()
@@ -27,8 +33,7 @@ def write(page: Page, report: AuditReport) -> None:
 
 
 def _likeness(audited: AuditedObject) -> Hashable:
-    outcome = audited.outcome
-    return outcome.status, outcome.reason, outcome.reason_code, audited.violations
+    return refusal_likeness(audited.outcome), audited.violations
 
 
 def _write_violations(page: Page, violations: Sequence[Violation]) -> None:

@@ -5,7 +5,15 @@ from collections.abc import Hashable, Sequence
 from kubectl_secaudit.model.changes import DiffReport, WorkloadDiff
 from kubectl_secaudit.report.tables.changes import ChangeWriter, likeness
 from kubectl_secaudit.report.tables.page import Page
-from kubectl_secaudit.report.tables.parts import grouped, is_refused, write_refusal, write_subjects
+from kubectl_secaudit.report.tables.parts import (
+    can_name_all,
+    grouped,
+    is_refused,
+    refusal_likeness,
+    some_of,
+    write_refusal,
+    write_subjects,
+)
 
 _TEMPLATE_VERDICTS = {
     True: "The template alone would have passed: admission's changes got the pod refused.",
@@ -18,7 +26,7 @@ def write(page: Page, report: DiffReport) -> None:
     notable = (each for each in report.workloads if each.changes or is_refused(each.outcome))
     for alike in grouped(notable, _likeness):
         first = alike[0]
-        write_subjects(page, [workload.subject for workload in alike])
+        write_subjects(page, [workload.subject for workload in alike], first.outcome)
         write_refusal(page, first.outcome)
         if first.template_passes is not None:
             page.paragraph(_TEMPLATE_VERDICTS[first.template_passes])
@@ -33,13 +41,12 @@ def write(page: Page, report: DiffReport) -> None:
 
 
 def _likeness(workload: WorkloadDiff) -> Hashable:
-    outcome = workload.outcome
-    refusal = (outcome.status, outcome.reason, outcome.reason_code, workload.template_passes)
-    return refusal, likeness(workload.changes)
+    return refusal_likeness(workload.outcome), workload.template_passes, likeness(workload.changes)
 
 
 def _write_pods(page: Page, alike: Sequence[WorkloadDiff]) -> None:
     """With --running, the pods that have the changes."""
     pods = {pod for workload in alike for change in workload.changes for pod in change.pods}
     if pods:
-        page.names("In pods", sorted(pods))
+        names = sorted(pods)
+        page.names("In pods", names if can_name_all(names, alike[0].outcome) else some_of(names))

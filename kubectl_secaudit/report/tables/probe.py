@@ -5,7 +5,14 @@ from collections.abc import Hashable, Sequence
 from kubectl_secaudit.model.changes import NamespaceProbe, ProbeReport
 from kubectl_secaudit.report.tables.changes import ChangeWriter, likeness
 from kubectl_secaudit.report.tables.page import Page
-from kubectl_secaudit.report.tables.parts import grouped, is_refused, some_of, write_refusal
+from kubectl_secaudit.report.tables.parts import (
+    can_name_all,
+    grouped,
+    is_refused,
+    refusal_likeness,
+    some_of,
+    write_refusal,
+)
 
 _UNTESTED_NAMED_FOR_A_REASON = 3
 
@@ -18,7 +25,10 @@ def write(page: Page, report: ProbeReport) -> None:
             page.heading(f"Namespace {first.name}")
         else:
             page.heading(f"{len(alike)} namespaces alike")
-            page.names("Namespaces", (probe.name for probe in alike))
+            names = [probe.name for probe in alike]
+            page.names(
+                "Namespaces", names if can_name_all(names, first.outcome) else some_of(names)
+            )
             page.blank()
         write_refusal(page, first.outcome)
         if not first.lost and not is_refused(first.outcome):
@@ -30,8 +40,7 @@ def write(page: Page, report: ProbeReport) -> None:
 
 
 def _likeness(probe: NamespaceProbe) -> Hashable:
-    outcome = probe.outcome
-    return outcome.status, outcome.reason, outcome.reason_code, likeness(probe.lost)
+    return refusal_likeness(probe.outcome), likeness(probe.lost)
 
 
 def _write_untested(page: Page, probes: Sequence[NamespaceProbe], probed: int) -> None:

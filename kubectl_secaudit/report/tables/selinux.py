@@ -4,7 +4,13 @@ from collections.abc import Sequence
 
 from kubectl_secaudit.model.conflicts import Conflict, Fix, PodGroup, SELinuxReport
 from kubectl_secaudit.report.tables.page import Page
-from kubectl_secaudit.report.tables.parts import grouped, is_refused, write_refusal, write_subjects
+from kubectl_secaudit.report.tables.parts import (
+    grouped,
+    is_refused,
+    refusal_likeness,
+    write_refusal,
+    write_subjects,
+)
 from kubectl_secaudit.report.wording import patch_command
 
 _MOST_NAMES, _MOST_PAIRS = 3, 12
@@ -28,8 +34,8 @@ def write(page: Page, report: SELinuxReport) -> None:
         else:
             _write_fix(page, fix, report.kubectl_flags)
     refused = (user for user in report.workloads if is_refused(user.outcome))
-    for alike in grouped(refused, lambda user: user.outcome):
-        write_subjects(page, [user.subject for user in alike])
+    for alike in grouped(refused, lambda user: refusal_likeness(user.outcome)):
+        write_subjects(page, [user.subject for user in alike], alike[0].outcome)
         write_refusal(page, alike[0].outcome)
 
 
