@@ -6,6 +6,9 @@ from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.masking import mask_text
 from kubectl_secaudit.model.objects import Json
 
+# The server gave no verdict, and would give none on a different request either.
+FAULT_CODES = frozenset(("unreachable", "timeout", "throttled", "server-error", "unauthorized"))
+
 _REASON_CODES = {
     400: "invalid",
     401: "unauthorized",

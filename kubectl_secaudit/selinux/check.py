@@ -1,13 +1,14 @@
 """`selinux` from end to end: who uses each volume, which of them conflict, and the fix."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.parallel import Progress
-from kubectl_secaudit.model.conflicts import Conflict, Fix, SELinuxReport
-from kubectl_secaudit.model.results import Coverage, Subject
+from kubectl_secaudit.model.conflicts import Conflict, Fix, SELinuxReport, VolumeUser
+from kubectl_secaudit.model.results import Coverage, Gap, Subject
 from kubectl_secaudit.selinux.advice import fix_of
 from kubectl_secaudit.selinux.census import Census
 from kubectl_secaudit.selinux.conflicts import find_clashes
@@ -84,7 +85,7 @@ def run_selinux(
         selinux_mount="on" if gates.selinux_mount else "off",
         node_selinux=nodes.selinux,
         conflicts=conflicts,
-        workloads=tuple(workloads),
+        workloads=tuple(_without_false_passes(workloads, conflicts, survey.blind_spots)),
         volumes_checked=len(census.target_volumes),
         coverage=coverage,
     )
@@ -138,6 +139,24 @@ def _conflicts(census: Census, setting: Setting, solver: Solver) -> Iterator[Con
             yield conflict_of(
                 clash, setting, solution if isinstance(solution, str) else fix(solution)
             )
+
+
+def _without_false_passes(
+    users: Sequence[VolumeUser], conflicts: Sequence[Conflict], blind_spots: Sequence[Gap]
+) -> Iterator[VolumeUser]:
+    """Finding no conflict proves nothing where a list of possible neighbours failed."""
+    groups = (group for conflict in conflicts for group in conflict.groups)
+    conflicting = {each for group in groups for each in (*group.workloads, *group.bare_pods)}
+    for user in users:
+        gap = next((g for g in blind_spots if g.namespace in (None, user.subject.namespace)), None)
+        if gap is None or user.outcome.status != "admitted" or user.subject in conflicting:
+            yield user
+            continue
+        reason = f"Not everyone who may share its volumes was seen. {gap.reason}"
+        outcome = replace(
+            user.outcome, status="unchecked", reason=reason, reason_code=gap.reason_code
+        )
+        yield replace(user, outcome=outcome)
 
 
 def _node_coverage(nodes: Nodes) -> Coverage:

@@ -6,7 +6,7 @@ from itertools import islice
 
 from kubectl_secaudit.admission.dryrun import DryRun, dry_run
 from kubectl_secaudit.kube.cluster import Cluster
-from kubectl_secaudit.kube.errors import ClusterError
+from kubectl_secaudit.kube.errors import FAULT_CODES, ClusterError
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, clone, dig
 from kubectl_secaudit.model.results import Coverage, Gap
@@ -64,6 +64,10 @@ def find_gates(
 def _ask(cluster: Cluster, namespaces: Iterable[str]) -> Gates:
     for namespace in namespaces:
         attempt = _probe(cluster, namespace, "MountOption")
+        if attempt.code in FAULT_CODES:
+            break
+        if attempt.code == "webhook-down":
+            continue
         if _complaint(attempt):
             return Gates(False)
         if dig(attempt.reply, *_FIELD.split(".")) == "MountOption":

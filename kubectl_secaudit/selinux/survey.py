@@ -21,6 +21,7 @@ from kubectl_secaudit.workloads.workload import Targets, Workload
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _GO_BETWEENS = {("apps", "ReplicaSet"), ("batch", "Job")}
+_HIDE_NO_USER = ("nodes", "csidrivers", "storageclasses")
 _OPENSHIFT_LEVEL = "openshift.io/sa.scc.mcs"
 
 _WITHOUT = {
@@ -40,6 +41,8 @@ class Survey:
     def __init__(self, cluster: Cluster | None, targets: Targets, *, every_pod: bool) -> None:
         """`every_pod` says that the targets are whole namespaces, listed without their pods."""
         self.coverage = Coverage()
+        # The gaps behind which a volume may have another user.
+        self.blind_spots = list(targets.coverage.gaps) if every_pod else []
         self._cluster, self._targets, self._every_pod = cluster, targets, every_pod
         self._recorder = Recorder()
         self._visited: set[str] = set()
@@ -219,4 +222,7 @@ class Survey:
             self.coverage += Coverage((note,))
         else:
             sentence = f"Could not list {what} to check shared volumes. {reason}"
-            self.coverage += Coverage(gaps=(Gap(sentence, code, scope),))
+            gap = Gap(sentence, code, scope)
+            self.coverage += Coverage(gaps=(gap,))
+            if what not in _HIDE_NO_USER:
+                self.blind_spots.append(gap)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from kubectl_secaudit.admission.defaults import with_defaults
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.kube.cluster import Cluster
-from kubectl_secaudit.kube.errors import ClusterError
+from kubectl_secaudit.kube.errors import FAULT_CODES, ClusterError
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json
-from kubectl_secaudit.model.results import Coverage, Outcome, Subject
+from kubectl_secaudit.model.results import Coverage, Gap, Outcome, Subject
 from kubectl_secaudit.selinux.census import Census
 from kubectl_secaudit.selinux.footprints import mounts_storage
 from kubectl_secaudit.selinux.patches import changed_workload
@@ -23,6 +23,7 @@ from kubectl_secaudit.workloads.workload import Targets, Workload
 if TYPE_CHECKING:
     from kubectl_secaudit.admission.admitter import Admitter
 
+_OUTAGES = FAULT_CODES | {"webhook-down"}
 _OFFLINE = "Offline: admission, and the pods that a cluster already runs, were not seen."
 _UNSEEN = (
     "Some targets name no volume that can be shared and could not be dry-run, "
@@ -42,6 +43,7 @@ class Trials:
         self._progress = progress
         self._admitter: Admitter | None = None
         self._unseen = Coverage()
+        self._outages: dict[Subject, Outcome] = {}
         self._tried: dict[tuple[Owner, Change], list[User] | str | None] = {}
 
     def coverage(self) -> Coverage:
@@ -60,6 +62,8 @@ class Trials:
 
         def admit(workload: Workload) -> tuple[Outcome, Json | None]:
             admission = admitter.admit(workload)
+            if admission.outcome.reason_code in _OUTAGES:
+                self._outages[workload.subject] = admission.outcome
             return admission.outcome, admission.pod
 
         return self._cluster.map(admit, workloads, self._progress)
@@ -74,7 +78,7 @@ class Trials:
         found = set()
         for workload, (outcome, pod) in zip(workloads, self.admit(workloads), strict=True):
             if outcome.status == "unchecked":
-                self._unseen = Coverage((_UNSEEN,))
+                self._unseen += _unseen(outcome)
             if pod and mounts_storage(pod["spec"]):
                 found.add(workload.subject)
         return found
@@ -87,6 +91,10 @@ class Trials:
         if cluster is None or self._options.running:
             return {}
         admitter = self._admitter_for(cluster)
+        for owner, change in changes.items():
+            # Each plan would wait out the same outage again.
+            if outage := self._outages.get(owner.subject):
+                self._tried[owner, change] = _why_not(outage)
         new = [key for key in changes.items() if key not in self._tried]
         for key, result in zip(
             new, cluster.map(lambda key: _try(cluster, admitter, *key), new), strict=True
@@ -105,6 +113,14 @@ class Trials:
         return self._admitter
 
 
+def _unseen(outcome: Outcome) -> Coverage:
+    """A missing right or a full quota is how things are. An outage must not pass for that."""
+    code = outcome.reason_code or ""
+    if code in _OUTAGES:
+        return Coverage(gaps=(Gap(f"{_UNSEEN} {outcome.reason}", code),))
+    return Coverage((_UNSEEN,))
+
+
 def _try(
     cluster: Cluster, admitter: "Admitter", owner: Owner, change: Change
 ) -> tuple[Workload, Json] | str | None:
@@ -119,8 +135,12 @@ def _try(
     # A pod that was admitted once may not pass twice, whatever is changed in it.
     if owner.workload is None and admitter.admit(original).pod is None:
         return None
-    verdict = "is denied" if admission.outcome.status == "denied" else "could not be tried"
-    return f"{verdict}: {admission.outcome.reason}"
+    return _why_not(admission.outcome)
+
+
+def _why_not(outcome: Outcome) -> str:
+    verdict = "is denied" if outcome.status == "denied" else "could not be tried"
+    return f"{verdict}: {outcome.reason}"
 
 
 def _as_if_new(cluster: Cluster, owner: Owner) -> Workload | None:

@@ -9,6 +9,7 @@ import pytest
 from tests.kube.scenes import deployment, exec_user, is_running
 from tests.sandbox import faulty_proxy as faults
 from tests.sandbox.faulty_proxy import is_dry_run
+from tests.selinux import scenes as storage
 
 DIFF = ("diff", "-f", "-", "-o", "json", "--request-timeout=1s")
 DEPLOYMENTS = [deployment(f"web-{index}") for index in range(12)]
@@ -88,3 +89,31 @@ def test_ctrl_c_ends_a_credential_plugin_and_its_children(cluster, secaudit, tmp
     config = cluster.write_kubeconfig(user=user)
     interrupt(cluster, secaudit, config, lambda: pid.exists() and pid.read_text())
     cluster.wait_for(lambda: not is_running(int(pid.read_text())))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["diff", "probe", "selinux", "audit"])
+def test_no_single_failing_request_turns_findings_into_a_pass(
+    cluster, namespace, webhooks, secaudit, proxy, quick_retries, command
+):
+    storage.bind(cluster, namespace)
+    for name, level in (("a", storage.A), ("b", storage.B)):
+        spec = storage.spec(level, automountServiceAccountToken=False)
+        cluster.create(storage.workload(name, spec, replicas=0), namespace)
+    webhooks.mutating("lossy", lambda pod, _: pod["spec"].pop("automountServiceAccountToken", None))
+    flags = ["--node-selinux=on"] if command == "selinux" else []
+    config = proxy.kubeconfig(namespace=namespace)
+    assert secaudit.in_process(command, *flags, kubeconfig=config).code == 1
+
+    def route(request):
+        return request.method, request.path.partition("?")[0]
+
+    for broken in sorted(set(map(route, proxy.requests))):
+        for fault in (faults.reset, faults.html(404), faults.api_status(503, "shutting down")):
+            proxy.heal()
+            proxy.fail(fault, when=lambda request, broken=broken: route(request) == broken)
+            result = secaudit.in_process(command, *flags, "-ojson", kubeconfig=config)
+            assert result.code in (1, 2), broken
+            assert "unexpected" not in result.err, broken
+            if command == "selinux":
+                assert result.json["summary"]["clean"] == 0, broken

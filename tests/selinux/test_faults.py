@@ -1,0 +1,45 @@
+"""When the server fails, `selinux` calls nothing clean, and does not keep asking."""
+
+import pytest
+
+from tests.sandbox.faulty_proxy import FaultyProxy, html, is_dry_run
+from tests.selinux.scenes import A, B, bind, cron_job, pod, spec, workload
+
+
+@pytest.fixture
+def proxy(cluster):
+    with FaultyProxy(cluster) as faulty:
+        yield faulty
+
+
+@pytest.mark.parametrize("target", [(), ("deploy/web",)])
+def test_a_workload_whose_neighbours_were_not_seen_is_unchecked(
+    cluster, namespace, live, proxy, target
+):
+    bind(cluster, namespace)
+    cluster.create(workload("web", spec(A), replicas=0), namespace)
+    cluster.create(cron_job("backup", spec(B)), namespace)
+    proxy.fail(html(403), when=lambda request: "/cronjobs" in request.path)
+    report = live(*target, kubeconfig=proxy.kubeconfig())
+    (web,) = report["workloads"]
+    assert (report["code"], web["status"], web["reasonCode"]) == (2, "unchecked", "server-error")
+    assert "cronjobs" in web["reason"]
+
+
+def test_volumes_that_admission_may_add_are_not_waved_through(live, files, proxy):
+    target = files(pod("p", spec(claims=[])))
+    assert live(*target, kubeconfig=proxy.kubeconfig())["code"] == 0
+    proxy.fail(html(403), when=is_dry_run)
+    report = live(*target, kubeconfig=proxy.kubeconfig())
+    assert (report["code"], [gap["reasonCode"] for gap in report["gaps"]]) == (2, ["server-error"])
+
+
+def test_neither_the_gate_nor_a_fix_is_tried_again_after_a_fault(cluster, namespace, live, proxy):
+    bind(cluster, namespace)
+    for name, level in (("a", A), ("b", B)):
+        cluster.create(workload(name, spec(level), replicas=0), namespace)
+    proxy.fail(html(403), when=lambda request: "dryRun" in request.path and request.body)
+    report = live(kubeconfig=proxy.kubeconfig())
+    assert "could not be tried" in report["conflicts"][0]["message"]
+    sent = {request.body for request in proxy.requests if "/namespaces/" in request.path}
+    assert len(sent - {b""}) == len(["a", "b", "the gate's probe"])
