@@ -1,6 +1,7 @@
 """How an expression fails. No failure may be read as a value."""
 
 from kubectl_secaudit.model.errors import SecauditError
+from kubectl_secaudit.model.extras import how_to_install
 
 
 class CelError(SecauditError):
@@ -9,7 +10,4 @@ class CelError(SecauditError):
 
 class CelUnavailable(CelError):
     def __init__(self, package: str) -> None:
-        super().__init__(
-            f"CEL expressions need the package {package}. "
-            "Install it with: pip install 'kubectl-secaudit[cel]'"
-        )
+        super().__init__(f"CEL expressions need the package {package}. {how_to_install('cel')}")

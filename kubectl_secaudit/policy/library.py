@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.errors import InputError
+from kubectl_secaudit.model.extras import how_to_install
 from kubectl_secaudit.podsecurity.evaluate import parse_version
 from kubectl_secaudit.policy.builtin.admission import AdmissionPack
 from kubectl_secaudit.policy.builtin.pod_security import PodSecurityPack
@@ -102,7 +103,7 @@ class Library(ExitStack):
         except ImportError as error:
             raise PackUnavailable(
                 f"The Pulumi pack in {project.parent} needs an extra that is missing ({error}). "
-                "Install it with: pip install 'kubectl-secaudit[pulumi]'"
+                f"{how_to_install('pulumi')}"
             ) from error
         analyzer = Analyzer(PackProcess(project, self._policy_timeout), self._policy_timeout)
         self.callback(analyzer.close)
