@@ -9,8 +9,8 @@ from kubectl_secaudit.model.results import SEVERITY_RANK
 from kubectl_secaudit.model.review import Review
 from kubectl_secaudit.model.violations import Violation
 from kubectl_secaudit.report.document import reference
+from kubectl_secaudit.report.grouping import grouped
 from kubectl_secaudit.report.summary import command_of, summary_line
-from kubectl_secaudit.report.tables.parts import grouped
 from kubectl_secaudit.report.text import count, escape, log_line
 from kubectl_secaudit.report.wording import (
     all_notes,

@@ -16,8 +16,8 @@ from kubectl_secaudit.model.review import Review
 from kubectl_secaudit.model.rules import RULES
 from kubectl_secaudit.model.violations import AuditReport
 from kubectl_secaudit.report.document import reference
+from kubectl_secaudit.report.grouping import grouped
 from kubectl_secaudit.report.summary import command_of, counts_of
-from kubectl_secaudit.report.tables.parts import grouped
 from kubectl_secaudit.report.text import json_text, one_line
 from kubectl_secaudit.report.wording import all_notes, finding_text
 

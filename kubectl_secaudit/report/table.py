@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from kubectl_secaudit.model.findings import Checked, checked_in
 from kubectl_secaudit.model.review import Review
+from kubectl_secaudit.report.grouping import grouped
 from kubectl_secaudit.report.summary import command_of, summary_sentences
 from kubectl_secaudit.report.tables.page import Page
-from kubectl_secaudit.report.tables.parts import grouped, some_of
+from kubectl_secaudit.report.tables.parts import some_of
 from kubectl_secaudit.report.text import Screen
 from kubectl_secaudit.report.wording import exception_warnings, run_notes, stand_in_sentence
 

@@ -10,7 +10,7 @@ from kubectl_secaudit.model.findings import Finding
 from kubectl_secaudit.model.review import Review
 from kubectl_secaudit.report.as_yaml import yaml_text
 from kubectl_secaudit.report.document import reference
-from kubectl_secaudit.report.tables.parts import grouped
+from kubectl_secaudit.report.grouping import grouped
 from kubectl_secaudit.report.text import log_line
 from kubectl_secaudit.report.wording import finding_text, source_name
 

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Sequence
 
 from kubectl_secaudit.model.results import Source
 from kubectl_secaudit.model.violations import AuditedObject, AuditReport, Violation
+from kubectl_secaudit.report.grouping import grouped
 from kubectl_secaudit.report.tables.page import Page
 from kubectl_secaudit.report.tables.parts import (
-    grouped,
     is_refused,
     refusal_likeness,
     write_refusal,

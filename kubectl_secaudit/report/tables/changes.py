@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from kubectl_secaudit.model import paths
 from kubectl_secaudit.model.changes import Advice, Change
 from kubectl_secaudit.model.results import SEVERITY_RANK, Source
+from kubectl_secaudit.report.grouping import grouped
 from kubectl_secaudit.report.tables.page import Page
-from kubectl_secaudit.report.tables.parts import grouped, some_of
+from kubectl_secaudit.report.tables.parts import some_of
 from kubectl_secaudit.report.wording import advice_on, proof_of, short_value, source_name
 
 _HEADERS = ("SEVERITY", "CHANGE", "FIELD", "TEMPLATE", "ADMITTED", "BY")

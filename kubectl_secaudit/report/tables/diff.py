@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Sequence
 
 from kubectl_secaudit.model.changes import DiffReport, WorkloadDiff
+from kubectl_secaudit.report.grouping import grouped
 from kubectl_secaudit.report.tables.changes import ChangeWriter, likeness
 from kubectl_secaudit.report.tables.page import Page
 from kubectl_secaudit.report.tables.parts import (
     can_name_all,
-    grouped,
     is_refused,
     refusal_likeness,
     some_of,

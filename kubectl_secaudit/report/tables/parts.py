@@ -1,26 +1,16 @@
 """Pieces that every report's table is built from."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence, Sized
-from typing import TypeVar
+from collections.abc import Hashable, Sequence, Sized
 
 from kubectl_secaudit.model.results import Outcome, Subject
+from kubectl_secaudit.report.grouping import grouped
 from kubectl_secaudit.report.tables.page import Page
 from kubectl_secaudit.report.text import count
 from kubectl_secaudit.report.wording import without_refused_name
 
-T = TypeVar("T")
-
 _MOST_NAMED = 100
 _MOST_UNCHECKED_NAMED = 25
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """Items with equal keys together, in the order in which each key first appears."""
-    groups: dict[Hashable, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())
 
 
 def some_of(names: Sequence[object], most: int = 8) -> list[str]:

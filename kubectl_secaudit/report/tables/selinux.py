@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from kubectl_secaudit.model.conflicts import Conflict, Fix, PodGroup, SELinuxReport
+from kubectl_secaudit.report.grouping import grouped
 from kubectl_secaudit.report.tables.page import Page
 from kubectl_secaudit.report.tables.parts import (
-    grouped,
     is_refused,
     refusal_likeness,
     write_refusal,
