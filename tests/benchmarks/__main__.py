@@ -16,7 +16,7 @@ from tests.sandbox.cluster import Sandbox
 from tests.sandbox.commands import SCRIPTS, Secaudit
 from tests.sandbox.webhooks import Webhooks
 
-Row = tuple[str, Timing, float]
+Row = tuple[str, Timing, float | None]
 
 DEPLOYMENTS, PODS, KUBECTL_SAMPLE = 1000, 5000, 20
 MOST_MEGABYTES = 250
@@ -27,6 +27,12 @@ KUBE_LINTER_CHECKS = (
     "drop-net-raw-capability,host-ipc,host-network,host-pid,privilege-escalation-container,"
     "privileged-container,privileged-ports,run-as-non-root,sensitive-host-mounts,"
     "unsafe-proc-mount,unsafe-sysctls"
+)
+
+
+# Less than any Python reader must do: libyaml's events, with nothing built from them.
+BARE_PARSE = (
+    "import click, sys, yaml; sum(1 for _ in yaml.parse(open(sys.argv[1]), yaml.CBaseLoader))"
 )
 
 
@@ -121,6 +127,8 @@ def audit() -> Iterator[Row]:
             side_by_side(plugin(None, *words, exit_code=1), theirs, 9),
             1,
         )
+        bare = on(None, sys.executable, "-c", BARE_PARSE, file.name)
+        yield "parsing alone / kube-linter", side_by_side(bare, theirs, 9), None
 
 
 def start() -> Iterator[Row]:
@@ -128,6 +136,13 @@ def start() -> Iterator[Row]:
     yield "--help / import click", side_by_side(plugin(None, "--help"), bare, 15), 2
     completing = on(None, SCRIPTS / "kubectl_complete-secaudit", "di")
     yield "completion / import click", side_by_side(completing, bare, 15), 2
+
+
+def line_for(title: str, timing: Timing, target: float | None) -> str:
+    figures = f"{timing.ours:8.2f}s{timing.theirs:8.2f}s{timing.ratio:8.3f}"
+    goal = f"{target:8.3f}" if target else " " * 8
+    missed = target and (timing.ratio > target or timing.megabytes >= MOST_MEGABYTES)
+    return f"{title:36}{figures}{goal}{timing.megabytes:5.0f} MB{'  MISSED' if missed else ''}"
 
 
 def main(names: list[str]) -> None:
@@ -139,12 +154,7 @@ def main(names: list[str]) -> None:
     print(f"{'WORK / BESIDE':36}{'OURS':>9}{'BESIDE':>9}{'RATIO':>8}{'TARGET':>8}{'PEAK':>8}")
     for name in names or suites:
         for title, timing, target in suites[name]():
-            holds = timing.ratio <= target and timing.megabytes < MOST_MEGABYTES
-            print(
-                f"{title:36}{timing.ours:8.2f}s{timing.theirs:8.2f}s{timing.ratio:8.3f}{target:8.3f}"
-                f"{timing.megabytes:5.0f} MB{'' if holds else '  MISSED'}",
-                flush=True,
-            )
+            print(line_for(title, timing, target), flush=True)
 
 
 if __name__ == "__main__":

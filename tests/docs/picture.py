@@ -2,7 +2,7 @@
 
 from html import escape
 
-_FONT_SIZE, _COLUMN, _ROW, _MARGIN = 13, 7.85, 18, 16
+_FONT_SIZE, _COLUMN, _ROW, _MARGIN = 13, 8.1, 18, 16
 _COLORS = {"$": "#7ee787", "high": "#ff7b72", "Fix:": "#79c0ff"}
 
 
