@@ -10,6 +10,6 @@ def diff(secaudit, cluster, namespace):
         flags = [argument for argument in arguments if isinstance(argument, str)]
         if objects:
             flags, options = ["-f", "-", *flags], {"stdin": objects, **options}
-        return secaudit("diff", "-n", namespace, "-o", "json", *flags, **options)
+        return secaudit.in_process("diff", "-n", namespace, "-o", "json", *flags, **options)
 
     return run

@@ -11,7 +11,7 @@ from tests.sandbox.webhooks import Deny
 @pytest.fixture
 def probe(secaudit, cluster, namespace):
     def run(*flags, **options):
-        result = secaudit("probe", "-n", namespace, "-o", "json", *flags, **options)
+        result = secaudit.in_process("probe", "-n", namespace, "-o", "json", *flags, **options)
         (found,) = result.json["namespaces"]
         return result.code, found
 
