@@ -90,6 +90,8 @@ def _differing_parts(
         was, now = before.get(key, ABSENT), after.get(key, ABSENT)
         if was == now:
             continue
+        # The server spells some missing lists as null.
+        was, now = (ABSENT if value is None else value for value in (was, now))
         here = (*path, key)
         if key == "securityContext" or here in _ALWAYS_OPENED:
             was, now = (value if isinstance(value, dict) else {} for value in (was, now))
@@ -107,7 +109,9 @@ def _differing_parts(
 def _mean_the_same(path: Path, was: Any, now: Any) -> bool:
     parent, key = ("", *path)[-2:]
     if was is ABSENT or now is ABSENT:
-        return not isinstance(key, Item) and vanishes(parent, key, now if was is ABSENT else was)
+        return was is now or (
+            not isinstance(key, Item) and vanishes(parent, key, now if was is ABSENT else was)
+        )
     if parent in RESOURCE_LISTS or key in QUANTITY_FIELDS:
         try:
             return parse_quantity(was) == parse_quantity(now)

@@ -19,6 +19,10 @@ def stable_text(text: str, generate_name: str | None = None) -> str:
     return _TOKEN_VOLUME.sub(_STABLE_TOKEN_VOLUME, text)
 
 
+def with_token_volume(text: str, name: str) -> str:
+    return _TOKEN_VOLUME.sub(lambda _: name, text)
+
+
 def stable_value(value: Any) -> Any:
     if isinstance(value, str):
         return stable_text(value)

@@ -3,12 +3,12 @@
 The server's reply settles only what cannot be looked up, such as the token volume's random name.
 """
 
-import re
 from collections.abc import Callable
 
 from kubectl_secaudit.admission.defaults import set_pod_defaults
 from kubectl_secaudit.admission.facts import ClusterFacts
-from kubectl_secaudit.model.objects import Json, annotations_of, clone, containers_of, dig
+from kubectl_secaudit.admission.limitranger import set_limit_defaults
+from kubectl_secaudit.model.objects import Json, clone, containers_of, dig
 
 # A name, and its edit of an object.
 Stage = tuple[str, Callable[[Json], None]]
@@ -17,9 +17,6 @@ TOKEN_VOLUME_PREFIX = "kube-api-access-"
 TOKEN_MOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 NODE_FAILURE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
-_LIMIT_RANGER_ANNOTATION = "kubernetes.io/limit-ranger"
-_LIMIT_RANGER_PREFIX = "LimitRanger plugin set: "
-_LIMIT_RANGER_ENTRY = re.compile(r"(.+) (request|limit) for (?:init )?container (\S+)")
 _TOKEN_SOURCES = [
     {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
     {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
@@ -97,42 +94,8 @@ class BuiltinPlugins:
             edit(pod)
 
     def _limit_ranger(self, pod: Json) -> None:
-        record = annotations_of(self._reply or {}).get(_LIMIT_RANGER_ANNOTATION, "")
-        if record.startswith(_LIMIT_RANGER_PREFIX):
-            pod["metadata"].setdefault("annotations", {})[_LIMIT_RANGER_ANNOTATION] = record
         limit_ranges = None if self._is_old else self._facts.all("LimitRange", self._namespace)
-        if limit_ranges is None or len(limit_ranges) > 1:
-            # Several LimitRanges apply in no fixed order, so the record says which value won.
-            self._set_recorded_resources(pod["spec"], record, limit_ranges)
-        for section, name, value in _container_defaults(limit_ranges or []):
-            for _, container in containers_of(pod["spec"]):
-                _default_resource(container, section, name, value)
-
-    def _set_recorded_resources(
-        self, spec: Json, record: str, limit_ranges: list[Json] | None
-    ) -> None:
-        containers = {container.get("name"): container for _, container in containers_of(spec)}
-        replied = {c.get("name"): c for _, c in containers_of(self._replied_spec)}
-        if limit_ranges is None:
-            entries = _LIMIT_RANGER_ENTRY.findall(
-                record.removeprefix(_LIMIT_RANGER_PREFIX).replace("; ", "\n")
-            )
-            defaulted = [
-                (owner, f"{kind}s", name)
-                for names, kind, owner in entries
-                for name in names.split(", ")
-            ]
-        else:
-            defaulted = [
-                (owner, section, name)
-                for section, name, value in _container_defaults(limit_ranges)
-                for owner in replied
-                if dig(replied[owner], "resources", section, name) == value
-            ]
-        for owner, section, name in defaulted:
-            value = dig(replied.get(owner), "resources", section, name)
-            if value and owner in containers:
-                _default_resource(containers[owner], section, name, value)
+        set_limit_defaults(pod, limit_ranges, self._reply)
 
     def _service_account(self, pod: Json) -> None:
         if self._reply and "serviceAccountName" not in self._replied_spec:
@@ -221,22 +184,6 @@ class BuiltinPlugins:
         tolerations = [*spec.get("tolerations", ()), *clone(scheduling.get("tolerations", []))]
         if tolerations:
             spec["tolerations"] = _without_redundant(tolerations)
-
-
-def _container_defaults(limit_ranges: list[Json]) -> list[tuple[str, str, str]]:
-    """Each default as (`limits` or `requests`, resource, value). A range's last entry wins."""
-    return [
-        (section, name, value)
-        for limit_range in limit_ranges
-        for limit in reversed(dig(limit_range, "spec", "limits") or ())
-        if limit.get("type") == "Container"
-        for section, field in (("limits", "default"), ("requests", "defaultRequest"))
-        for name, value in limit.get(field, {}).items()
-    ]
-
-
-def _default_resource(container: Json, section: str, name: str, value: str) -> None:
-    container.setdefault("resources", {}).setdefault(section, {}).setdefault(name, value)
 
 
 def _without_redundant(tolerations: list[Json]) -> list[Json]:

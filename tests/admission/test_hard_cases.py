@@ -185,3 +185,40 @@ def test_a_clean_pod_is_not_replayed_but_a_fail_open_webhook_is_noted(cluster, w
     assert "optional.example.com" in " ".join(diff(deployment(), "--replay=all").json["notes"])
     assert hook.replays == []
     assert "optional.example.com" not in diff(deployment(), f"--audit-log={cluster.audit_log}").out
+
+
+def test_a_refused_pod_is_rebuilt_from_patches_that_were_made_for_the_servers_own(
+    cluster, namespace, webhooks, diff
+):
+    """The server's pod had a random token volume, and LimitRanger's annotation."""
+
+    def inject(pod, _request):
+        pod["metadata"]["annotations"]["injected"] = "yes"
+        pod["spec"]["volumes"].insert(0, {"name": "Invalid", "emptyDir": {}})
+
+    limits = {"limits": [{"type": "Container", "default": {"cpu": "1"}}]}
+    cluster.apply(manifest("v1", "LimitRange", "limits", spec=limits), namespace)
+    webhooks.mutating("injector", inject)
+    for flag in (f"--audit-log={cluster.audit_log}", "--replay=all"):
+        assert rows(only(diff(deployment(), flag))) == [
+            ("low", "added", "metadata.annotations.injected", "injector.example.com"),
+            ("low", "added", "spec.volumes[Invalid]", "injector.example.com"),
+        ]
+
+
+def test_a_list_that_comes_back_as_null_is_removed(webhooks, diff):
+    webhooks.mutating("bystander", innocent)
+    webhooks.mutating("lax", strip("volumes", 0, "projected", "sources"))
+    volume = {"name": "all", "projected": {"sources": [{"secret": {"name": "a"}}]}}
+    assert rows(only(diff(deployment(volumes=[volume]), "--replay=all"))) == [
+        ("medium", "removed", "spec.volumes[all].projected.sources", "lax.example.com")
+    ]
+
+
+def test_whichever_of_two_limit_ranges_wins_is_no_finding(cluster, namespace, webhooks, diff):
+    webhooks.mutating("bystander", innocent)
+    for cpu in "12":
+        limits = {"limits": [{"type": "Container", "default": {"cpu": cpu}}]}
+        cluster.apply(manifest("v1", "LimitRange", f"cpu-{cpu}", spec=limits), namespace)
+    report = diff(*(deployment(f"web-{number}") for number in range(12))).json
+    assert report["summary"]["clean"] == 12

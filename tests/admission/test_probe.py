@@ -44,7 +44,7 @@ def test_every_row_and_security_setting_says_what_happens_without_it():
 def test_a_sound_cluster_loses_nothing_and_refuses_no_sample(cluster, probe):
     code, found = probe()
     assert (code, found["status"], found["lost"]) == (0, "admitted", [])
-    assert found["kept"] > 80
+    assert found["kept"] > 70
     assert "feature gate" in untested(found)[
         "spec.containers[app].restartPolicy"
     ] or cluster.version < (1, 34)

@@ -12,6 +12,8 @@ from kubectl_secaudit.admission.blame.calls import Caller
 from kubectl_secaudit.admission.blame.replay import run_policies
 from kubectl_secaudit.admission.blame.trail import Trail
 from kubectl_secaudit.admission.mutators import Chain, Mutator
+from kubectl_secaudit.admission.names import with_token_volume
+from kubectl_secaudit.admission.plugins import token_volume_name
 from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, dig
@@ -136,6 +138,9 @@ def logged_trail(
 ) -> Trail:
     trail = Trail("audit-log", submission)
     run_policies(trail, chain, caller)
+    if submission.admitted is None and (name := token_volume_name(submission.expected["spec"])):
+        # With no reply, our pod's token volume cannot have had the server's random name.
+        annotations = {key: with_token_volume(text, name) for key, text in annotations.items()}
     invocations = sorted(
         (int(match[1]), int(match[2]), key)
         for key in annotations

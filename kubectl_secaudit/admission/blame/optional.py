@@ -1,5 +1,6 @@
 """Changes that the API server's own plugins can make, in ways that the API does not reveal."""
 
+from kubectl_secaudit.admission import limitranger
 from kubectl_secaudit.admission.compare import Difference
 from kubectl_secaudit.admission.facts import ClusterFacts
 from kubectl_secaudit.admission.plugins import NODE_FAILURE_TAINTS, covers
@@ -39,7 +40,7 @@ def _plugins_with_unread_input(
     if path == ("spec", "imagePullSecrets"):
         account = facts.get("ServiceAccount", pod["spec"].get("serviceAccountName", ""), namespace)
         return () if account else ("ServiceAccount",)
-    was_limited = "kubernetes.io/limit-ranger" in annotations_of(pod)
+    was_limited = limitranger.ANNOTATION in annotations_of(pod)
     if path[3:4] == ("resources",) and was_limited and facts.all("LimitRange", namespace) is None:
         return ("LimitRanger",)
     return ()
