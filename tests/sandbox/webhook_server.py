@@ -141,7 +141,10 @@ class _Connection(BaseHTTPRequestHandler):
 
     def _body(self) -> bytes:
         if "Content-Length" in self.headers:
-            return self.rfile.read(int(self.headers["Content-Length"]))
+            size = int(self.headers["Content-Length"])
+            if len(body := self.rfile.read(size)) < size:
+                raise ConnectionResetError("the caller was killed in mid-request")
+            return body
         body = b""
         while size := int(self.rfile.readline(), 16):
             body += self.rfile.read(size + 2)[:-2]
