@@ -61,13 +61,15 @@ def inner_changes(investigation: Investigation, pod: Json) -> list[Change]:
 
 def _with_later_editors(change: Change, inner: list[Change]) -> Change:
     """The injector must not be blamed for a privilege that another gave its container."""
+    if change.op != "added":
+        return change
+    path = parse(change.path)
     editors = {
         str(edit.source.name)
         for edit in inner
-        if starts_with(parse(edit.path), parse(change.path))
-        and edit.source.name != change.source.name
+        if starts_with(parse(edit.path), path) and edit.source.name != change.source.name
     }
-    if change.op != "added" or not editors:
+    if not editors:
         return change
     return replace(
         change, message=f"{change.message} {', '.join(sorted(editors))} then changes it."

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from kubectl_secaudit.admission.blame.investigation import Tools, unproven
 from kubectl_secaudit.admission.blame.optional import TOPOLOGY_LABELS, possible_plugins
+from kubectl_secaudit.admission.caveats import selecting
 from kubectl_secaudit.admission.changes import (
     ChangeMaker,
     builtin_changes,
@@ -23,7 +24,7 @@ from kubectl_secaudit.admission.submission import PodSubmission
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.changes import Change, WorkloadDiff
-from kubectl_secaudit.model.objects import Json, labels_of, pack
+from kubectl_secaudit.model.objects import Json, pack
 from kubectl_secaudit.model.results import Outcome, Source
 from kubectl_secaudit.model.wellknown import JOB_FINALIZER
 from kubectl_secaudit.workloads.running import RunningPods
@@ -93,9 +94,7 @@ class RunningExaminer:
             yield from builtin_changes(submission)
 
     def _candidates(self, submission: PodSubmission, pod: Json, difference: Difference) -> Source:
-        chain = self._tools.mutators.chain(builtin("Pod"), submission.attempt.namespace)
-        labels = labels_of(submission.written), labels_of(pod)
-        suspects = [mutator for mutator in chain.mutators if mutator.selects_object(*labels)]
+        suspects = selecting(self._tools.mutators, submission.attempt)
         is_gated = difference.op == "removed" and any(
             field.gate and self._tools.gates.reported(field.gate) is not True
             for field in fields_covering(difference.path, difference.before)
