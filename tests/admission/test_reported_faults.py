@@ -113,16 +113,15 @@ def test_a_sleep_hook_refused_through_a_webhook(webhooks, diff):
 
 @pytest.mark.slow
 def test_a_sleep_hook_refused_because_its_gate_is_off(new_cluster, secaudit):
-    """kubernetes/kubernetes#122488"""
+    """kubernetes/kubernetes#122488. The probe's gate is on, and must not share the blame."""
+    app = {**SLEEPS, "livenessProbe": {"grpc": {"port": 80}}}
     cluster = new_cluster("1.29", controllers=["clusterrole-aggregation"])
     namespace = cluster.make_namespace()
     with Webhooks(cluster, namespace) as webhooks:
         webhooks.mutating("bystander", innocent)
         for kubeconfig in (cluster.kubeconfig, cluster.user(namespace, role="edit").kubeconfig):
             arguments = ("diff", "-f", "-", "-n", namespace, "-o", "json", "--replay=all")
-            workload = only(
-                secaudit(*arguments, stdin=deployment(app=SLEEPS), kubeconfig=kubeconfig)
-            )
+            workload = only(secaudit(*arguments, stdin=deployment(app=app), kubeconfig=kubeconfig))
             (change,) = workload["changes"]
             assert change["source"]["type"] == "feature-gate"
             assert change["source"]["name"] == "PodLifecycleSleepAction"

@@ -8,6 +8,7 @@ from kubectl_secaudit.admission.facts import ClusterFacts
 from kubectl_secaudit.admission.fields import PodField, fields_covering, newest_known_release
 from kubectl_secaudit.admission.mutators import Mutators
 from kubectl_secaudit.admission.submission import Submission
+from kubectl_secaudit.admission.unknown import indexed_spelling
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, clone, dig
 from kubectl_secaudit.model.paths import ABSENT, Path, named, shape, value_at
@@ -77,7 +78,7 @@ class Gates:
             resource = builtin(obj["kind"])
             chain = self._mutators.chain(resource, namespace)
             attempt = dry_run(self._facts.cluster, resource, namespace, obj)
-            kept = _kept(attempt, keys, path, value_at({"spec": spec}, path))
+            kept = _kept(attempt, keys, path)
             mutated = any(mutator.selects_object(_CONTROL_LABELS) for mutator in chain.mutators)
             if kept or (kept is False and not mutated):
                 return kept
@@ -118,9 +119,14 @@ def _controls(spec: Json) -> list[tuple[tuple[str, ...], Json]]:
     ]
 
 
-def _kept(attempt: DryRun, keys: tuple[str, ...], path: Path, sent: object) -> bool | None:
+def _kept(attempt: DryRun, keys: tuple[str, ...], path: Path) -> bool | None:
+    template = dig(attempt.sent, *keys)
     if attempt.reply:
-        returned = value_at(dig(attempt.reply, *keys), path)
+        sent, returned = value_at(template, path), value_at(dig(attempt.reply, *keys), path)
         return returned == sent if isinstance(sent, str) else returned is not ABSENT
-    # Some fields are the only member of a union, and their loss fails validation.
-    return False if any("must specify" in c.get("message", "") for c in attempt.causes) else None
+    # Some fields are the only member of a union, and their loss fails validation. A complaint
+    # about another field says nothing of this one.
+    field = ".".join((*keys, indexed_spelling(template, path)))
+    emptied = (c.get("field") for c in attempt.causes if "must specify" in c.get("message", ""))
+    is_named = any(field.startswith(f"{at}.") or f"{at}.".startswith(f"{field}.") for at in emptied)
+    return False if is_named else None
