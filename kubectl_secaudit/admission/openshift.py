@@ -22,15 +22,15 @@ _RECORDS = (
 _OPEN_TO_ALL = ("restricted-v2", "restricted-v3")
 
 
-def is_openshift(facts: ClusterFacts) -> bool:
+def _is_openshift(facts: ClusterFacts) -> bool | None:
     cannot = f"tell whether {_GROUP} is served, so its additions are listed as changes"
-    return bool(facts.optional((_GROUP,), lambda: facts.cluster.serves_group(_GROUP), cannot))
+    return facts.optional((_GROUP,), lambda: facts.cluster.serves_group(_GROUP), cannot)
 
 
 def constraint_of(facts: ClusterFacts, pod: Json) -> str | None:
     """The constraint under which a pod was admitted."""
     name = annotations_of(pod).get(_ANNOTATION)
-    return name if name and is_openshift(facts) else None
+    return name if name and _is_openshift(facts) else None
 
 
 def is_filled_in(difference: Difference) -> bool:
@@ -61,8 +61,9 @@ def is_filled_in(difference: Difference) -> bool:
 
 def borrowed_constraint(facts: ClusterFacts, pod: Json, namespace: str) -> str | None:
     """Why the pod may have passed on the caller's rights alone, or None if it did not."""
-    constraint = constraint_of(facts, pod)
-    if not constraint:
+    constraint = annotations_of(pod).get(_ANNOTATION)
+    # A discovery that failed must not skip the check.
+    if not constraint or _is_openshift(facts) is False:
         return None
     account = pod["spec"].get("serviceAccountName", "default")
     may_use = facts.optional(

@@ -14,6 +14,7 @@ from tests.admission.scenes import (
     strip_apparmor,
 )
 from tests.sandbox.cluster import manifest, rule
+from tests.sandbox.faulty_proxy import FaultyProxy, html
 from tests.sandbox.webhooks import Deny, Webhooks, creating
 
 PLANNED = [
@@ -301,6 +302,10 @@ def test_openshift_constraints(new_cluster, secaudit):
         )
         cluster.wait_for(lambda: verdict(run()) == (2, "unchecked", "scc-unusable"))
         assert verdict(run("--as-controller")) == (0, "admitted", None)
+        with FaultyProxy(cluster) as proxy:
+            proxy.fail(html(403), when=lambda request: request.path == "/apis")
+            blind = run("--kubeconfig", proxy.kubeconfig())
+        assert verdict(blind) == (2, "unchecked", "scc-unusable")
 
         rbac = "rbac.authorization.k8s.io"
         cluster.apply(
