@@ -18,6 +18,7 @@ from kubectl_secaudit.admission.submission import PodSubmission, Submission, Wor
 from kubectl_secaudit.model.changes import Change, WorkloadDiff
 from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json, pack
+from kubectl_secaudit.model.results import SEVERITY_RANK
 from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.running import pinned_node
 from kubectl_secaudit.workloads.workload import Workload
@@ -116,7 +117,10 @@ def _routine_changes(workload: Workload, trips: list[Submission]) -> Iterator[Ch
 
 
 def _combined(earlier: list[Change], later: list[Change]) -> list[Change]:
-    """One change a path, where a workload's webhook and its pod's both changed that path."""
+    """One change a path, where a workload's webhook and its pod's both changed that path.
+
+    Both stay where the second is milder, or it would hide the first.
+    """
     replaced = {change.path: change for change in earlier if change.op == "changed"}
     combined = []
     for change in later:
@@ -124,5 +128,6 @@ def _combined(earlier: list[Change], later: list[Change]) -> list[Change]:
         if first is None:
             combined.append(change)
         elif first.before != change.after:
-            combined.append(replace(change, before=first.before))
+            is_milder = SEVERITY_RANK[change.severity] < SEVERITY_RANK[first.severity]
+            combined += [first, change] if is_milder else [replace(change, before=first.before)]
     return [*(c for c in earlier if c.op != "changed"), *replaced.values(), *combined]

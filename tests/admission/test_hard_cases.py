@@ -222,3 +222,16 @@ def test_whichever_of_two_limit_ranges_wins_is_no_finding(cluster, namespace, we
         cluster.apply(manifest("v1", "LimitRange", f"cpu-{cpu}", spec=limits), namespace)
     report = diff(*(deployment(f"web-{number}") for number in range(12))).json
     assert report["summary"]["clean"] == 12
+
+
+def test_a_pods_webhook_does_not_soften_what_the_workloads_did(webhooks, diff):
+    def reset(workload, _request):
+        del workload["spec"]["template"]["spec"]["terminationGracePeriodSeconds"]
+
+    webhooks.mutating("resetter", reset, rules=creating("deployments", "apps"))
+    webhooks.mutating("tuner", lambda pod, _: pod["spec"].update(terminationGracePeriodSeconds=40))
+    path = "spec.terminationGracePeriodSeconds"
+    assert rows(only(diff(deployment(terminationGracePeriodSeconds=600)))) == [
+        ("medium", "changed", path, "resetter.example.com"),
+        ("low", "changed", path, "tuner.example.com"),
+    ]
