@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 from kubectl_secaudit.admission import caveats, openshift
-from kubectl_secaudit.admission.dryrun import DryRun, dry_run
-from kubectl_secaudit.admission.facts import ClusterFacts
-from kubectl_secaudit.admission.mutators import Mutators
+from kubectl_secaudit.admission.chain import Mutators
+from kubectl_secaudit.admission.cluster_view import ClusterFacts
+from kubectl_secaudit.admission.dry_run import DryRun, dry_run
 from kubectl_secaudit.admission.names import stable_text
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.admission.refusals import Refusal
-from kubectl_secaudit.admission.standins import StandIns, restored, swapped, without_stand_in
+from kubectl_secaudit.admission.stand_ins import StandIns, restored, swapped, without_stand_in
 from kubectl_secaudit.admission.storing import (
     store,
     stored_template,

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from kubectl_secaudit.admission.dryrun import DryRun
-from kubectl_secaudit.admission.facts import ClusterFacts
-from kubectl_secaudit.admission.mutators import Mutator, Mutators
+from kubectl_secaudit.admission.chain import Mutator, Mutators
+from kubectl_secaudit.admission.cluster_view import ClusterFacts
+from kubectl_secaudit.admission.dry_run import DryRun
 from kubectl_secaudit.admission.podsecurity import LABEL_PREFIX, failed_checks
 from kubectl_secaudit.model.objects import Json, labels_of
 from kubectl_secaudit.model.results import Subject

@@ -4,21 +4,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from kubectl_secaudit.admission.compare import ARGUMENT_LISTS, Difference, comparable, compare
-from kubectl_secaudit.admission.fields import fields_along
 from kubectl_secaudit.admission.losses import loss_sentence
 from kubectl_secaudit.admission.names import stable_text, stable_value
-from kubectl_secaudit.admission.severity import (
+from kubectl_secaudit.admission.submission import Submission
+from kubectl_secaudit.apiserver.pod_fields import fields_along
+from kubectl_secaudit.diff.compare import ARGUMENT_LISTS, Difference, comparable, compare
+from kubectl_secaudit.diff.severity import (
     Rating,
     authored_value,
     is_security_setting,
     rate,
 )
-from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.model.changes import Change
+from kubectl_secaudit.model.field_path import ABSENT, Path, is_indexed, render, value_at
 from kubectl_secaudit.model.masking import mask_foreign, mask_text, mask_value
 from kubectl_secaudit.model.objects import Json, clone
-from kubectl_secaudit.model.paths import ABSENT, Path, is_indexed, render, value_at
 from kubectl_secaudit.model.results import SEVERITY_RANK, Source
 
 

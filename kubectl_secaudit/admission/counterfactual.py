@@ -2,12 +2,12 @@
 
 import re
 
-from kubectl_secaudit.admission.blame.investigation import Investigation, Tools
-from kubectl_secaudit.admission.mutators import Mutator
+from kubectl_secaudit.admission.chain import Mutator
 from kubectl_secaudit.admission.podsecurity import failed_checks
 from kubectl_secaudit.admission.refusals import Refusal
-from kubectl_secaudit.cel.review import Review
-from kubectl_secaudit.cel.validating import Outcome, ValidatingPolicy
+from kubectl_secaudit.apiserver.cel.review import Review
+from kubectl_secaudit.apiserver.cel.validating import Outcome, ValidatingPolicy
+from kubectl_secaudit.diff.blame.investigation import Investigation, Tools
 from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.objects import Json, containers_of, dig, labels_of
 

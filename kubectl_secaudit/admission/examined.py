@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from kubectl_secaudit.admission.defaults import with_defaults
+from kubectl_secaudit.apiserver.defaults import with_defaults
 from kubectl_secaudit.model.changes import Change, WorkloadDiff
+from kubectl_secaudit.model.field_path import overlap, parse
 from kubectl_secaudit.model.objects import Json, pack, unpack
-from kubectl_secaudit.model.paths import overlap, parse
 from kubectl_secaudit.model.results import Source
 from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.workload import Workload

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kubectl_secaudit.admission.admitter import Admission
-from kubectl_secaudit.admission.blame.investigation import Investigation, Tools
 from kubectl_secaudit.admission.caveats import FAILS_OPEN
 from kubectl_secaudit.admission.changes import builtin_changes, in_order, shown_pod, stage_changes
-from kubectl_secaudit.admission.dryrun import DryRun
+from kubectl_secaudit.admission.dry_run import DryRun
 from kubectl_secaudit.admission.examined import Detail, Examined
-from kubectl_secaudit.admission.explain import Explanation, explain, inner_changes
-from kubectl_secaudit.admission.fields import newest_kept
 from kubectl_secaudit.admission.plugins import BuiltinPlugins
-from kubectl_secaudit.admission.standins import restored
+from kubectl_secaudit.admission.stand_ins import restored
 from kubectl_secaudit.admission.storing import has_server_defaults
 from kubectl_secaudit.admission.submission import PodSubmission, Submission, WorkloadSubmission
+from kubectl_secaudit.apiserver.pod_fields import newest_kept
+from kubectl_secaudit.diff.blame.investigation import Investigation, Tools
+from kubectl_secaudit.diff.explain import Explanation, explain, inner_changes
 from kubectl_secaudit.model.changes import Change, WorkloadDiff
 from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json, pack
@@ -72,7 +72,7 @@ class Examiner:
         if pod := trip.submission.admitted:
             return Explanation(explain(self._tools, trip, pod), pod)
         # Loaded here, since it brings policy evaluation and the Pod Security checks along.
-        from kubectl_secaudit.admission.denied import explain_denial
+        from kubectl_secaudit.diff.denied import explain_denial
 
         return explain_denial(self._tools, trip)
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 from kubectl_secaudit.admission import openshift
-from kubectl_secaudit.admission.compare import Difference
-from kubectl_secaudit.admission.defaults import set_template_defaults
-from kubectl_secaudit.admission.facts import ClusterFacts
+from kubectl_secaudit.admission.cluster_view import ClusterFacts
 from kubectl_secaudit.admission.submission import PodSubmission, Submission
+from kubectl_secaudit.apiserver.defaults import set_template_defaults
+from kubectl_secaudit.diff.compare import Difference
+from kubectl_secaudit.model.field_path import Item, is_container, remove_at, value_at, walk
 from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of
-from kubectl_secaudit.model.paths import Item, is_container, remove_at, value_at, walk
 from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION
 
 # No default or plugin fills these in, so the costly check is skipped for them.

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from kubectl_secaudit.admission.fields import consequence, fields_covering
-from kubectl_secaudit.model.paths import Path, descendants, is_container
+from kubectl_secaudit.apiserver.pod_fields import consequence, fields_covering
+from kubectl_secaudit.model.field_path import Path, descendants, is_container
 from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION
 
 _DEFAULTS = {

@@ -1,10 +1,10 @@
 """OpenShift's SecurityContextConstraints, which a built-in plugin picks by the caller's rights."""
 
-from kubectl_secaudit.admission.compare import Difference
-from kubectl_secaudit.admission.facts import ClusterFacts
+from kubectl_secaudit.admission.cluster_view import ClusterFacts
+from kubectl_secaudit.diff.compare import Difference
 from kubectl_secaudit.kube.resources import Resource
+from kubectl_secaudit.model.field_path import Item
 from kubectl_secaudit.model.objects import Json, annotations_of
-from kubectl_secaudit.model.paths import Item
 
 PLUGIN = "SecurityContextConstraint"
 

@@ -5,9 +5,9 @@ The server's reply settles only what cannot be looked up, such as the token volu
 
 from collections.abc import Callable
 
-from kubectl_secaudit.admission.defaults import set_pod_defaults
-from kubectl_secaudit.admission.facts import ClusterFacts
+from kubectl_secaudit.admission.cluster_view import ClusterFacts
 from kubectl_secaudit.admission.limitranger import set_limit_defaults
+from kubectl_secaudit.apiserver.defaults import set_pod_defaults
 from kubectl_secaudit.model.objects import Json, clone, containers_of, dig
 
 # A name, and its edit of an object.

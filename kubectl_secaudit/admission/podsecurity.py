@@ -6,13 +6,13 @@ from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json
 
 if TYPE_CHECKING:
-    from kubectl_secaudit.podsecurity.evaluate import Failure
+    from kubectl_secaudit.apiserver.podsecurity.evaluate import Failure
 
 LABEL_PREFIX = "pod-security.kubernetes.io/"
 
 
 def failed_checks(pod: Json, level: str, version: str) -> list["Failure"]:
-    from kubectl_secaudit.podsecurity.evaluate import evaluate, parse_version
+    from kubectl_secaudit.apiserver.podsecurity.evaluate import evaluate, parse_version
 
     if level not in ("baseline", "restricted"):
         return []

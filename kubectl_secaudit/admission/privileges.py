@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from kubectl_secaudit.model.field_path import ABSENT, Item, Path, descendants
 from kubectl_secaudit.model.objects import Json, dig
-from kubectl_secaudit.model.paths import ABSENT, Item, Path, descendants
 from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION
 
 HOST_NAMESPACES = {

@@ -2,8 +2,8 @@
 
 import re
 
+from kubectl_secaudit.model.field_path import ABSENT, Path, value_at
 from kubectl_secaudit.model.objects import Json
-from kubectl_secaudit.model.paths import ABSENT, Path, value_at
 
 _REFERENCE = re.compile(r"(?<!\$)\$\(([^()]+)\)")
 

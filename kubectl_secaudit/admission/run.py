@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 
 from kubectl_secaudit.admission.admitter import Admission, Admitter
-from kubectl_secaudit.admission.blame.auditlog import AuditLog
-from kubectl_secaudit.admission.blame.gates import Gates
-from kubectl_secaudit.admission.blame.investigation import Tools
 from kubectl_secaudit.admission.examined import Examined
 from kubectl_secaudit.admission.options import AdmissionOptions
+from kubectl_secaudit.diff.blame.audit_log import AuditLog
+from kubectl_secaudit.diff.blame.gates import Gates
+from kubectl_secaudit.diff.blame.investigation import Tools
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.workloads.workload import Workload
 

@@ -4,8 +4,6 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kubectl_secaudit.admission.blame.investigation import Tools, unproven
-from kubectl_secaudit.admission.blame.optional import TOPOLOGY_LABELS, possible_plugins
 from kubectl_secaudit.admission.caveats import selecting
 from kubectl_secaudit.admission.changes import (
     ChangeMaker,
@@ -14,13 +12,15 @@ from kubectl_secaudit.admission.changes import (
     in_order,
     shown_pod,
 )
-from kubectl_secaudit.admission.compare import Difference, comparable, compare
-from kubectl_secaudit.admission.dryrun import DryRun
+from kubectl_secaudit.admission.dry_run import DryRun
 from kubectl_secaudit.admission.examined import Detail, Examined
 from kubectl_secaudit.admission.expected import builtin_cause
-from kubectl_secaudit.admission.fields import fields_covering
 from kubectl_secaudit.admission.plugins import BuiltinPlugins
 from kubectl_secaudit.admission.submission import PodSubmission
+from kubectl_secaudit.apiserver.pod_fields import fields_covering
+from kubectl_secaudit.diff.blame.investigation import Tools, unproven
+from kubectl_secaudit.diff.blame.optional import TOPOLOGY_LABELS, possible_plugins
+from kubectl_secaudit.diff.compare import Difference, comparable, compare
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.changes import Change, WorkloadDiff

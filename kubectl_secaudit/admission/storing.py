@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kubectl_secaudit.admission.dryrun import DryRun, dry_run
+from kubectl_secaudit.admission.dry_run import DryRun, dry_run
 from kubectl_secaudit.admission.refusals import Refusal
 from kubectl_secaudit.admission.unknown import warned_fields
 from kubectl_secaudit.kube.cluster import Cluster

@@ -6,14 +6,14 @@ A pod makes one such trip. A file's workload makes one before it, where only its
 from abc import ABC, abstractmethod
 from typing import Any
 
-from kubectl_secaudit.admission.compare import comparable
-from kubectl_secaudit.admission.defaults import set_pod_defaults, set_template_defaults
-from kubectl_secaudit.admission.dryrun import DryRun
+from kubectl_secaudit.admission.dry_run import DryRun
 from kubectl_secaudit.admission.plugins import BuiltinPlugins, Stage
 from kubectl_secaudit.admission.storing import stored_template
 from kubectl_secaudit.admission.unknown import unknown_paths
+from kubectl_secaudit.apiserver.defaults import set_pod_defaults, set_template_defaults
+from kubectl_secaudit.diff.compare import comparable
+from kubectl_secaudit.model.field_path import Path, remove_at, value_at
 from kubectl_secaudit.model.objects import Json, clone, dig
-from kubectl_secaudit.model.paths import Path, remove_at, value_at
 from kubectl_secaudit.workloads.workload import Workload, template_keys
 
 

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from kubectl_secaudit.model.field_path import Path, descendants, walk
 from kubectl_secaudit.model.objects import Json
-from kubectl_secaudit.model.paths import Path, descendants, walk
 
 _WARNING = re.compile(r'unknown field (".*")')
 

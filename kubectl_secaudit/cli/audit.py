@@ -13,7 +13,7 @@ from kubectl_secaudit.cli.selinux_flags import selinux_flags
 from kubectl_secaudit.kube.options import ConnectionOptions
 
 if TYPE_CHECKING:
-    from kubectl_secaudit.policy.plan import PackChoice
+    from kubectl_secaudit.audit.plan import PackChoice
     from kubectl_secaudit.workloads.targets import TargetSpec
 
 
@@ -93,11 +93,11 @@ def command(
     does not have. A namespace's PolicyGroups always apply. This gates a pipeline; it does not
     replace admission control.
     """
+    from kubectl_secaudit.audit.context import AuditOptions
+    from kubectl_secaudit.audit.library import Library
+    from kubectl_secaudit.audit.passthrough import one_stream
+    from kubectl_secaudit.audit.run import run_audit
     from kubectl_secaudit.kube.cluster import configured_namespace, connect
-    from kubectl_secaudit.policy.audit import run_audit
-    from kubectl_secaudit.policy.context import AuditOptions
-    from kubectl_secaudit.policy.library import Library
-    from kubectl_secaudit.policy.passthrough import one_stream
     from kubectl_secaudit.workloads.targets import load_targets
 
     if not policy_timeout:
@@ -150,9 +150,9 @@ def _check_passthrough(spec: "TargetSpec", *, running: bool, list_policies: bool
 
 
 def _choices(packs: tuple[str, ...], configs: tuple[str, ...]) -> list["PackChoice"]:
-    from kubectl_secaudit.policy.config import parse_config
-    from kubectl_secaudit.policy.plan import PackChoice
-    from kubectl_secaudit.workloads.documents import read_file
+    from kubectl_secaudit.audit.config import parse_config
+    from kubectl_secaudit.audit.plan import PackChoice
+    from kubectl_secaudit.manifests.read import read_file
 
     if configs and len(configs) != len(packs):
         raise click.UsageError(
@@ -166,8 +166,8 @@ def _choices(packs: tuple[str, ...], configs: tuple[str, ...]) -> list["PackChoi
 
 
 def _list(choices: list["PackChoice"], policy_timeout: float, format: str) -> int:
-    from kubectl_secaudit.policy.audit import list_policies
-    from kubectl_secaudit.policy.library import Library
+    from kubectl_secaudit.audit.library import Library
+    from kubectl_secaudit.audit.run import list_policies
     from kubectl_secaudit.report import policy_list
 
     if format not in policy_list.FORMATS:

@@ -41,7 +41,7 @@ def command(
     Sends the pod that each workload's controller would submit as a dry-run, and compares the
     reply with the template. With no target, checks the current namespace.
     """
-    from kubectl_secaudit.admission.diff import run_diff
+    from kubectl_secaudit.diff.run import run_diff
     from kubectl_secaudit.kube.cluster import connect
     from kubectl_secaudit.workloads.targets import load_targets
 

@@ -47,9 +47,9 @@ class Output:
 
 
 def _read_exceptions(paths: Sequence[str], record_to: str | None) -> "list[Entry]":
-    from kubectl_secaudit.exceptions.reader import read_entries
-    from kubectl_secaudit.exceptions.recording import read_existing
-    from kubectl_secaudit.workloads.documents import read_file
+    from kubectl_secaudit.exception_files.read import read_entries
+    from kubectl_secaudit.exception_files.write import read_existing
+    from kubectl_secaudit.manifests.read import read_file
 
     files = {os.path.realpath(path): path for path in paths}
     entries = []
@@ -73,7 +73,7 @@ def _tell_what_a_diff_cannot(review: "Review") -> None:
 
 
 def _record(path: str, review: "Review") -> None:
-    from kubectl_secaudit.exceptions.recording import can_record, record
+    from kubectl_secaudit.exception_files.write import can_record, record
 
     findings = [finding for finding in review.findings if finding.severity != "info"]
     recordable = list(filter(can_record, findings))

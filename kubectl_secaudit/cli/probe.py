@@ -81,8 +81,8 @@ def command(
     """
     if all_namespaces and connection.namespace:
         raise click.UsageError("-A cannot be used with -n.")
-    from kubectl_secaudit.admission.probe.run import ProbePods, run_probe
     from kubectl_secaudit.kube.cluster import connect
+    from kubectl_secaudit.probe.run import ProbePods, run_probe
 
     with terminal.progress_bar("Probing namespaces") as progress:
         report = run_probe(

@@ -49,7 +49,7 @@ def command(
     never applied. With no target, checks the current namespace.
     """
     from kubectl_secaudit.kube.cluster import configured_namespace, connect
-    from kubectl_secaudit.selinux.check import run_selinux
+    from kubectl_secaudit.selinux.run import run_selinux
     from kubectl_secaudit.workloads.targets import load_targets
 
     cluster = None if offline else connect(connection)

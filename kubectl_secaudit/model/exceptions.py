@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 
-from kubectl_secaudit.model import paths
+from kubectl_secaudit.model import field_path
 from kubectl_secaudit.model.conflicts import Conflict
 from kubectl_secaudit.model.findings import Finding
 from kubectl_secaudit.model.objects import CONTAINER_LISTS
@@ -110,7 +110,7 @@ def _values(matcher: str, glob: str, finding: Finding, subject: Subject) -> list
 
 def _container_in(path: str | None) -> str | None:
     try:
-        steps = paths.parse(path or "")
+        steps = field_path.parse(path or "")
     except ValueError:
         return None
     return steps[2] if len(steps) > 2 and steps[1] in CONTAINER_LISTS else None

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kubectl_secaudit.model.changes import Change, DiffReport, ProbeReport
+from kubectl_secaudit.model.checks import CHANGE_RULES, DENIED, UNCHECKED, conflict_rule
 from kubectl_secaudit.model.conflicts import Conflict, SELinuxReport
 from kubectl_secaudit.model.results import Gap, Outcome, Severity, Source, Subject
-from kubectl_secaudit.model.rules import CHANGE_RULES, DENIED, UNCHECKED, conflict_rule
 from kubectl_secaudit.model.violations import AuditReport, Violation
 
 Report = DiffReport | ProbeReport | SELinuxReport | AuditReport

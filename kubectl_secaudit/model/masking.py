@@ -7,7 +7,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from kubectl_secaudit.model.paths import Item, Path
+from kubectl_secaudit.model.field_path import Item, Path
 from kubectl_secaudit.model.wellknown import LAST_APPLIED
 
 MASK = "***"

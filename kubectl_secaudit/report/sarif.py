@@ -8,12 +8,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 from kubectl_secaudit import __version__
+from kubectl_secaudit.model.checks import RULES
 from kubectl_secaudit.model.conflicts import Conflict
 from kubectl_secaudit.model.findings import Finding
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.results import SEVERITY_RANK, Subject
 from kubectl_secaudit.model.review import Review
-from kubectl_secaudit.model.rules import RULES
 from kubectl_secaudit.model.violations import AuditReport
 from kubectl_secaudit.report.document import reference
 from kubectl_secaudit.report.grouping import grouped

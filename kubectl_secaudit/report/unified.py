@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator
 from typing import Any
 
-from kubectl_secaudit.model import paths
+from kubectl_secaudit.model import field_path
 from kubectl_secaudit.model.changes import Change
 from kubectl_secaudit.model.findings import Finding
 from kubectl_secaudit.model.review import Review
@@ -42,7 +42,7 @@ def _workload(findings: list[Finding], review: Review) -> Iterator[str]:
 
 
 def _hunk(change: Change) -> list[str]:
-    path = paths.parse(change.path)
+    path = field_path.parse(change.path)
     if change.op == "moved":
         *parents, item = _outline(path)
         return [
@@ -60,33 +60,33 @@ def _hunk(change: Change) -> list[str]:
     return lines + list(compared)[3:]
 
 
-def _indent(parents: paths.Path) -> str:
+def _indent(parents: field_path.Path) -> str:
     """A list's dashes stand under its key, as kubectl prints them."""
-    return "  " * sum(not isinstance(step, paths.Item) for step in parents)
+    return "  " * sum(not isinstance(step, field_path.Item) for step in parents)
 
 
-def _outline(path: paths.Path) -> list[str]:
+def _outline(path: field_path.Path) -> list[str]:
     """A line for each step: its key, or for a list's item its merge key."""
     lines = []
     for depth, step in enumerate(path):
         indent = _indent(path[:depth])
-        if isinstance(step, paths.Item):
+        if isinstance(step, field_path.Item):
             lines.append(f"{indent[2:]}- {_item_key(path[depth - 1], step)}")
         else:
             lines.append(indent + yaml_text({step: None}).removesuffix(" null\n"))
     return lines
 
 
-def _item_key(list_name: str, step: paths.Item) -> str:
-    merge_key = paths.MERGE_KEYS.get(list_name)
+def _item_key(list_name: str, step: field_path.Item) -> str:
+    merge_key = field_path.MERGE_KEYS.get(list_name)
     if not merge_key or step.startswith("#"):
         return f"# item {step.removeprefix('#')}"
     name = step if step.endswith('"') else step.rpartition("#")[0] or step
     return f"{merge_key}: {name.partition('/')[0] if list_name == 'ports' else name}"
 
 
-def _value_lines(path: paths.Path, value: Any) -> list[str]:
+def _value_lines(path: field_path.Path, value: Any) -> list[str]:
     indent = _indent(path[:-1])
-    if isinstance(path[-1], paths.Item):
+    if isinstance(path[-1], field_path.Item):
         return [indent[2:] + line for line in yaml_text([value]).splitlines()]
     return [indent + line for line in yaml_text({path[-1]: value}).splitlines()]

@@ -12,7 +12,7 @@ from kubectl_secaudit.selinux.usage import Usage, is_windows, usage_of
 from kubectl_secaudit.selinux.volumes import INLINE_TYPES
 from kubectl_secaudit.workloads.exported import has_finished
 from kubectl_secaudit.workloads.kinds import builtin_kind
-from kubectl_secaudit.workloads.ownership import Key, owner_key
+from kubectl_secaudit.workloads.owners import Key, owner_key
 
 T = TypeVar("T", bound=Hashable)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
-from kubectl_secaudit.admission.dryrun import DryRun, dry_run
+from kubectl_secaudit.admission.dry_run import DryRun, dry_run
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import FAULT_CODES, ClusterError
 from kubectl_secaudit.kube.resources import builtin

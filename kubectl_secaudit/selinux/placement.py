@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from kubectl_secaudit.apiserver.selectors import meets, requirements
 from kubectl_secaudit.model.objects import Json, dig
-from kubectl_secaudit.model.selectors import meets, requirements
 
 # Stands among a node's labels for its name.
 NODE_NAME = "metadata.name"

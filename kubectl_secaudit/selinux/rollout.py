@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from kubectl_secaudit.admission.defaults import set_template_defaults
+from kubectl_secaudit.apiserver.defaults import set_template_defaults
 from kubectl_secaudit.model.objects import Json, clone, dig
 from kubectl_secaudit.workloads.kinds import builtin_kind
 

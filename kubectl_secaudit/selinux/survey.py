@@ -16,7 +16,7 @@ from kubectl_secaudit.selinux.tenants import Lineage, Tenant, key_of_subject, so
 from kubectl_secaudit.selinux.volumes import Volume
 from kubectl_secaudit.workloads.exported import has_finished
 from kubectl_secaudit.workloads.live import FEW_NAMESPACES, list_workloads
-from kubectl_secaudit.workloads.ownership import Key, key_of, owner_key
+from kubectl_secaudit.workloads.owners import Key, key_of, owner_key
 from kubectl_secaudit.workloads.workload import Targets, Workload
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"

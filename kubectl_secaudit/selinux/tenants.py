@@ -14,7 +14,7 @@ from kubectl_secaudit.selinux.footprints import (
 from kubectl_secaudit.selinux.rollout import Rollout, rollout_of, starts_a_rollout
 from kubectl_secaudit.selinux.users import Owner
 from kubectl_secaudit.workloads.controllers import controller_pod
-from kubectl_secaudit.workloads.ownership import Key, owner_key
+from kubectl_secaudit.workloads.owners import Key, owner_key
 from kubectl_secaudit.workloads.workload import Workload
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from kubectl_secaudit.admission.defaults import with_defaults
 from kubectl_secaudit.admission.options import AdmissionOptions
+from kubectl_secaudit.apiserver.defaults import with_defaults
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import FAULT_CODES, ClusterError
 from kubectl_secaudit.kube.parallel import Progress

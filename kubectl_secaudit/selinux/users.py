@@ -10,7 +10,7 @@ from kubectl_secaudit.selinux.placement import Placement
 from kubectl_secaudit.selinux.rollout import Rollout
 from kubectl_secaudit.selinux.usage import Usage
 from kubectl_secaudit.selinux.volumes import Volume
-from kubectl_secaudit.workloads.ownership import Key
+from kubectl_secaudit.workloads.owners import Key
 from kubectl_secaudit.workloads.workload import Workload
 
 _MOST_NAMES = 3

@@ -5,15 +5,15 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from kubectl_secaudit.apiserver.selectors import selects
 from kubectl_secaudit.kube.resources import Resource, guess
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, dig, labels_of
 from kubectl_secaudit.model.results import Coverage, Subject
-from kubectl_secaudit.model.selectors import selects
 from kubectl_secaudit.workloads.exported import has_finished, make_as_written
+from kubectl_secaudit.workloads.file_objects import FileObject, read_objects
 from kubectl_secaudit.workloads.kinds import group_of, is_custom, is_workload, may_make_pods
-from kubectl_secaudit.workloads.manifests import FileObject, read_objects
-from kubectl_secaudit.workloads.ownership import Key, Member, covered, key_of
+from kubectl_secaudit.workloads.owners import Key, Member, covered, key_of
 from kubectl_secaudit.workloads.workload import Manifest, Targets, Workload
 
 # The cluster's resource for an apiVersion and a kind, if it has one.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
 from kubectl_secaudit.kube.resources import Resource, builtin
+from kubectl_secaudit.manifests.shapes import ShapeError, conform
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.results import Coverage, Gap, Subject
@@ -16,9 +17,8 @@ from kubectl_secaudit.workloads.kinds import (
     is_workload,
     may_make_pods,
 )
-from kubectl_secaudit.workloads.ownership import Key, Member, covered, key_of, owner_key
+from kubectl_secaudit.workloads.owners import Key, Member, covered, key_of, owner_key
 from kubectl_secaudit.workloads.schema import shape_of
-from kubectl_secaudit.workloads.shapes import ShapeError, conform
 from kubectl_secaudit.workloads.workload import Targets, Workload
 
 CONTROLLERS = tuple(builtin(kind) for kind in WORKLOAD_VERSIONS if kind != "Pod")

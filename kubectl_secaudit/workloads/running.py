@@ -13,7 +13,7 @@ from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, lab
 from kubectl_secaudit.workloads import controllers
 from kubectl_secaudit.workloads.exported import drop_bulk
 from kubectl_secaudit.workloads.kinds import builtin_kind
-from kubectl_secaudit.workloads.ownership import Key, key_of, owner_key
+from kubectl_secaudit.workloads.owners import Key, key_of, owner_key
 from kubectl_secaudit.workloads.workload import Workload
 
 # The kinds that stand between a workload and its pods. None is a custom resource.

@@ -1,8 +1,6 @@
 """The types of the fields that we walk. A field that is not listed may hold anything."""
 
-from kubectl_secaudit.model.objects import Json
-from kubectl_secaudit.workloads.kinds import builtin_kind, is_workload
-from kubectl_secaudit.workloads.shapes import (
+from kubectl_secaudit.manifests.shapes import (
     QUANTITY,
     TEXT,
     WHOLE,
@@ -13,6 +11,8 @@ from kubectl_secaudit.workloads.shapes import (
     record,
     requiring,
 )
+from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.workloads.kinds import builtin_kind, is_workload
 from kubectl_secaudit.workloads.workload import template_keys
 
 _TEXTS = map_of(TEXT)

@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from kubectl_secaudit.apiserver.selectors import parse_selector
 from kubectl_secaudit.kube.cluster import Cluster
+from kubectl_secaudit.manifests.inputs import MANIFEST_EXTENSIONS, build_kustomization, read_inputs
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.results import Coverage
-from kubectl_secaudit.model.selectors import parse_selector
 from kubectl_secaudit.workloads.files import file_targets
-from kubectl_secaudit.workloads.inputs import MANIFEST_EXTENSIONS, build_kustomization, read_inputs
 from kubectl_secaudit.workloads.live import (
     CONTROLLERS,
     POD,

@@ -8,7 +8,7 @@ import uuid
 import jsonpatch
 import pytest
 
-from kubectl_secaudit.model import paths
+from kubectl_secaudit.model import field_path
 from tests.admission.scenes import (
     UNCONFINED,
     annotate,
@@ -83,8 +83,8 @@ def true_author(patches, inputs, path):
     is_container = path[1] == "containers" and len(path) == 3
     for logged, before in zip(patches, inputs, strict=True):
         after = jsonpatch.apply_patch(before, logged["patch"])
-        was, now = paths.value_at(before, path), paths.value_at(after, path)
-        if was != now and (was is paths.ABSENT or not is_container):
+        was, now = field_path.value_at(before, path), field_path.value_at(after, path)
+        if was != now and (was is field_path.ABSENT or not is_container):
             author = logged["webhook"]
     return author
 
@@ -126,7 +126,7 @@ def test_replay_gives_no_wrong_name(cluster, namespace, webhooks, diff, seed):
     for workload in report["workloads"]:
         name = workload["name"]
         for change in workload["changes"]:
-            author = true_author(steps[name], inputs[name], paths.parse(change["path"]))
+            author = true_author(steps[name], inputs[name], field_path.parse(change["path"]))
             source = change["source"]
             total += 1
             named += source["name"] is not None

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from kubectl_secaudit.model import paths
+from kubectl_secaudit.model import field_path
 from tests.admission.scenes import container, deployment, only, rows
 from tests.sandbox.cluster import manifest
 
@@ -252,7 +252,7 @@ def test_whichever_field_a_webhook_removes_or_changes_is_reported(
         if (name := pod["metadata"]["labels"]["app"]) not in edits:
             return
         path, remove = edits[name]
-        *_, (_, parent), (key, value) = [(None, pod), *paths.walk(pod, path)]
+        *_, (_, parent), (key, value) = [(None, pod), *field_path.walk(pod, path)]
         if remove:
             del parent[key]
         else:
@@ -262,9 +262,9 @@ def test_whichever_field_a_webhook_removes_or_changes_is_reported(
     untouched = only(diff(busy_deployment(), "--show-pod"))["admittedPod"]
     fields = [
         (path, value)
-        for path, value in paths.descendants({"spec": hook.calls[0].request["object"]["spec"]})
+        for path, value in field_path.descendants({"spec": hook.calls[0].request["object"]["spec"]})
         if len(path) > 1
-        and path[-1] not in paths.MERGE_KEYS.values()
+        and path[-1] not in field_path.MERGE_KEYS.values()
         and "kube-api" not in str(path)
         and path[-1] not in ("containerPort", "protocol", "serviceAccount")
     ]
@@ -287,20 +287,22 @@ def test_whichever_field_a_webhook_removes_or_changes_is_reported(
             assert workload["status"] == "denied", workload
             continue
         before, after = (
-            str(paths.value_at(pod, path)).replace(token_volume(pod), "")
+            str(field_path.value_at(pod, path)).replace(token_volume(pod), "")
             for pod in (untouched, workload["admittedPod"])
         )
-        reported = [paths.parse(change["path"]) for change in workload["changes"]]
+        reported = [field_path.parse(change["path"]) for change in workload["changes"]]
         if sorted(before) == sorted(after):
             assert reported == [], path
             continue
         took_effect.append(path)
         # The last item of a list or map takes its parent along.
         left = [
-            value for _, value in paths.walk(workload["admittedPod"], path) if value is not None
+            value
+            for _, value in field_path.walk(workload["admittedPod"], path)
+            if value is not None
         ]
         highest = path[: len(left) + 1]
-        assert any(paths.starts_with(found, highest) for found in reported), (path, reported)
+        assert any(field_path.starts_with(found, highest) for found in reported), (path, reported)
     assert len(took_effect) > 50
     assert {"tolerations", "resources", "volumes"} <= {
         step for path in took_effect for step in path

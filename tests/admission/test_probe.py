@@ -1,8 +1,8 @@
 import pytest
 
-from kubectl_secaudit.admission.fields import consequence, pod_fields
-from kubectl_secaudit.admission.probe.samples import all_samples
-from kubectl_secaudit.model import paths
+from kubectl_secaudit.apiserver.pod_fields import consequence, pod_fields
+from kubectl_secaudit.model import field_path
+from kubectl_secaudit.probe.samples import all_samples
 from tests.admission.scenes import APPARMOR, ENFORCE, innocent, strip, strip_apparmor
 from tests.sandbox.cluster import manifest, rule
 from tests.sandbox.webhooks import Deny
@@ -27,7 +27,7 @@ def untested(found):
 
 
 def test_every_row_has_a_sample_unless_validation_always_refuses_it():
-    tried = {paths.shape(path) for sample in all_samples() for path in sample.tested}
+    tried = {field_path.shape(path) for sample in all_samples() for path in sample.tested}
     assert pod_fields().keys() - tried == {
         f"spec.{kind}[].readinessProbe.terminationGracePeriodSeconds"
         for kind in ("containers", "initContainers")
@@ -36,7 +36,7 @@ def test_every_row_has_a_sample_unless_validation_always_refuses_it():
 
 def test_every_row_and_security_setting_says_what_happens_without_it():
     tried = [path for sample in all_samples() for path in sample.tested]
-    rows = [paths.parse(shape.replace("[]", "[x]")) for shape in pod_fields()]
+    rows = [field_path.parse(shape.replace("[]", "[x]")) for shape in pod_fields()]
     assert [path for path in (*tried, *rows) if not consequence(path)] == []
 
 
@@ -162,12 +162,12 @@ def test_a_real_old_build_loses_exactly_the_fields_newer_than_itself(
     cluster, webhooks, old_webhook, probe
 ):
     _, sound = probe()
-    unsupported = {paths.shape(paths.parse(path)) for path in untested(sound)}
+    unsupported = {field_path.shape(field_path.parse(path)) for path in untested(sound)}
     webhooks.mutating("bystander", innocent)
     old_webhook("old.example.com")
     code, found = probe("--replay=all")
     newer = {shape for shape, field in pod_fields().items() if field.since > 29} - unsupported
-    assert {paths.shape(paths.parse(path)) for path in lost(found)} == newer
+    assert {field_path.shape(field_path.parse(path)) for path in lost(found)} == newer
     assert (code, set(lost(found).values())) == (1, {"old.example.com"})
 
 

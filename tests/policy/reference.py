@@ -1,8 +1,8 @@
 """Writes docs/policies.md from the built-in packs: python -m tests.policy.reference"""
 
-from kubectl_secaudit.podsecurity.catalog import BASELINE, RESTRICTED
-from kubectl_secaudit.policy.audit import list_policies
-from kubectl_secaudit.policy.library import Library
+from kubectl_secaudit.apiserver.podsecurity.catalog import BASELINE, RESTRICTED
+from kubectl_secaudit.audit.library import Library
+from kubectl_secaudit.audit.run import list_policies
 from tests.policy.samples import ROOT
 
 PAGE = ROOT / "docs" / "policies.md"

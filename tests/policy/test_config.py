@@ -3,9 +3,9 @@ import json
 import jsonschema
 import pytest
 
+from kubectl_secaudit.audit.config import Policy, check_parameters, parse_config, resolve
+from kubectl_secaudit.audit.packs.builtin.pod_security import PodSecurityPack
 from kubectl_secaudit.model.errors import InputError
-from kubectl_secaudit.policy.builtin.pod_security import PodSecurityPack
-from kubectl_secaudit.policy.config import Policy, check_parameters, parse_config, resolve
 from tests.policy.samples import ROOT
 
 SCHEMA = {

@@ -102,7 +102,7 @@ def test_pod_security_alone_loads_no_heavy_library():
         [sys.executable, "-c", script], input=json.dumps(BAD), capture_output=True, text=True
     )
     loaded = set(done.stdout.splitlines()[-1].split())
-    assert "kubectl_secaudit.podsecurity" in loaded
+    assert "kubectl_secaudit.apiserver.podsecurity" in loaded
     assert not loaded & {
         "kubernetes",
         "urllib3",

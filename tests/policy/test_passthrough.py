@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from kubectl_secaudit.audit.passthrough import one_stream
 from kubectl_secaudit.model.errors import InputError
-from kubectl_secaudit.policy.passthrough import one_stream
 from tests.policy.samples import PRIVILEGED, deployment, inject_agent, stream
 from tests.sandbox.cluster import manifest
 

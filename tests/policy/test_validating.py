@@ -2,11 +2,11 @@
 
 import pytest
 
+from kubectl_secaudit.audit.packs.cel.defaults import as_stored
+from kubectl_secaudit.audit.packs.cel.pack import ValidatingPack
+from kubectl_secaudit.audit.packs.cel.sources import objects_in_path
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import clone
-from kubectl_secaudit.policy.validating.defaults import as_stored
-from kubectl_secaudit.policy.validating.pack import ValidatingPack
-from kubectl_secaudit.policy.validating.sources import objects_in_path
 from tests.policy.samples import (
     EXAMPLES,
     deployment,

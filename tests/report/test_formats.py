@@ -6,12 +6,12 @@ import jsonschema
 import pytest
 import yaml
 
+from kubectl_secaudit.manifests.read import read_documents
 from kubectl_secaudit.model.changes import Change, DiffReport, WorkloadDiff
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.review import review_of
 from kubectl_secaudit.report.formats import render
 from kubectl_secaudit.report.text import Screen
-from kubectl_secaudit.workloads.documents import read_documents
 from tests.report import samples, schemas
 from tests.report.samples import ADMITTED, APPARMOR, REPORTS, SGX, FileOrigin, deployment
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from kubectl_secaudit.model import paths
+from kubectl_secaudit.model import field_path
 from kubectl_secaudit.model.conflicts import Patch
 from kubectl_secaudit.model.review import review_of
 from kubectl_secaudit.report.formats import FORMATS, render
@@ -41,7 +41,7 @@ def poisoned(value, text, name=""):
     if name in OURS:
         return value
     if isinstance(value, str):
-        return paths.render(("metadata", "labels", text)) if name == "path" else text
+        return field_path.render(("metadata", "labels", text)) if name == "path" else text
     if dataclasses.is_dataclass(value):
         fields = (field.name for field in dataclasses.fields(value))
         return dataclasses.replace(

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubectl_secaudit.model import paths
+from kubectl_secaudit.manifests import shapes
+from kubectl_secaudit.model import field_path
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import clone
-from kubectl_secaudit.workloads import shapes
 from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.kinds import WORKLOAD_VERSIONS
 from kubectl_secaudit.workloads.schema import shape_of
@@ -140,8 +140,8 @@ JUNK = [None, "", "text", 0, 1, 1.5, True, [], [None], ["a"], [{}], [[]], {}, {"
 @given(st.sampled_from(SAMPLES), st.sampled_from(JUNK), st.data())
 def test_junk_in_any_field_gives_a_pod_or_an_error(sample, junk, data):
     obj = clone(sample)
-    path = data.draw(st.sampled_from([path for path, _ in paths.descendants(obj)]))
-    *_, (_, parent), (key, _) = [(None, obj), *paths.walk(obj, path)]
+    path = data.draw(st.sampled_from([path for path, _ in field_path.descendants(obj)]))
+    *_, (_, parent), (key, _) = [(None, obj), *field_path.walk(obj, path)]
     parent[key] = junk
     try:
         targets = from_objects(obj)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from kubectl_secaudit.model import paths
+from kubectl_secaudit.model import field_path
 from kubectl_secaudit.model.changes import Advice, Change
 from kubectl_secaudit.model.results import SEVERITY_RANK, Source
 from kubectl_secaudit.report.grouping import grouped
@@ -95,8 +95,8 @@ class ChangeWriter:
 
 def _last_field(path: str) -> str:
     """Enough to tell a block's rows apart, such as `env[HOST]` or `runAsUser`."""
-    steps = paths.parse(path)
-    return paths.render(steps[-2:]) if isinstance(steps[-1], paths.Item) else steps[-1]
+    steps = field_path.parse(path)
+    return field_path.render(steps[-2:]) if isinstance(steps[-1], field_path.Item) else steps[-1]
 
 
 def _deed(source: Source, changes: Sequence[Change]) -> str:

@@ -1,0 +1,133 @@
+"""Rewrites Kubernetes' CEL into what cel-expr-python runs with the same result.
+
+The library cannot add overloads to its own functions, declare types or return optionals from
+Python, so those parts of the dialect are spelt another way before it sees them.
+"""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from kubectl_secaudit.apiserver.cel.errors import CelError
+from kubectl_secaudit.apiserver.cel.syntax import Group, Node, is_name, is_operand, parse
+
+# By name and number of arguments. {0} is the receiver.
+_METHODS = {
+    ("indexOf", 1): "{0}._indexOf({1})",
+    ("lastIndexOf", 1): "{0}._lastIndexOf({1})",
+    ("indexOf", 2): "{0}._indexOf({1}, {2})",
+    ("lastIndexOf", 2): "{0}._lastIndexOf({1}, {2})",
+    ("format", 1): "{0}._format({1})",
+    ("validate", 1): "{0}._validate({1})[?0]",
+    ("unwrapOpt", 0): "{0}.filter(_o, _o.hasValue()).map(_o, _o.value())",
+    ("transformMap", 3): "_toMap({0}.transformList({1}, {2}, [dyn({1}), dyn({3})]))",
+    ("transformMap", 4): "_toMap({0}.transformList({1}, {2}, {3}, [dyn({1}), dyn({4})]))",
+    ("transformMapEntry", 3): "_joinMaps({0}.transformList({1}, {2}, {3}))",
+    ("transformMapEntry", 4): "_joinMaps({0}.transformList({1}, {2}, {3}, {4}))",
+}
+# Functions of one argument.
+_FUNCTIONS = {
+    "format.named": "format._named({0})[?0]",
+    "optional.unwrap": "({0}).filter(_o, _o.hasValue()).map(_o, _o.value())",
+    "int": "int(_strict('int', {0}))",
+    "uint": "uint(_strict('uint', {0}))",
+    "double": "double(_strict('double', {0}))",
+    "timestamp": "timestamp(_strict('timestamp', {0}))",
+}
+_ADDRESS = re.compile(r"\b(?:ip|cidr|masked)\(")
+_OBJECT_TYPE = re.compile(r"JSONPatch|Object(?:\.\w+)*")
+# The server finds no field in null, where the library fails.
+_NULLABLE = ("object", "oldObject", "params", "namespaceObject")
+
+
+def rewrite(source: str, variable: Callable[[str], str]) -> str:
+    """`variable` gives the text that stands for `variables.NAME`."""
+    return _Rewriter(variable).sequence(parse(source))
+
+
+class _Rewriter:
+    def __init__(self, variable: Callable[[str], str]) -> None:
+        self._variable = variable
+
+    def sequence(self, nodes: Iterable[Node]) -> str:
+        rest, words = deque(nodes), []
+        while rest:
+            node = rest.popleft()
+            words.append(self._chain(node, rest) if is_operand(node) else str(node))
+        return " ".join(words)
+
+    def _group(self, group: Group) -> str:
+        return f"{group.opener}{self.sequence(group.nodes)}{group.closer}"
+
+    def _chain(self, first: Node, rest: deque[Node]) -> str:
+        """An operand with all the fields, calls and indexes that follow it."""
+        if first == "authorizer":
+            raise CelError("uses `authorizer`, which only the API server can evaluate")
+        if isinstance(first, Group):
+            text = self._group(first)
+        elif arguments := _take_group(rest, "("):
+            text = self._function(first, arguments)
+        else:
+            text = first
+        while rest:
+            if group := _take_group(rest, "["):
+                text = _or_empty(text, group.nodes[:1] == ["?"]) + self._group(group)
+            elif _OBJECT_TYPE.fullmatch(text) and (group := _take_group(rest, "{")):
+                text = self._initializer(group)
+            elif rest[0] in (".", ".?") and len(rest) > 1 and is_name(rest[1]):
+                dot, name = rest.popleft(), rest.popleft()
+                text = self._member(text, str(dot), str(name), _take_group(rest, "("))
+            else:
+                break
+        return text
+
+    def _member(self, receiver: str, dot: str, name: str, arguments: Group | None) -> str:
+        if arguments is None:
+            if (receiver, dot) == ("variables", "."):
+                return self._variable(name)
+            return f"{_or_empty(receiver, dot == '.?')}{dot}{name}"
+        if f"{receiver}{dot}{name}" in _FUNCTIONS:
+            return self._function(f"{receiver}.{name}", arguments)
+        parts = [self.sequence(part) for part in arguments.parts()]
+        if dot == "." and (template := _METHODS.get((name, len(parts)))):
+            return template.format(receiver, *parts)
+        return f"{receiver}{dot}{name}({', '.join(parts)})"
+
+    def _function(self, name: str, arguments: Group) -> str:
+        nodes = arguments.nodes
+        text = self.sequence(nodes)
+        if name == "has" and len(nodes) == 3 and nodes[1] == ".":
+            if nodes[0] == "variables":
+                # A variable is always set, but asking computes it, and that may fail.
+                return f"([{text}].size() == 1)"
+            if nodes[0] in _NULLABLE:
+                return f"has({_or_empty(str(nodes[0]), True)}.{nodes[2]})"
+        if name == "string" and _ADDRESS.search(text):
+            return f"string(_printable({text}))"
+        if name in _FUNCTIONS and len(arguments.parts()) == 1:
+            return _FUNCTIONS[name].format(text)
+        return f"{name}({text})"
+
+    def _initializer(self, fields: Group) -> str:
+        """`Object.spec{a: 1, ?b: x}` as a map."""
+        entries = []
+        for part in filter(None, fields.parts()):
+            mark = "?" if part[0] == "?" else ""
+            field = part[len(mark) :]
+            if len(field) < 3 or not is_name(field[0]) or field[1] != ":":
+                raise CelError("does not compile: a field of an object must read `name: value`")
+            entries.append(f"{mark}'{str(field[0]).strip('`')}': {self.sequence(field[2:])}")
+        return f"dyn({{{', '.join(entries)}}})"
+
+
+def _take_group(rest: deque[Node], opener: str) -> Group | None:
+    if rest and isinstance(group := rest[0], Group) and group.opener == opener:
+        rest.popleft()
+        return group
+    return None
+
+
+def _or_empty(receiver: str, tests_presence: bool) -> str:
+    if tests_presence and receiver in _NULLABLE:
+        return f"({receiver} == null ? dyn({{}}) : {receiver})"
+    return receiver

@@ -1,0 +1,80 @@
+"""`format.NAME().validate()`: the server's verdict on a string, in our own words."""
+
+import re
+from collections.abc import Callable
+from datetime import date
+from functools import partial
+
+from kubectl_secaudit.apiserver.cel.library.urls import check_url
+from kubectl_secaudit.apiserver.cel.library.values import Function, accepts, expect, tagged
+from kubectl_secaudit.model.objects import Json
+
+Test = Callable[[str], object]
+
+_LABEL = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_NAME = "[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?"
+_TIME = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:.\d+)?(?:z|[+-]\d\d:\d\d)"
+_BASE64 = "(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{4})"
+
+
+def _pattern(pattern: str, longest: int) -> Test:
+    return lambda text: len(text) <= longest and re.fullmatch(pattern, text, re.ASCII)
+
+
+def _prefix(test: Test) -> Test:
+    """For generateName, where a final dash and the character before it count as one letter."""
+    return lambda text: test(text[:-2] + "a" if len(text) > 1 and text[-1] == "-" else text)
+
+
+_label = _pattern(_LABEL, 63)
+_letter_label = _pattern(f"(?=[a-z]){_LABEL}", 63)
+_subdomain = _pattern(rf"{_LABEL}(?:\.{_LABEL})*", 253)
+_name = _pattern(_NAME, 63)
+
+
+def _qualified_name(text: str) -> object:
+    prefix, slash, name = text.rpartition("/")
+    return _name(name) and (not slash or _subdomain(prefix))
+
+
+def _date(text: str) -> object:
+    return _pattern(r"\d{4}-\d\d-\d\d", 10)(text) and accepts(date.fromisoformat)(text)
+
+
+def _datetime(text: str) -> object:
+    day, time, *_ = (*text.lower().split("t"), "")
+    return _date(day) and re.fullmatch(_TIME, time, re.ASCII)
+
+
+_FORMATS: dict[str, Test] = {
+    "dns1123Label": _label,
+    "dns1123LabelPrefix": _prefix(_label),
+    "dns1123Subdomain": _subdomain,
+    "dns1123SubdomainPrefix": _prefix(_subdomain),
+    "dns1035Label": _letter_label,
+    "dns1035LabelPrefix": _prefix(_letter_label),
+    "qualifiedName": _qualified_name,
+    "labelValue": lambda text: not text or _name(text),
+    "uri": accepts(check_url),
+    "uuid": _pattern(r"(?i)[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", 36),
+    "byte": re.compile(_BASE64).fullmatch,
+    "date": _date,
+    "datetime": _datetime,
+}
+
+
+def _format(name: str) -> Json:
+    return tagged("format", name=name)
+
+
+def _validate(format_: Json, text: str) -> list[list[str]]:
+    name = expect("format", format_)["name"]
+    return [] if _FORMATS[name](text) else [[f"must be a valid {name}"]]
+
+
+# The last two give a list of none or one, which the dialect turns into an optional.
+FUNCTIONS = (
+    *(Function(f"format.{name}() map", partial(_format, name)) for name in _FORMATS),
+    Function("format._named(string) list", lambda n: [_format(n)] if n in _FORMATS else []),
+    Function("map._validate(string) list", _validate),
+)

@@ -1,0 +1,76 @@
+"""String functions. Patterns run on RE2: it has the server's syntax and never backtracks."""
+
+import re
+from datetime import datetime
+from functools import lru_cache, partial
+from typing import Any
+
+from kubectl_secaudit.apiserver.cel.errors import CelUnavailable
+from kubectl_secaudit.apiserver.cel.library.values import Function
+
+_SPELLINGS = {
+    "int": r"[+-]?\d+",
+    "uint": r"\d+",
+    "double": r"(?i)[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?[012]?\d?\d)?|inf|infinity)|nan",
+    "timestamp": r"\d{4}-\d\d-\d\dT\d\d:\d\d:[0-5]\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)",
+}
+
+
+@lru_cache(maxsize=256)
+def _compile(pattern: str) -> Any:
+    try:
+        import re2
+    except ImportError:
+        raise CelUnavailable("google-re2") from None
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error:
+        raise ValueError(f"{pattern!r} is not an RE2 regular expression") from None
+
+
+def _find_all(text: str, pattern: str, limit: int = -1) -> list[str]:
+    found: list[str] = []
+    previous_end = -1
+    for match in _compile(pattern).finditer(text):
+        if len(found) == limit:
+            break
+        # Go skips an empty match right after another match.
+        if match.end() != previous_end:
+            found.append(match.group())
+        previous_end = match.end()
+    return found
+
+
+def _index_from(text: str, part: str, start: int, backwards: bool = False) -> int:
+    if start < 0 or (not part and start > len(text)):
+        raise ValueError(f"index out of range: {start}")
+    if part and start >= len(text):
+        return -1
+    return text.rfind(part, 0, start + len(part)) if backwards else text.find(part, start)
+
+
+def _strict(type_name: str, value: Any) -> Any:
+    """The argument of a conversion. The library reads strings that the server refuses."""
+    if isinstance(value, str) and not re.fullmatch(_SPELLINGS[type_name], value, re.ASCII):
+        raise ValueError(f"cannot convert a string to {type_name}")
+    # A time cannot return from Python, and int() makes seconds of it anyway.
+    if isinstance(value, datetime) and type_name == "int":
+        return int(value.timestamp() // 1)
+    return value
+
+
+FUNCTIONS = (
+    Function("string.find(string) string", lambda text, p: "".join(_find_all(text, p, 1))),
+    Function("string.findAll(string) list", _find_all),
+    Function("string.findAll(string,int) list", _find_all),
+    Function("string._indexOf(string) int", str.find),
+    Function("string._lastIndexOf(string) int", str.rfind),
+    Function("string._indexOf(string,int) int", _index_from),
+    Function("string._lastIndexOf(string,int) int", partial(_index_from, backwards=True)),
+    Function(
+        "jsonpatch.escapeKey(string) string", lambda key: key.replace("~", "~0").replace("/", "~1")
+    ),
+    Function("_strict(string,any) dyn", _strict),
+)

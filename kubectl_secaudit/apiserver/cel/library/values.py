@@ -1,0 +1,49 @@
+"""What the function tables share: their rows, and Kubernetes' types carried as tagged maps."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from kubectl_secaudit.apiserver.cel.errors import CelError
+from kubectl_secaudit.model.objects import Json
+
+INT64 = range(-(2**63), 2**63)
+
+
+class Function(NamedTuple):
+    """One overload. Raising ValueError from `run` makes a CEL error."""
+
+    signature: str
+    """Such as `string.find(string) string`. A parameter may be `any`, and a result `dyn`."""
+    run: Callable[..., Any]
+
+
+def tagged(type_name: str, **fields: Any) -> Json:
+    """A value of a type that the library cannot declare. Equal values must have equal fields."""
+    return {"@type": type_name, **fields}
+
+
+def expect(type_name: str, value: Json) -> Json:
+    if value.get("@type") != type_name:
+        raise ValueError(f"expected a {type_name}, not a {value.get('@type', 'map')}")
+    return value
+
+
+def accepts(parse: Callable[..., object]) -> Callable[..., bool]:
+    """The `isX` function that goes with a parser."""
+
+    def test(*arguments: Any) -> bool:
+        try:
+            parse(*arguments)
+        except ValueError:
+            return False
+        return True
+
+    return test
+
+
+def without_nul(value: Any) -> Any:
+    """The value, unless it has a NUL, at which the library would silently cut a string short."""
+    text = repr(value)
+    if r"\x00" in text and r"\x00" in text.replace(r"\\", ""):
+        raise CelError("a string has a NUL character, which cannot be evaluated here")
+    return value

@@ -1,0 +1,94 @@
+"""One admission request as policies see it, shared by all the policies that judge it."""
+
+from typing import Any
+
+from kubectl_secaudit.apiserver.cel.errors import CelError
+from kubectl_secaudit.apiserver.cel.expressions import Inputs, Scope
+from kubectl_secaudit.apiserver.matching import resources_match
+from kubectl_secaudit.apiserver.selectors import requirements
+from kubectl_secaudit.model.objects import Json, labels_of
+from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
+
+
+class Review:
+    """An object being created or updated. For one thread; the JSON must not change meanwhile.
+
+    `request` is an AdmissionRequest. Where the object has a namespace but `namespace_object` is
+    None, whatever depends on the namespace is an error.
+    """
+
+    def __init__(self, obj: Json, request: Json, namespace_object: Json | None = None) -> None:
+        self._object = obj
+        self._old_object: Json | None = request.get("oldObject")
+        self._request = {k: v for k, v in request.items() if k not in ("object", "oldObject")}
+        self._namespace = namespace_object
+        self._knows_namespace = namespace_object is not None or not request.get("namespace")
+        self._inputs: dict[tuple[int, bool], tuple[Json | None, Inputs]] = {}
+
+    def matches(self, match_resources: Json | None) -> bool:
+        """Whether a policy's matchConstraints or a binding's matchResources select the request."""
+        match = match_resources or {}
+        wanted = requirements(match.get("namespaceSelector"))
+        known = [
+            each
+            for each in wanted
+            if self._knows_namespace or each.get("key") == NAMESPACE_NAME_LABEL
+        ]
+        labels = {
+            NAMESPACE_NAME_LABEL: self._request.get("namespace", ""),
+            **labels_of(self._namespace or {}),
+        }
+        match = {**match, "namespaceSelector": {"matchExpressions": known}}
+        # An update is selected by its old labels too.
+        matched = any(
+            resources_match(
+                match, self._request, object_labels=labels_of(obj), namespace_labels=labels
+            )
+            for obj in filter(None, (self._object, self._old_object))
+        )
+        if matched and known != wanted:
+            raise CelError("its namespaceSelector needs the namespace's labels, which are unknown")
+        return matched
+
+    def conditions_hold(self, spec: Json, params: Json | None) -> bool:
+        """Whether a policy's matchConditions hold. The server gives them no namespaceObject."""
+        conditions = spec.get("matchConditions")
+        return not conditions or Scope(self._bind(params, False)).conditions_hold(conditions)
+
+    def scope(self, spec: Json, params: Json | None) -> Scope:
+        """Where a policy's validations or mutations run."""
+        return Scope(self._bind(params, True), spec.get("variables"))
+
+    def _bind(self, params: Json | None, with_namespace: bool) -> Inputs:
+        key = (id(params), with_namespace)
+        if key not in self._inputs:
+            values: dict[str, Any] = {
+                "object": self._object,
+                "oldObject": self._old_object,
+                "request": self._request,
+                "params": params,
+            }
+            if self._knows_namespace or not with_namespace:
+                values["namespaceObject"] = self._namespace if with_namespace else None
+            # Holding on to the params keeps their id from being reused.
+            self._inputs[key] = params, Inputs(values)
+        return self._inputs[key][1]
+
+
+def creation_request(obj: Json, plural: str, user_info: Json | None = None) -> Json:
+    """The AdmissionRequest for creating an object. With no user, reading `userInfo` is an error."""
+    group, _, version = obj["apiVersion"].rpartition("/")
+    kind = {"group": group, "version": version, "kind": obj["kind"]}
+    resource = {"group": group, "version": version, "resource": plural}
+    metadata = obj.get("metadata") or {}
+    return {
+        "kind": kind,
+        "requestKind": kind,
+        "resource": resource,
+        "requestResource": resource,
+        "operation": "CREATE",
+        "dryRun": False,
+        "options": {"apiVersion": "meta.k8s.io/v1", "kind": "CreateOptions"},
+        **{key: metadata[key] for key in ("name", "namespace") if metadata.get(key)},
+        **({"userInfo": user_info} if user_info else {}),
+    }

@@ -1,0 +1,105 @@
+"""What every kind of pack offers, and what it may say about an object."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from kubectl_secaudit.audit.config import (
+    Config,
+    Policy,
+    Setting,
+    Settings,
+    check_parameters,
+    resolve,
+)
+from kubectl_secaudit.model.errors import SecauditError
+from kubectl_secaudit.model.objects import dig
+from kubectl_secaudit.model.results import Source
+from kubectl_secaudit.model.violations import EnforcementLevel, PolicyInfo
+
+if TYPE_CHECKING:
+    from kubectl_secaudit.audit.cases import Case
+    from kubectl_secaudit.audit.context import Context
+
+
+class PackUnavailable(SecauditError):
+    """The pack is named rightly, but something that it needs is missing or it will not start."""
+
+
+@dataclass(frozen=True, slots=True)
+class Breach:
+    """A policy's objection. Its level is for the config to say."""
+
+    # None where a policy objects to all the input at once.
+    case: Case | None
+    policy: str
+    message: str
+    path: str | None = None
+    introduced_by: Source | None = None
+    # What makes two breaches one row, where the message may differ from one run to the next.
+    identity: Hashable = None
+
+
+@dataclass(frozen=True, slots=True)
+class Undecided:
+    """A policy gave no verdict, which leaves the object unchecked."""
+
+    case: Case
+    reason: str
+    reason_code: str
+
+
+@dataclass(frozen=True, slots=True)
+class Matched:
+    """A policy looked at this object, so that the report lists it even if it is no workload."""
+
+    case: Case
+
+
+Verdict = Breach | Undecided | Matched
+
+
+def no_verdict(case: Case, policy: str, why: str, reason_code: str) -> Undecided:
+    return Undecided(case, f"The policy {policy} gave no verdict: {why.rstrip('. ')}.", reason_code)
+
+
+def reported_level(setting: Setting) -> EnforcementLevel:
+    """An audit applies no remediation, so all that `remediate` finds is left, and mandatory."""
+    return "advisory" if setting.level == "advisory" else "mandatory"
+
+
+class Pack(ABC):
+    name: str
+    policies: Sequence[Policy]
+    initial_config = Config()
+    # Policies that a config may name, though the pack does not run them unasked.
+    dormant: Collection[str] = ()
+
+    def configure(self, config: Config, *, check: bool = True) -> Settings:
+        """The policies that are on under this config. InputError if it does not fit the pack."""
+        settings = resolve(self.policies, self.initial_config, config, self.dormant)
+        for policy in self.policies if check else ():
+            check_parameters(policy, settings[policy.name].parameters, config.origin)
+        return {name: setting for name, setting in settings.items() if setting.level != "disabled"}
+
+    def describe(self, settings: Settings) -> list[PolicyInfo]:
+        """Each policy, at the level that these settings give it."""
+        return [
+            PolicyInfo(
+                self.name,
+                policy.name,
+                policy.description,
+                reported_level(setting) if (setting := settings.get(policy.name)) else "disabled",
+                policy.schema if dig(policy.schema, "properties") else None,
+            )
+            for policy in self.policies
+        ]
+
+    @abstractmethod
+    def judge(
+        self, cases: Sequence[Case], settings: Settings, context: Context
+    ) -> Iterator[Verdict]:
+        """Run the policies in `settings`. One that fails is `Undecided`, and the rest go on."""

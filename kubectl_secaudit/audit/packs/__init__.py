@@ -1,0 +1,1 @@
+"""The kinds of policy pack: built-in, CEL and Pulumi."""

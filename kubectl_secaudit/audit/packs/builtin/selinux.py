@@ -1,0 +1,115 @@
+"""The `selinux` pack: the findings of `selinux`, laid on each workload that takes part."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from kubectl_secaudit.audit.cases import Case
+from kubectl_secaudit.audit.config import Policy, Settings
+from kubectl_secaudit.audit.context import AuditOptions, Context
+from kubectl_secaudit.audit.pack import Breach, Pack, Undecided, Verdict
+from kubectl_secaudit.model.checks import CONFLICT_RULES, conflict_rule
+from kubectl_secaudit.model.conflicts import Conflict, SELinuxReport
+from kubectl_secaudit.model.results import Subject
+from kubectl_secaudit.workloads.workload import Workload
+
+_Key = tuple[str, str, str]
+
+
+class SELinuxPack(Pack):
+    name = "selinux"
+    policies = tuple(
+        Policy(name, rule.description, "advisory" if name == "low-severity" else "mandatory")
+        for name, rule in CONFLICT_RULES.items()
+    )
+
+    def __init__(self, *, for_group: bool) -> None:
+        self._for_group = for_group
+
+    def judge(
+        self, cases: Sequence[Case], settings: Settings, context: Context
+    ) -> Iterator[Verdict]:
+        from kubectl_secaudit.selinux.run import namespaces_with_storage
+
+        injected = frozenset(case.subject for case in cases if _is_given_storage(case))
+        written = context.once.get("storage", lambda: namespaces_with_storage(context.targets))
+        if not (written or injected):
+            return
+        by_key: dict[_Key, list[Case]] = {}
+        for case in cases:
+            if case.is_workload:
+                by_key.setdefault(_key(case.subject), []).append(case)
+        # A group does not take a file's word that a pod has finished: an apply would run it.
+        revive = self._for_group and any(each.saved_finished for each in context.targets.workloads)
+        for options in self._options(context) if by_key else ():
+            report = _report(context, options, injected, revive=revive)
+            for user in report.workloads:
+                outcome = user.outcome
+                for case in by_key.get(_key(user.subject), ()):
+                    if outcome.status == "unchecked":
+                        yield Undecided(case, outcome.reason or "", outcome.reason_code or "")
+            for conflict in report.conflicts:
+                yield from _breaches(conflict, by_key, settings)
+
+    def _options(self, context: Context) -> list[AuditOptions]:
+        """A group goes by the cluster's facts. What the caller's flags claim can only add."""
+        local = context.options
+        if not self._for_group:
+            return [local]
+        admission = local.admission
+        if not all(workload.live for workload in context.targets.workloads):
+            admission = replace(admission, running=False)
+        return list(dict.fromkeys([AuditOptions(admission), local]))
+
+
+def _is_given_storage(case: Case) -> bool:
+    """Whether its pods mount storage that its template does not name."""
+    from kubectl_secaudit.selinux.footprints import mounts_storage
+
+    if not isinstance(case.target, Workload) or mounts_storage(case.target.template()["spec"]):
+        return False
+    return any(mounts_storage(pod["spec"]) for each in case.examined for pod in each.pods())
+
+
+def _report(
+    context: Context, options: AuditOptions, injected: frozenset[Subject], *, revive: bool
+) -> SELinuxReport:
+    def run() -> SELinuxReport:
+        from kubectl_secaudit.selinux.run import run_selinux
+
+        targets = context.targets
+        if revive:
+            workloads = tuple(replace(each, saved_finished=False) for each in targets.workloads)
+            targets = replace(targets, workloads=workloads)
+        report = run_selinux(
+            context.cluster,
+            targets,
+            options.admission,
+            selinux_mount=options.selinux_mount,
+            node_selinux=options.node_selinux,
+            injected=injected,
+            progress=context.progress,
+        )
+        context.cover(report.coverage)
+        return report
+
+    return context.once.get(("selinux", options, injected, revive), run)
+
+
+def _breaches(
+    conflict: Conflict, by_key: dict[_Key, list[Case]], settings: Settings
+) -> Iterator[Breach]:
+    policy = conflict_rule(conflict).name
+    if policy not in settings:
+        return
+    message = (
+        f"{conflict.message} Fix: {conflict.fix.summary}" if conflict.fix else conflict.full_message
+    )
+    identity = (conflict.type, conflict.volume.id)
+    for group in conflict.groups:
+        for subject in (*group.workloads, *group.bare_pods):
+            for case in by_key.get(_key(subject), ()):
+                yield Breach(case, policy, message, identity=identity)
+
+
+def _key(subject: Subject) -> _Key:
+    return subject.namespace, subject.kind, subject.name

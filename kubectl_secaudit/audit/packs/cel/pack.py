@@ -1,0 +1,148 @@
+"""A pack of ValidatingAdmissionPolicies, evaluated here on each object and on its pods."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from kubectl_secaudit.audit.cases import Case, CasePod
+from kubectl_secaudit.audit.config import ALL, Config, Settings
+from kubectl_secaudit.audit.context import Context
+from kubectl_secaudit.audit.introduced_by import introduced_by
+from kubectl_secaudit.audit.pack import Breach, Matched, Pack, Undecided, Verdict, no_verdict
+from kubectl_secaudit.audit.packs.cel.defaults import as_stored
+from kubectl_secaudit.audit.packs.cel.policy import PackPolicy
+from kubectl_secaudit.audit.packs.cel.requests import Needs, Requests
+from kubectl_secaudit.audit.packs.cel.surroundings import Surroundings
+from kubectl_secaudit.kube.errors import ClusterError
+from kubectl_secaudit.model.errors import InputError
+from kubectl_secaudit.model.masking import Secrets
+from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.results import Source
+from kubectl_secaudit.workloads.workload import template_keys
+
+_DEFAULTS_NOTE = (
+    "Objects that were not dry-run reached CEL policies with the defaults that secaudit knows "
+    "for their kind, and without what webhooks would do to them."
+)
+
+
+class ValidatingPack(Pack):
+    def __init__(self, name: str, objects: Sequence[Json], origin: str) -> None:
+        self.name = name
+        documents = [obj for obj in objects if obj.get("kind") == "ValidatingAdmissionPolicy"]
+        _check_names([dig(document, "metadata", "name") for document in documents], origin)
+        documents.sort(key=lambda document: document["metadata"]["name"])
+        self._policies = [PackPolicy(document, objects) for document in documents]
+        self.policies = [policy.declared for policy in self._policies]
+
+    def configure(self, config: Config, *, check: bool = True) -> Settings:
+        settings = super().configure(config, check=check)
+        for policy in self._policies:
+            if entry := config.entries.get(policy.declared.name):
+                policy.refuse_unread(entry.parameters, config.origin)
+        return settings
+
+    def judge(
+        self, cases: Sequence[Case], settings: Settings, context: Context
+    ) -> Iterator[Verdict]:
+        params = {
+            policy: policy.params(settings[policy.declared.name].parameters)
+            for policy in self._policies
+            if policy.declared.name in settings
+        }
+        surroundings = context.once.get(Surroundings, partial(Surroundings, context))
+        hearing = _Hearing(self.name, params, surroundings)
+        if any(not case.is_pod and case.stored() is None for case in cases):
+            context.note(_DEFAULTS_NOTE)
+        for case in cases:
+            try:
+                yield from hearing.judge(case)
+            except ClusterError as error:
+                yield Undecided(
+                    case, f"The pack {self.name} did not run. {error}", error.reason_code
+                )
+
+
+def _check_names(names: list[object], origin: str) -> None:
+    if not names:
+        raise InputError(
+            f"{origin} holds no ValidatingAdmissionPolicy, and is not a Pulumi policy pack. "
+            "Check that it is the pack that you mean."
+        )
+    if not all(name and isinstance(name, str) and name != ALL for name in names):
+        raise InputError(f'Each policy in {origin} needs a metadata.name other than "{ALL}".')
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{origin} has {count} policies named {name}. Rename all but one.")
+
+
+class _Hearing:
+    """The policies that are on, each with its params, put to one case after another."""
+
+    def __init__(
+        self, pack: str, params: dict[PackPolicy, list[Json | None]], surroundings: Surroundings
+    ) -> None:
+        self._pack = pack
+        self._params = params
+        self._surroundings = surroundings
+        self._needs = Needs.of(*(policy.spec for policy in params))
+
+    def judge(self, case: Case) -> Iterator[Verdict]:
+        written = case.object()
+        subjects: list[tuple[Json, CasePod | None]] = [(each.pod, each) for each in case.pods()]
+        if not case.is_pod:
+            subjects.insert(0, (case.stored() or as_stored(case.object()), None))
+        reported: set[tuple[PackPolicy, int]] = set()
+        for obj, judged in subjects:
+            requests = self._requests(case, obj, of_pod=judged is not None)
+            rulings = {policy: policy.rule(requests, each) for policy, each in self._params.items()}
+            if any(ruling.matched for ruling in rulings.values()):
+                yield Matched(case)
+            if not any(ruling.failed or ruling.trouble for ruling in rulings.values()):
+                continue
+            secrets = Secrets(written, obj, requests.old_object, *self._params.values())
+            for policy, ruling in rulings.items():
+                name = policy.declared.name
+                if ruling.trouble:
+                    why, code = ruling.trouble
+                    yield no_verdict(case, f"{self._pack}/{name}", secrets.scrub(why), code)
+                for index, message in ruling.failed.items():
+                    is_first = (policy, index) not in reported
+                    if is_first or self._says_more(case, judged, policy, index, message):
+                        reported.add((policy, index))
+                        source = self._source(case, judged, policy, index)
+                        yield Breach(case, name, secrets.scrub(message), None, source)
+
+    def _requests(self, case: Case, obj: Json, *, of_pod: bool) -> Requests:
+        return Requests(case, obj, self._surroundings, self._needs, of_pod=of_pod)
+
+    def _says_more(
+        self, case: Case, judged: CasePod | None, policy: PackPolicy, index: int, message: str
+    ) -> bool:
+        """A workload's fault is no news for its pod, unless admission changed the message."""
+        if judged is None or judged.examined is None:
+            return False
+        written = {**judged.examined.written(), "metadata": judged.pod["metadata"]}
+        ruling = policy.rule(self._requests(case, written, of_pod=True), self._params[policy])
+        return ruling.failed.get(index) != message
+
+    def _source(
+        self, case: Case, judged: CasePod | None, policy: PackPolicy, index: int
+    ) -> Source | None:
+        def fails(obj: Json, *, of_pod: bool = True) -> bool:
+            ruling = policy.rule(self._requests(case, obj, of_pod=of_pod), self._params[policy])
+            return index in ruling.failed or ruling.trouble is not None
+
+        if judged:
+            return introduced_by(judged, fails)
+        # A webhook for the workload's own kind may have changed its template.
+        if not case.examined or case.is_live or fails(as_stored(case.object()), of_pod=False):
+            return None
+        return introduced_by(case.pods()[-1], lambda pod: fails(_holding(case, pod), of_pod=False))
+
+
+def _holding(case: Case, pod: Json) -> Json:
+    """The workload, with this pod for its template."""
+    obj = case.stored() or case.object()
+    dig(obj, *template_keys(case.subject.kind)).update(metadata=pod["metadata"], spec=pod["spec"])
+    return obj

@@ -1,0 +1,86 @@
+"""One ValidatingAdmissionPolicy of a pack, with the params that the pack holds for it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from kubectl_secaudit.apiserver.cel.validating import Outcome, ValidatingPolicy
+from kubectl_secaudit.audit.config import Policy, nearest
+from kubectl_secaudit.audit.packs.cel.params import (
+    TYPE_META,
+    overlaid,
+    param_objects,
+    parameter_schema,
+)
+from kubectl_secaudit.audit.packs.cel.requests import Needs, Requests, may_match
+from kubectl_secaudit.kube.errors import ClusterError
+from kubectl_secaudit.model.errors import InputError
+from kubectl_secaudit.model.objects import Json, annotations_of, dig
+
+_DESCRIPTION_KEYS = ("kubernetes.io/description", "description")
+
+
+@dataclass(slots=True)
+class Ruling:
+    matched: bool = False
+    # The message of each validation that is false, by its index.
+    failed: dict[int, str] = field(default_factory=dict)
+    # Why the ruling is not whole, and the reason code for that.
+    trouble: tuple[str, str] | None = None
+
+
+class PackPolicy:
+    def __init__(self, document: Json, objects: Sequence[Json]) -> None:
+        self._document = document
+        self._policy = ValidatingPolicy(document)
+        self.spec = self._policy.spec
+        self._needs = Needs.of(self.spec)
+        self._param_objects = param_objects(document, objects)
+        self.declared = Policy(
+            document["metadata"]["name"],
+            self._description(),
+            "mandatory",
+            parameter_schema(document, objects),
+        )
+
+    def _description(self) -> str:
+        annotations = annotations_of(self._document)
+        stated = (
+            annotations.get(key) for key in _DESCRIPTION_KEYS if isinstance(annotations, dict)
+        )
+        messages = (each.get("message") for each in self.spec.get("validations") or ())
+        fallback = " ".join(dict.fromkeys(filter(None, messages)))
+        return str(next(filter(None, stated), fallback)).strip()
+
+    def params(self, parameters: Json) -> list[Json | None]:
+        return overlaid(self._document, self._param_objects, parameters)
+
+    def refuse_unread(self, parameters: Json, origin: str) -> None:
+        """A misspelt parameter would leave the pack's own value in force without a word."""
+        known = dig(self.declared.schema, "properties")
+        read = {*re.findall(r"[\w-]+", str(self.spec)), *TYPE_META}
+        for key in parameters if known else ():
+            if key not in known and key not in read:
+                raise InputError(
+                    f'{origin}: the policy "{self.declared.name}" has no parameter "{key}". '
+                    f'Did you mean "{nearest(key, known)}"?'
+                )
+
+    def rule(self, requests: Requests, params: Sequence[Json | None]) -> Ruling:
+        try:
+            reviews = requests.reviews(self.spec, self._needs)
+        except ClusterError as error:
+            return Ruling(True, trouble=(f"it needs the old object. {error}", error.reason_code))
+        if not params and may_match(reviews, self.spec):
+            advice = (
+                f"add a {self.spec['paramKind']['kind']} to the pack, or set them in its config"
+            )
+            return Ruling(True, trouble=(f"it has no params; {advice}", "params-missing"))
+        ruling = Ruling()
+        for verdict in (self._policy.judge(review, each) for review in reviews for each in params):
+            ruling.matched |= verdict.outcome is not Outcome.NOT_MATCHED
+            ruling.failed = dict(zip(verdict.failed, verdict.messages, strict=True)) | ruling.failed
+            if verdict.errors and not ruling.trouble:
+                hint = requests.namespace_hint if self._needs.namespace else ""
+                ruling.trouble = f"{verdict.errors[0].rstrip('.')}. {hint}", "policy-error"
+        return ruling

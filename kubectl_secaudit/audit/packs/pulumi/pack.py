@@ -1,0 +1,200 @@
+"""A Pulumi policy pack as one of our packs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from kubectl_secaudit.audit.cases import Case
+from kubectl_secaudit.audit.config import Config, Entry, Policy, Settings
+from kubectl_secaudit.audit.context import Context
+from kubectl_secaudit.audit.introduced_by import introduced_by
+from kubectl_secaudit.audit.pack import Breach, Matched, Pack, Undecided, Verdict, no_verdict
+from kubectl_secaudit.audit.packs.pulumi.errors import PolicyFailed, PolicyHung
+from kubectl_secaudit.audit.packs.pulumi.isolation import Answers, Isolation
+from kubectl_secaudit.audit.packs.pulumi.resources import Resource, resources_of
+from kubectl_secaudit.model.masking import Secrets
+from kubectl_secaudit.model.objects import Json
+
+if TYPE_CHECKING:
+    from kubectl_secaudit.audit.packs.pulumi.analyzer import Analyzer
+
+# How the SDKs begin the advisory that stands in for a policy that met an unknown value.
+_DID_NOT_RUN = "can't run policy "
+
+# A policy's name, and what it reported.
+_Objection = tuple[str, str]
+
+
+class PulumiPack(Pack):
+    def __init__(self, analyzer: Analyzer) -> None:
+        self._analyzer = analyzer
+        self._isolation = Isolation()
+        info = analyzer.info()
+        self.name = info.get("name", "")
+        self.version: str = info.get("version", "")
+        declared = sorted(info.get("policies", ()), key=lambda policy: policy["name"])
+        self.policies = [_policy(policy) for policy in declared]
+        self._types = {policy["name"]: policy.get("policyType") for policy in declared}
+        self.initial_config = Config(
+            {name: _initial_entry(entry) for name, entry in info.get("initialConfig", {}).items()}
+        )
+
+    def judge(
+        self, cases: Sequence[Case], settings: Settings, context: Context
+    ) -> Iterator[Verdict]:
+        # Older SDKs do not say which type a policy is, and skip those of the other themselves.
+        on_resources = [name for name in settings if self._types[name] != "POLICY_TYPE_STACK"]
+        on_stack = [name for name in settings if self._types[name] != "POLICY_TYPE_RESOURCE"]
+        stack = []
+        for case in cases:
+            resources = resources_of(case)
+            stack += resources if on_stack else []
+            yield from self._judge_case(resources, on_resources, settings)
+        if stack:
+            yield from self._judge_stack(stack, on_stack, settings)
+
+    def _judge_case(
+        self, resources: list[Resource], names: list[str], settings: Settings
+    ) -> Iterator[Verdict]:
+        for resource in resources:
+            answers = self._isolation.ask(names, partial(self._analyze, resource, settings))
+            if set(names) - {item["policyName"] for item in answers.items("notApplicable")}:
+                yield Matched(resource.case)
+            objections = _objections(answers)
+            objections += self._remediations(resource, names, settings, answers)
+            if not objections and not answers.failures:
+                continue
+            secrets = Secrets(*(each.properties for each in resources))
+            for name, message in objections:
+                fails = partial(self._objects_to, resource, settings, (name, message), objections)
+                source = introduced_by(resource.pod, fails) if resource.pod else None
+                yield Breach(resource.case, name, secrets.scrub(message), None, source)
+            yield from self._undecided([resource.case], answers, secrets)
+            names = [name for name in names if name not in answers.failures]
+
+    def _remediations(
+        self, resource: Resource, names: list[str], settings: Settings, analysed: Answers
+    ) -> list[_Objection]:
+        """The audit changes nothing, so what a remediation would change is left, and mandatory."""
+        heard = {name for name, _ in _objections(analysed)} | analysed.failures.keys()
+        answers = self._isolation.ask(
+            [name for name in names if settings[name].level == "remediate" and name not in heard],
+            partial(self._remediate, resource, settings),
+        )
+        analysed.failures.update(answers.failures)
+        return [
+            (each["policyName"], f"{each.get('description', '')} Its remediation is not applied.")
+            for each in answers.items("remediations")
+            if each.get("properties", resource.properties) != resource.properties
+        ]
+
+    def _judge_stack(
+        self, stack: list[Resource], names: list[str], settings: Settings
+    ) -> Iterator[Verdict]:
+        answers = self._isolation.ask(names, partial(self._analyze_stack, stack, settings))
+        diagnostics = answers.items("diagnostics")
+        if not diagnostics and not answers.failures:
+            return
+        secrets = Secrets(*(resource.properties for resource in stack))
+        by_urn = {resource.urn: resource.case for resource in stack}
+        for diagnostic in diagnostics:
+            message = secrets.scrub(_message(diagnostic))
+            yield Breach(by_urn.get(diagnostic.get("urn", "")), diagnostic["policyName"], message)
+        yield from self._undecided(dict.fromkeys(each.case for each in stack), answers, secrets)
+
+    def _undecided(
+        self, cases: Collection[Case], answers: Answers, secrets: Secrets
+    ) -> Iterator[Undecided]:
+        for name, error in answers.failures.items():
+            why = secrets.scrub(str(error))
+            code = "policy-timeout" if isinstance(error, PolicyHung) else "policy-error"
+            yield from (no_verdict(case, f"{self.name}/{name}", why, code) for case in cases)
+
+    def _objects_to(
+        self,
+        resource: Resource,
+        settings: Settings,
+        objection: _Objection,
+        admitted: Collection[_Objection],
+        pod: Json,
+    ) -> bool:
+        """An objection that the admitted pod did not draw may be this one in other words."""
+        name, _ = objection
+        other = resource.with_properties(pod)
+        answers = self._isolation.ask([name], partial(self._analyze, other, settings))
+        objections = _objections(answers) + self._remediations(other, [name], settings, answers)
+        may_be_it = any(each == objection or each not in admitted for each in objections)
+        return may_be_it or bool(answers.failures)
+
+    def _analyze(self, resource: Resource, settings: Settings, names: Collection[str]) -> Json:
+        return _ran(self._analyzer.analyze(self._config(settings, names), resource.request()))
+
+    def _remediate(self, resource: Resource, settings: Settings, names: Collection[str]) -> Json:
+        return _ran(self._analyzer.remediate(self._config(settings, names), resource.request()))
+
+    def _analyze_stack(
+        self, stack: list[Resource], settings: Settings, names: Collection[str]
+    ) -> Json:
+        entries = [resource.stack_entry() for resource in stack]
+        return _ran(self._analyzer.analyze_stack(self._config(settings, names), entries))
+
+    def _config(self, settings: Settings, names: Collection[str]) -> Json:
+        """Every policy's level, spelt out: the pack knows nothing of `all` or of defaults."""
+        config = {name: {"enforcementLevel": "DISABLED", "properties": {}} for name in self._types}
+        for name in names:
+            setting = settings[name]
+            config[name] = {
+                "enforcementLevel": setting.level.upper(),
+                "properties": setting.parameters,
+            }
+        return config
+
+
+def _policy(info: Json) -> Policy:
+    declared = info.get("configSchema", {})
+    properties = declared.get("properties", {})
+    return Policy(
+        info["name"],
+        info.get("description", ""),
+        _level(info),
+        {"type": "object", **declared},
+        {
+            name: schema["default"]
+            for name, schema in properties.items()
+            if isinstance(schema, dict) and "default" in schema
+        },
+    )
+
+
+def _initial_entry(entry: Json) -> Entry:
+    # The protocol sends "advisory" and "not set" alike. Beside parameters it may be either, and
+    # reading it as advisory would downgrade a mandatory policy that only got its parameters.
+    parameters = entry.get("properties", {})
+    return Entry(
+        _level(entry) if "enforcementLevel" in entry or not parameters else None, parameters
+    )
+
+
+def _level(message: Json) -> Any:
+    return str(message.get("enforcementLevel", "advisory")).lower()
+
+
+def _ran(reply: Json) -> Json:
+    skipped = any(
+        each.get("message", "").startswith(_DID_NOT_RUN) for each in reply.get("diagnostics", ())
+    )
+    if skipped or any(each.get("diagnostic") for each in reply.get("remediations", ())):
+        raise PolicyFailed("it read a value that Pulumi takes for one that is not known yet")
+    return reply
+
+
+def _objections(answers: Answers) -> list[_Objection]:
+    return [(each["policyName"], _message(each)) for each in answers.items("diagnostics")]
+
+
+def _message(diagnostic: Json) -> str:
+    """The SDKs put the policy's description before what it reported."""
+    message: str = diagnostic.get("message", "")
+    return message.removeprefix(f"{diagnostic.get('description', '')}\n")

@@ -1,0 +1,1 @@
+"""Finds what admission changes in a pod, rates each change and names its source."""

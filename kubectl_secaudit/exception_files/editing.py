@@ -1,0 +1,94 @@
+"""Splices entries into an exceptions file's text, so that its comments and layout survive."""
+
+import codecs
+import json
+import re
+from collections.abc import Sequence
+
+import yaml
+
+from kubectl_secaudit.manifests.yaml_scalars import plain_value
+from kubectl_secaudit.model.exceptions import API_VERSION, KIND, Entry
+
+_HEADER = f"apiVersion: {API_VERSION}\nkind: {KIND}\nexceptions:\n"
+_PLAIN = re.compile(r"[A-Za-z](?:[\w ./\[\];,*-]*[\w.\]*])?", re.ASCII)
+_DASH = re.compile(r"^( *)-(?:\s|$)", re.MULTILINE)
+_NOTHING = re.compile(r"|~|null|Null|NULL|\[\s*\]")
+
+
+def with_entries(data: bytes, entries: Sequence[Entry]) -> bytes:
+    """In the file's own encoding and line ends. Raises ValueError where that cannot be done."""
+    encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(
+        data[:2], "utf-8"
+    )
+    text = data.decode(encoding)
+    mark = "\ufeff" if text.startswith("\ufeff") else ""
+    text = text.removeprefix(mark)
+    try:
+        edits = _edits(text, [{**entry.globs, "reason": entry.reason} for entry in entries])
+    except (yaml.YAMLError, StopIteration) as error:
+        raise ValueError(error) from None
+    newline = "\r\n" if "\r\n" in text else "\n"
+    for start, end, addition in reversed(edits):
+        text = text[:start] + addition.replace("\n", newline) + text[end:]
+    return (mark + text).encode(encoding)
+
+
+# Where a stretch of text starts and ends, and what takes its place.
+_Edit = tuple[int, int, str]
+_Items = Sequence[dict[str, str]]
+
+
+def _edits(text: str, items: _Items) -> list[_Edit]:
+    # JSON may be indented with tabs, which YAML's scanner refuses. Positions stay the same.
+    documents = yaml.compose_all(text.replace("\t", " "), yaml.SafeLoader)
+    roots = [node for node in documents if isinstance(node, yaml.MappingNode)]
+    if not roots:
+        return [_lines_at(text, len(text), _HEADER + _block(items, "  "))]
+    key, value = next(pair for pair in reversed(roots[-1].value) if pair[0].value == "exceptions")
+    start, end = value.start_mark.index, value.end_mark.index
+    if _NOTHING.fullmatch(text[start:end]):
+        if roots[-1].flow_style:
+            indent = _indent_at(text, start)
+            return [(start, end, f"[{_flow(items, indent + '  ')}\n{indent}]")]
+        line_end = text.find("\n", end) + 1 or len(text)
+        lines = _block(items, " " * (key.start_mark.column + 2))
+        return [(len(text[:start].rstrip(" ")), end, ""), _lines_at(text, line_end, lines)]
+    if value.flow_style and value.value:
+        last = value.value[-1]
+        indent = _indent_at(text, last.start_mark.index) or "  "
+        return [(last.end_mark.index, last.end_mark.index, "," + _flow(items, indent))]
+    if value.flow_style:
+        return [(end - 1, end - 1, _flow(items, "  ") + "\n  ")]
+    dash = _DASH.search(text, key.end_mark.index)
+    # A block list ends where the next key starts, or with the text.
+    after = end if end == len(text) else text.rfind("\n", 0, end) + 1
+    return [_lines_at(text, after, _block(items, dash[1] if dash else ""))]
+
+
+def _lines_at(text: str, position: int, lines: str) -> _Edit:
+    is_mid_line = position > 0 and text[position - 1] != "\n"
+    return position, position, "\n" * is_mid_line + lines
+
+
+def _indent_at(text: str, position: int) -> str:
+    line = text[text.rfind("\n", 0, position) + 1 : position]
+    return line.removesuffix(line.lstrip())
+
+
+def _flow(items: _Items, indent: str) -> str:
+    return ",".join(f"\n{indent}{json.dumps(item)}" for item in items)
+
+
+def _block(items: _Items, indent: str) -> str:
+    return "".join(
+        f"{indent}{' ' if index else '-'} {key}: {_scalar(value)}\n"
+        for item in items
+        for index, (key, value) in enumerate(item.items())
+    )
+
+
+def _scalar(text: str) -> str:
+    if _PLAIN.fullmatch(text) and plain_value(text) == text:
+        return text
+    return yaml.safe_dump(text, default_style='"', width=2**30).strip()

@@ -1,0 +1,75 @@
+"""Turns -f, -R and -k into named pieces of input, by the rules of `kubectl apply`."""
+
+import glob
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+
+from kubectl_secaudit.kube import children
+from kubectl_secaudit.kube.errors import excerpt
+from kubectl_secaudit.manifests.read import STDIN_NAME, read_file, read_stdin
+from kubectl_secaudit.model.errors import InputError
+
+MANIFEST_EXTENSIONS = (".json", ".yaml", ".yml")
+
+
+def read_inputs(files: Sequence[str], *, recursive: bool) -> Iterator[tuple[str, bytes]]:
+    """The name and the content of each file, in the order that kubectl would apply them."""
+    if files.count("-") > 1:
+        raise InputError("Standard input can be read only once. Give `-f -` a single time.")
+    for argument in files:
+        if argument == "-":
+            yield STDIN_NAME, read_stdin()
+            continue
+        for path in _expand(argument):
+            for name in _folder_files(path, recursive) if os.path.isdir(path) else [path]:
+                yield name, read_file(name)
+
+
+def _expand(argument: str) -> list[str]:
+    if os.path.exists(argument):
+        return [argument]
+    if argument.startswith(("http://", "https://")):
+        raise InputError("-f does not fetch URLs. Pipe the download in: `curl -sL URL | ... -f -`.")
+    if "," in argument:
+        return [path for part in argument.split(",") for path in _expand(part)]
+    return sorted(glob.glob(argument)) or [argument]
+
+
+def _folder_files(folder: str, recursive: bool) -> list[str]:
+    found = list(_walk(folder, recursive))
+    if not found:
+        advice = "Check the path" if recursive else "Add -R to look in its subfolders"
+        raise InputError(f"The folder {folder} has no .yaml, .yml or .json file. {advice}.")
+    return found
+
+
+def _walk(folder: str, recursive: bool) -> Iterator[str]:
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}: {error.strerror}. Check its rights.") from None
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            if recursive:
+                yield from _walk(entry.path, recursive)
+        elif entry.name.endswith(MANIFEST_EXTENSIONS):
+            yield entry.path
+
+
+def build_kustomization(folder: str) -> tuple[str, bytes]:
+    """Render with the user's own kubectl, or else kustomize."""
+    if kubectl := shutil.which("kubectl"):
+        command = [kubectl, "kustomize"]
+    elif kustomize := shutil.which("kustomize"):
+        command = [kustomize, "build"]
+    else:
+        raise InputError("-k needs kubectl or kustomize on PATH. Install one, or use `-f -`.")
+    try:
+        done = children.run([*command, "--", folder])
+    except OSError as error:
+        raise InputError(f"Cannot run {command[0]}: {error.strerror}. Reinstall it.") from None
+    if done.returncode:
+        cause = excerpt(done.stderr.decode(errors="replace").removeprefix("error: "))
+        raise InputError(f"kustomize cannot build {folder}: {cause}. Fix the kustomization.")
+    return f"<kustomize {folder}>", done.stdout
