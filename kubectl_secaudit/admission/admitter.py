@@ -20,6 +20,7 @@ from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Outcome, StandIn
 from kubectl_secaudit.workloads.controllers import controller_account, controller_pod
 from kubectl_secaudit.workloads.workload import Targets, Workload
@@ -106,13 +107,17 @@ class Admitter:
         refusal = attempt.refusal or storing_refusal(workload, stored)
         if not refusal and attempt.reply and not attempt.as_user and workload.subject.kind != "Pod":
             doubt = openshift.borrowed_constraint(self.facts, attempt.reply, attempt.namespace)
-            return Refusal("unchecked", "scc-unusable", doubt) if doubt else None
+            return Refusal("unchecked", ReasonCode.SCC_UNUSABLE, doubt) if doubt else None
         if refusal and attempt.namespace != workload.subject.namespace:
             return self._stand_ins.verdict(refusal, attempt, workload.subject.namespace)
         return refusal
 
     def _notes(self, workload: Workload, attempt: DryRun, stand_ins: list[StandIn]) -> list[str]:
-        if attempt.refusal and attempt.code in ("forbidden", "unauthorized", "unreachable"):
+        if attempt.refusal and attempt.code in (
+            ReasonCode.FORBIDDEN,
+            ReasonCode.UNAUTHORIZED,
+            ReasonCode.UNREACHABLE,
+        ):
             return []
         namespace = workload.subject.namespace
         selecting = caveats.selecting(self.mutators, attempt)

@@ -10,6 +10,7 @@ from kubectl_secaudit.apiserver.cel.validating import Outcome, ValidatingPolicy
 from kubectl_secaudit.diff.blame.investigation import Investigation, Tools
 from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.objects import Json, containers_of, dig, labels_of
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 # Validating a template does not cover what its controller then puts here.
 _FROM_CONTROLLER = ("metadata.", "spec.hostname", "spec.subdomain")
@@ -19,20 +20,20 @@ _QUOTA_DEMAND = re.compile(r"(?:(limits|requests)\.)?([\w-]+) for: ")
 def template_passes(tools: Tools, investigation: Investigation, refusal: Refusal) -> bool | None:
     """Puts the untouched pod to whatever refused the real one. None where that cannot be done."""
     submission = investigation.submission
-    if refusal.code == "pod-security":
+    if refusal.code == ReasonCode.POD_SECURITY:
         level, _, version = refusal.name.partition(":")
         return not failed_checks(submission.expected, level, version)
     if investigation.is_untouched():
         return False
     if refusal.is_missing_object:
         return True
-    if refusal.code == "invalid":
+    if refusal.code == ReasonCode.INVALID:
         fields = (cause.get("field", "") for cause in submission.attempt.causes)
         is_about_template = not any(field.startswith(_FROM_CONTROLLER) for field in fields)
         return True if submission.was_stored and is_about_template else None
-    if refusal.code == "quota-denied":
+    if refusal.code == ReasonCode.QUOTA_DENIED:
         return _meets_quota(submission.expected, refusal.reason)
-    if refusal.code not in ("webhook-denied", "policy-denied"):
+    if refusal.code not in (ReasonCode.WEBHOOK_DENIED, ReasonCode.POLICY_DENIED):
         return None
     verdicts = {_accepts(tools, investigation, each) for each in tools.mutators.named(refusal.name)}
     return verdicts.pop() if len(verdicts) == 1 else None

@@ -8,6 +8,7 @@ from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
 from kubectl_secaudit.kube.resources import Resource
 from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 # Leaves room for the server's suffix within the shortest limit on a name, a CronJob's 52.
 _LONGEST_PREFIX = 40
@@ -27,7 +28,7 @@ class DryRun:
     audit_id: str | None = None
 
     @property
-    def code(self) -> str | None:
+    def code(self) -> ReasonCode | None:
         return self.refusal.code if self.refusal else None
 
 
@@ -44,10 +45,10 @@ def dry_run(
     If its name is taken it gets a spare one, and in the end a generated one.
     """
     attempt = _attempt(cluster, resource, namespace, obj, as_user)
-    if attempt.code == "owner-forbidden":
+    if attempt.code == ReasonCode.OWNER_FORBIDDEN:
         attempt = _attempt(cluster, resource, namespace, _without_owner_block(obj), as_user)
     for name in (*spare_names, None):
-        if attempt.code == "name-taken":
+        if attempt.code == ReasonCode.NAME_TAKEN:
             attempt = _attempt(cluster, resource, namespace, _renamed(attempt.sent, name), as_user)
     return attempt
 

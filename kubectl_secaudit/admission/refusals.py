@@ -4,13 +4,14 @@ import re
 from dataclasses import dataclass
 
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Status
 
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
     status: Status
-    code: str
+    code: ReasonCode
     reason: str
     # The webhook, policy, level or missing object that the server named.
     name: str = ""
@@ -21,51 +22,61 @@ class Refusal:
 
 
 # The first match wins. A webhook or policy chooses its own words and status, so those come first.
-_RULES: list[tuple[str, Status, str, str]] = [
-    (r'^admission webhook "([^"]+)" denied the request', "denied", "webhook-denied", ""),
+_RULES: list[tuple[str, Status, ReasonCode, str]] = [
+    (r'^admission webhook "([^"]+)" denied the request', "denied", ReasonCode.WEBHOOK_DENIED, ""),
     (
         r"(?:ValidatingAdmissionPolicy|policy) '([^']+)'(?: with binding '[^']+')? denied request",
         "denied",
-        "policy-denied",
+        ReasonCode.POLICY_DENIED,
         "",
     ),
     (
         r'failed calling webhook "([^"]+)"',
         "unchecked",
-        "webhook-down",
+        ReasonCode.WEBHOOK_DOWN,
         "Real pods are refused too until that webhook answers; mend it and run again.",
     ),
-    (r'is forbidden: violates PodSecurity "([^"]+)"', "denied", "pod-security", ""),
+    (r'is forbidden: violates PodSecurity "([^"]+)"', "denied", ReasonCode.POD_SECURITY, ""),
     (
         r"is forbidden: (?:exceeded quota|status unknown for quota)()",
         "unchecked",
-        "quota-full",
+        ReasonCode.QUOTA_FULL,
         "This says nothing of the template; free or raise the quota, and run again.",
     ),
-    (r"is forbidden: failed quota()", "denied", "quota-denied", ""),
+    (r"is forbidden: failed quota()", "denied", ReasonCode.QUOTA_DENIED, ""),
     (
         r"in namespace (\S+) because it is being terminated",
         "unchecked",
-        "namespace-terminating",
+        ReasonCode.NAMESPACE_TERMINATING,
         "Run again once the namespace is gone or made anew.",
     ),
     (
         r'^namespaces "([^"]+)" not found',
         "unchecked",
-        "namespace-missing",
+        ReasonCode.NAMESPACE_MISSING,
         "Create it; for files, --stand-in-namespace can name one to stand in for it.",
     ),
     (
         r'serviceaccount "(default)" not found',
         "unchecked",
-        "serviceaccount-missing",
+        ReasonCode.SERVICEACCOUNT_MISSING,
         "The controller manager makes that account; run again once it has.",
     ),
-    (r'serviceaccount "([^"]+)" not found', "denied", "serviceaccount-missing", ""),
-    (r"no PriorityClass with name (\S+) was found", "denied", "priorityclass-missing", ""),
-    (r'RuntimeClass "([^"]+)" not found', "denied", "runtimeclass-missing", ""),
-    (r"cannot set blockOwnerDeletion()", "unchecked", "owner-forbidden", "Use --as-controller."),
-    (r"is forbidden: .*(?:usage per|ratio per) (?:Container|Pod)()", "denied", "limit-range", ""),
+    (r'serviceaccount "([^"]+)" not found', "denied", ReasonCode.SERVICEACCOUNT_MISSING, ""),
+    (r"no PriorityClass with name (\S+) was found", "denied", ReasonCode.PRIORITYCLASS_MISSING, ""),
+    (r'RuntimeClass "([^"]+)" not found', "denied", ReasonCode.RUNTIMECLASS_MISSING, ""),
+    (
+        r"cannot set blockOwnerDeletion()",
+        "unchecked",
+        ReasonCode.OWNER_FORBIDDEN,
+        "Use --as-controller.",
+    ),
+    (
+        r"is forbidden: .*(?:usage per|ratio per) (?:Container|Pod)()",
+        "denied",
+        ReasonCode.LIMIT_RANGE,
+        "",
+    ),
 ]
 _NO_RIGHT = re.compile(r'is forbidden: User ".*" cannot |not yet ready to handle request')
 
@@ -78,10 +89,10 @@ def classify(error: ClusterError) -> Refusal:
             reason = f"{error.message.rstrip('.')}. {next_step}" if next_step else error.message
             return Refusal(status, code, reason, match[1])
     if error.status == 409 and error.reason == "AlreadyExists":
-        return Refusal("unchecked", "name-taken", f"{error.message}. Run again.")
+        return Refusal("unchecked", ReasonCode.NAME_TAKEN, f"{error.message}. Run again.")
     if error.status == 422:
-        return Refusal("denied", "invalid", error.message)
+        return Refusal("denied", ReasonCode.INVALID, error.message)
     by_plugin = "is forbidden: " in error.message and not _NO_RIGHT.search(error.message)
     if error.status == 403 and by_plugin:
-        return Refusal("denied", "admission-denied", error.message)
+        return Refusal("denied", ReasonCode.ADMISSION_DENIED, error.message)
     return Refusal("unchecked", error.reason_code, str(error))

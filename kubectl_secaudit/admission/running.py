@@ -25,6 +25,7 @@ from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.changes import Change, WorkloadDiff
 from kubectl_secaudit.model.objects import Json, pack
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Outcome, Source
 from kubectl_secaudit.model.wellknown import JOB_FINALIZER
 from kubectl_secaudit.workloads.running import RunningPods
@@ -33,7 +34,7 @@ from kubectl_secaudit.workloads.workload import Workload
 _NO_PODS = Outcome(
     "unchecked",
     "It has no pods to compare. Leave out --running to check it with a dry-run.",
-    "no-running-pods",
+    ReasonCode.NO_RUNNING_PODS,
 )
 _NO_PROOF = (
     "A running pod does not record who changed it, and webhooks come and go. "
@@ -65,7 +66,7 @@ class RunningExaminer:
         if orphans := [each.pod["metadata"]["name"] for each in running if not each.submitted]:
             reason = f"The revision that made {', '.join(orphans)} is gone. Leave out --running."
             outcome = replace(
-                outcome, status="unchecked", reason=reason, reason_code="revision-gone"
+                outcome, status="unchecked", reason=reason, reason_code=ReasonCode.REVISION_GONE
             )
         shown = shown_pod(running[0].pod) if self._detail.show_pod else None
         packed = tuple(pack(each.pod) for each in running) if self._detail.keep_pod else ()

@@ -10,14 +10,15 @@ from kubectl_secaudit.admission.dry_run import DryRun
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.admission.refusals import Refusal
 from kubectl_secaudit.model.objects import Json, clone, labels_of
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Outcome, StandIn
 from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
 from kubectl_secaudit.workloads.workload import Targets
 
 _KIND_BY_CODE: dict[str | None, Literal["ServiceAccount", "PriorityClass", "RuntimeClass"]] = {
-    "serviceaccount-missing": "ServiceAccount",
-    "priorityclass-missing": "PriorityClass",
-    "runtimeclass-missing": "RuntimeClass",
+    ReasonCode.SERVICEACCOUNT_MISSING: "ServiceAccount",
+    ReasonCode.PRIORITYCLASS_MISSING: "PriorityClass",
+    ReasonCode.RUNTIMECLASS_MISSING: "RuntimeClass",
 }
 # The fields that name each kind, and those that the server derives from it.
 _NAMING_FIELDS = {
@@ -27,7 +28,7 @@ _NAMING_FIELDS = {
 }
 _DERIVED_FIELDS = {"PriorityClass": ("priority", "preemptionPolicy"), "RuntimeClass": ("overhead",)}
 # A verdict of these kinds comes from the namespace as much as from the pod.
-_NAMESPACE_VERDICTS = ("pod-security", "quota-denied", "limit-range")
+_NAMESPACE_VERDICTS = (ReasonCode.POD_SECURITY, ReasonCode.QUOTA_DENIED, ReasonCode.LIMIT_RANGE)
 
 
 class StandIns:
@@ -68,7 +69,7 @@ class StandIns:
 
     def verdict(self, refusal: Refusal, attempt: DryRun, namespace: str) -> Refusal:
         """A refusal in a stand-in namespace is a verdict only if the real one would share it."""
-        if refusal.code == "invalid":
+        if refusal.code == ReasonCode.INVALID:
             return refusal
         preface = f"Namespace {namespace} does not exist, or you have no rights in it."
         if refusal.status == "unchecked":
@@ -79,12 +80,12 @@ class StandIns:
                 f"{preface} Its stand-in {attempt.namespace} refused the pod by a rule of its own; "
                 f"choose another with --stand-in-namespace. The server said: {refusal.reason}"
             )
-            return Refusal("unchecked", "stand-in-refused", reason)
+            return Refusal("unchecked", ReasonCode.STAND_IN_REFUSED, reason)
         return refusal
 
     def _refuser_skips(self, refusal: Refusal, namespace: str) -> bool:
         """Whether the webhook or policy that refused might not see the real namespace."""
-        if refusal.code not in ("webhook-denied", "policy-denied"):
+        if refusal.code not in (ReasonCode.WEBHOOK_DENIED, ReasonCode.POLICY_DENIED):
             return False
         labels = self.planned_labels(namespace)
         return not any(
@@ -93,11 +94,11 @@ class StandIns:
         )
 
     def _is_missing(self, attempt: DryRun) -> bool:
-        if attempt.code == "namespace-missing":
+        if attempt.code == ReasonCode.NAMESPACE_MISSING:
             return True
         # A tenant is refused alike whether or not the namespace exists, so the files decide.
         return (
-            attempt.code == "forbidden"
+            attempt.code == ReasonCode.FORBIDDEN
             and self.planned("Namespace", attempt.namespace) is not None
             and self._facts.get("Namespace", attempt.namespace) is None
         )
@@ -107,7 +108,7 @@ def without_stand_in(needed: StandIn) -> Outcome:
     reason = (
         f"{needed.kind} {needed.name} does not exist, and nothing may stand in for it; create it."
     )
-    return Outcome("unchecked", reason, f"{needed.kind.lower()}-missing")
+    return Outcome("unchecked", reason, ReasonCode(f"{needed.kind.lower()}-missing"))
 
 
 def swapped(pod: Json, stand_in: StandIn) -> Json:

@@ -9,6 +9,7 @@ from kubectl_secaudit.admission.unknown import warned_fields
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.resources import guess
 from kubectl_secaudit.model.objects import Json, clone, dig, labels_of
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.workloads.controllers import JOB_NAME_LABELS, JOB_UID_LABELS
 from kubectl_secaudit.workloads.workload import Workload, template_keys
 
@@ -52,7 +53,9 @@ def _is_beside_the_point(stored: DryRun) -> bool:
     """The pod can be checked without this right, and a made-up name may be what was refused."""
     is_denied = stored.refusal is not None and stored.refusal.status == "denied"
     is_renamed = "name" not in stored.sent["metadata"]
-    return stored.code in ("forbidden", "quota-full") or (is_denied and is_renamed)
+    return stored.code in (ReasonCode.FORBIDDEN, ReasonCode.QUOTA_FULL) or (
+        is_denied and is_renamed
+    )
 
 
 def storing_notes(workload: Workload, stored: DryRun | None) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from kubectl_secaudit.audit.cases import Case
 from kubectl_secaudit.audit.context import Context
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Gap, Outcome
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ def _with_dry_run(case: Case, dry_run: Examined | None) -> Case:
     if dry_run is None:
         return case
     outcome = dry_run.diff.outcome
-    if case.is_live and outcome.reason_code == "forbidden":
+    if case.is_live and outcome.reason_code == ReasonCode.FORBIDDEN:
         return _noted(case, _RUNNING_ONLY_NOTE)
     if outcome.status == "admitted" and case.outcome.status != "admitted":
         outcome = case.outcome
@@ -105,7 +106,7 @@ def _missing_namespaces(cases: list[Case]) -> Coverage:
             Gap(
                 f"The namespace {name} does not exist, so its own admission was not seen. "
                 "Create it first, or name one like it with --stand-in-namespace.",
-                "namespace-missing",
+                ReasonCode.NAMESPACE_MISSING,
                 name,
             )
             for name in sorted(missing)

@@ -17,6 +17,7 @@ from kubectl_secaudit.audit.config import (
 )
 from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.objects import dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Source
 from kubectl_secaudit.model.violations import EnforcementLevel, PolicyInfo
 
@@ -49,7 +50,7 @@ class Undecided:
 
     case: Case
     reason: str
-    reason_code: str
+    reason_code: ReasonCode
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,7 @@ class Matched:
 Verdict = Breach | Undecided | Matched
 
 
-def no_verdict(case: Case, policy: str, why: str, reason_code: str) -> Undecided:
+def no_verdict(case: Case, policy: str, why: str, reason_code: ReasonCode) -> Undecided:
     return Undecided(case, f"The policy {policy} gave no verdict: {why.rstrip('. ')}.", reason_code)
 
 

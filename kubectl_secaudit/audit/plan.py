@@ -9,6 +9,7 @@ from kubectl_secaudit.audit.library import Library
 from kubectl_secaudit.audit.pack import Pack, PackUnavailable
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
 from kubectl_secaudit.model.errors import InputError
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 DEFAULT_PACKS = ("baseline", "admission", "selinux")
 
@@ -43,7 +44,7 @@ class Obstacle:
 
     scope: Scope
     reason: str
-    reason_code: str
+    reason_code: ReasonCode
 
 
 Step = Assignment | Obstacle
@@ -59,7 +60,7 @@ def plan(
         try:
             loaded.append((library.named_by_caller(choice.reference), choice.config))
         except PackUnavailable as error:
-            missing.append(Obstacle(Scope(), str(error), "pack-unavailable"))
+            missing.append(Obstacle(Scope(), str(error), ReasonCode.PACK_UNAVAILABLE))
     demanded = [step for name in groups for step in _of_namespace(library, name, groups[name])]
     local = [_of_caller(pack, config, demanded) for pack, config in loaded]
     if not choices:
@@ -82,13 +83,13 @@ def _of_caller(pack: Pack, config: Config | None, demanded: Sequence[Step]) -> S
         )
         if config is not None or not served:
             raise
-        return Obstacle(Scope(excluded=served), str(error), "params-missing")
+        return Obstacle(Scope(excluded=served), str(error), ReasonCode.PARAMS_MISSING)
 
 
 def _of_namespace(library: Library, namespace: str, listing: Listing) -> Iterator[Step]:
     if isinstance(listing, ClusterError):
         reason = f"The PolicyGroups of {namespace} could not be read. {listing}"
-        yield Obstacle(Scope(namespace), reason, "policy-group-unreadable")
+        yield Obstacle(Scope(namespace), reason, ReasonCode.POLICY_GROUP_UNREADABLE)
         return
     for group in listing:
         for entry in group.entries:
@@ -106,7 +107,11 @@ def _of_entry(library: Library, group: PolicyGroup, entry: object) -> Step:
         return Obstacle(scope, f"{group} cannot be applied. {error}", _reason_code(error))
 
 
-def _reason_code(error: Exception) -> str:
+def _reason_code(error: Exception) -> ReasonCode:
     if isinstance(error, PackUnavailable) or (isinstance(error, ApiError) and error.status == 404):
-        return "pack-unavailable"
-    return "policy-group-unreadable" if isinstance(error, ClusterError) else "policy-group-invalid"
+        return ReasonCode.PACK_UNAVAILABLE
+    return (
+        ReasonCode.POLICY_GROUP_UNREADABLE
+        if isinstance(error, ClusterError)
+        else ReasonCode.POLICY_GROUP_INVALID
+    )

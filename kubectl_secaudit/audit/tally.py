@@ -7,6 +7,7 @@ from dataclasses import replace
 from kubectl_secaudit.audit.cases import Case
 from kubectl_secaudit.audit.pack import Breach, Undecided, Verdict, reported_level
 from kubectl_secaudit.audit.plan import Assignment
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Gap, Outcome, Subject
 from kubectl_secaudit.model.violations import AuditedObject, AuditReport, PolicyInfo, Violation
 
@@ -20,7 +21,7 @@ class Tally:
         self._matched: set[Case] = set()
         # By case; or by a made-up subject, for what a policy holds against the whole input.
         self._rows: defaultdict[Case | Subject, dict[Hashable, Violation]] = defaultdict(dict)
-        self._undecided: defaultdict[Case, dict[str, str]] = defaultdict(dict)
+        self._undecided: defaultdict[Case, dict[str, ReasonCode]] = defaultdict(dict)
         self._policies: dict[tuple[str, str], PolicyInfo] = {}
         self._coverage = Coverage()
 
@@ -89,7 +90,7 @@ class Tally:
         return tuple(sorted(self._rows.get(holder, {}).values(), key=_order))
 
     def _outcome(self, case: Case) -> Outcome:
-        by_code: defaultdict[str, list[str]] = defaultdict(list)
+        by_code: defaultdict[ReasonCode, list[str]] = defaultdict(list)
         for reason, code in self._undecided.get(case, {}).items():
             by_code[code].append(reason)
         outcome = case.outcome

@@ -24,6 +24,7 @@ from kubectl_secaudit.model.field_path import (
     value_at,
 )
 from kubectl_secaudit.model.objects import Json, clone
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 _NOT_A_SIDECAR = "without restartPolicy=Always"
 _PARTIAL = "The refused pod is rebuilt only in part."
@@ -43,7 +44,7 @@ def explain_denial(tools: Tools, investigation: Investigation) -> Explanation:
     for path in () if is_whole else _missed_by_validation(submission):
         remove_at(pod, path)
     changes = _with_causes_marked(explain(tools, investigation, pod), pod, submission, refusal)
-    if refusal.code == "invalid" and any(_is_gate_at_fault(change) for change in changes):
+    if refusal.code == ReasonCode.INVALID and any(_is_gate_at_fault(change) for change in changes):
         passes: bool | None = False
     else:
         passes = template_passes(tools, investigation, refusal)
@@ -96,7 +97,7 @@ def _with_causes_marked(
 ) -> list[Change]:
     """Mark the changes that the server's complaint is about, and name the checks that they fail."""
     level, _, version = refusal.name.partition(":")
-    failures = failed_checks(pod, level, version) if refusal.code == "pod-security" else []
+    failures = failed_checks(pod, level, version) if refusal.code == ReasonCode.POD_SECURITY else []
     invalid = [_locate(pod, cause.get("field", "")) for cause in submission.attempt.causes]
     invalid += _missed_by_validation(submission)
 

@@ -64,7 +64,7 @@ def _globs_for(finding: Finding, subject: Subject) -> tuple[tuple[str, str], ...
     if finding.kind == "violation" and (not finding.path or finding.path.endswith(".add")):
         # Only the message tells this one from the next: another container, another capability.
         globs["message"] = finding.message.strip()
-    globs["reasonCode"] = finding.reason_code
+    globs["reasonCode"] = finding.reason_code and str(finding.reason_code)
     return tuple((matcher, glob) for matcher, glob in globs.items() if glob)
 
 

@@ -10,6 +10,7 @@ import time
 from kubectl_secaudit.kube.bodies import json_object
 from kubectl_secaudit.kube.errors import ClusterError, config_error
 from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 
 def id_token(provider: Json) -> str:
@@ -23,7 +24,7 @@ def id_token(provider: Json) -> str:
         raise ClusterError(
             "The kubeconfig's OIDC id-token is missing or has expired; "
             "run `kubectl version` to refresh it, then try again.",
-            "unauthorized",
+            ReasonCode.UNAUTHORIZED,
         )
     return token
 

@@ -9,6 +9,7 @@ from kubectl_secaudit.kube.resources import Resource, find_named, group_path
 from kubectl_secaudit.kube.session import Session
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 # One request for every group. A server before 1.27 sends only the groups' names.
 _AGGREGATED = ",".join(
@@ -83,7 +84,7 @@ class Discovery:
             raise ClusterError(
                 f"The aggregated API {group}/{version} is not available; "
                 f"see `kubectl describe apiservice {version}.{group}`.",
-                "server-error",
+                ReasonCode.SERVER_ERROR,
             )
         if "resources" in entry:
             listed = [_as_legacy(each) for each in entry["resources"]]

@@ -5,27 +5,36 @@ import re
 from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.masking import mask_text
 from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 # The server gave no verdict, and would give none on a different request either.
-FAULT_CODES = frozenset(("unreachable", "timeout", "throttled", "server-error", "unauthorized"))
+FAULT_CODES = frozenset(
+    (
+        ReasonCode.UNREACHABLE,
+        ReasonCode.TIMEOUT,
+        ReasonCode.THROTTLED,
+        ReasonCode.SERVER_ERROR,
+        ReasonCode.UNAUTHORIZED,
+    )
+)
 
 _REASON_CODES = {
-    400: "invalid",
-    401: "unauthorized",
-    403: "forbidden",
-    404: "not-found",
-    409: "conflict",
-    410: "expired",
-    422: "invalid",
-    429: "throttled",
-    504: "timeout",
+    400: ReasonCode.INVALID,
+    401: ReasonCode.UNAUTHORIZED,
+    403: ReasonCode.FORBIDDEN,
+    404: ReasonCode.NOT_FOUND,
+    409: ReasonCode.CONFLICT,
+    410: ReasonCode.EXPIRED,
+    422: ReasonCode.INVALID,
+    429: ReasonCode.THROTTLED,
+    504: ReasonCode.TIMEOUT,
 }
 _NEXT_STEPS = {
-    "unauthorized": "the credentials are wrong or have expired, so log in again",
-    "not-found": "check the name, the namespace and the context",
-    "throttled": "try again later, or with a lower --concurrency",
-    "timeout": "try again when the cluster is less busy",
-    "server-error": "check the cluster's health and try again",
+    ReasonCode.UNAUTHORIZED: "the credentials are wrong or have expired, so log in again",
+    ReasonCode.NOT_FOUND: "check the name, the namespace and the context",
+    ReasonCode.THROTTLED: "try again later, or with a lower --concurrency",
+    ReasonCode.TIMEOUT: "try again when the cluster is less busy",
+    ReasonCode.SERVER_ERROR: "check the cluster's health and try again",
 }
 _NOT_AUTHORIZED = re.compile(
     r'User "(?P<user>.*?)" cannot (?P<verb>\S+) (?:path "(?P<path>[^"]*)"'
@@ -39,7 +48,7 @@ _LONGEST_QUOTE = 200
 class ClusterError(SecauditError):
     """`reason_code` is stable, and goes into reports."""
 
-    def __init__(self, text: str, reason_code: str) -> None:
+    def __init__(self, text: str, reason_code: ReasonCode) -> None:
         super().__init__(text)
         self.reason_code = reason_code
 
@@ -71,7 +80,9 @@ class ApiError(ClusterError):
         denial = _NOT_AUTHORIZED.search(message) if status == 403 else None
         # Such as "list deployments.apps in namespace shop"; None unless authorization refused.
         self.missing_right = _right(denial) if denial else None
-        code = _REASON_CODES.get(status, "server-error" if status >= 500 else "refused")
+        code = _REASON_CODES.get(
+            status, ReasonCode.SERVER_ERROR if status >= 500 else ReasonCode.REFUSED
+        )
         if denial:
             text = (
                 f'Forbidden: user "{denial["user"]}" cannot {self.missing_right}; '
@@ -92,7 +103,7 @@ def _right(denial: re.Match[str]) -> str:
 
 
 def config_error(text: str) -> ClusterError:
-    return ClusterError(text, "bad-kubeconfig")
+    return ClusterError(text, ReasonCode.BAD_KUBECONFIG)
 
 
 def excerpt(text: str) -> str:

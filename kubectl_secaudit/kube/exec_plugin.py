@@ -22,6 +22,7 @@ from kubectl_secaudit.kube.kubeconfig import expect
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.kube.tls import read_pem
 from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 _API_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 _SHARED_CLUSTER_FIELDS = (
@@ -141,5 +142,5 @@ class ExecPlugin:
 
     def _failure(self, what: str, step: str = "log in again, or run it by hand") -> ClusterError:
         return ClusterError(
-            f'The exec credential plugin "{self._command}" {what}; {step}.', "unauthorized"
+            f'The exec credential plugin "{self._command}" {what}; {step}.', ReasonCode.UNAUTHORIZED
         )

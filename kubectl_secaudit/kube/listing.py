@@ -6,6 +6,7 @@ from kubectl_secaudit.kube.bodies import json_object
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
 from kubectl_secaudit.kube.resources import Resource
 from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 PAGE_SIZE = 500
 _EXPIRIES = 3
@@ -52,7 +53,7 @@ def _pages(fetch_page: Callable[[str | None], Json]) -> Iterator[list[Json]]:
             raise ClusterError(
                 "The API server sent the same page of a list twice; "
                 "check any cache or proxy in front of it.",
-                "server-error",
+                ReasonCode.SERVER_ERROR,
             )
         used.add(token)
 

@@ -8,6 +8,7 @@ from kubectl_secaudit.kube.errors import ClusterError, config_error
 from kubectl_secaudit.kube.kubeconfig import Kubeconfig, load_kubeconfig
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 SERVICE_ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
 
@@ -82,7 +83,7 @@ def _no_cluster(config: Kubeconfig, context: Json) -> ClusterError:
     return ClusterError(
         "No cluster is configured: found no kubeconfig, --server or in-cluster service account; "
         "set $KUBECONFIG or pass --kubeconfig.",
-        "no-kubeconfig",
+        ReasonCode.NO_KUBECONFIG,
     )
 
 

@@ -9,6 +9,7 @@ from kubectl_secaudit.kube.bodies import json_object
 from kubectl_secaudit.kube.endpoint import NoReply, Reply
 from kubectl_secaudit.kube.errors import ApiError, ClusterError, excerpt
 from kubectl_secaudit.model.objects import dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
 # Admission picks its own status code, 401, 429 and 5xx included, and would pick it again.
@@ -83,7 +84,7 @@ def refusal(reply: Reply, server: str, audit_id: str | None) -> ClusterError:
     return ClusterError(
         f"{server} answered {reply.status} with {describe_body(reply)}, not a Kubernetes reply; "
         "check the server's address and any proxy or load balancer in front of it.",
-        "server-error",
+        ReasonCode.SERVER_ERROR,
     )
 
 
@@ -101,5 +102,7 @@ def describe_body(reply: Reply) -> str:
 
 def unanswered(failure: NoReply, server: str) -> ClusterError:
     step = _NEXT_STEPS.get(failure.kind, "check that the cluster is up and the context is right")
-    code = {"timeout": "timeout", "huge": "server-error"}.get(failure.kind, "unreachable")
+    code = {"timeout": ReasonCode.TIMEOUT, "huge": ReasonCode.SERVER_ERROR}.get(
+        failure.kind, ReasonCode.UNREACHABLE
+    )
     return ClusterError(f"Cannot reach the API server at {server}: {failure}; {step}.", code)

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from kubectl_secaudit.kube.builtin_kinds import KINDS
 from kubectl_secaudit.kube.errors import ClusterError
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ def _segment(name: str) -> str:
     # The server decodes a path before it routes it, so escaping these would not be enough.
     if name in ("", ".", "..") or "/" in name or "%" in name:
         raise ClusterError(
-            f"{name!r} cannot name a Kubernetes object or namespace; correct the name.", "invalid"
+            f"{name!r} cannot name a Kubernetes object or namespace; correct the name.",
+            ReasonCode.INVALID,
         )
     return quote(name, safe=":", errors="replace")
 

@@ -8,6 +8,7 @@ import re
 
 from kubectl_secaudit.kube.errors import WebhookCallError
 from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 # No segment is empty or starts with a dot.
@@ -29,7 +30,7 @@ def proxy_path(service: Json) -> str:
         raise WebhookCallError(
             "The webhook was not called, as its Service's name, port or path is not a plain one; "
             "use --audit-log instead.",
-            "invalid",
+            ReasonCode.INVALID,
         )
     return f"/api/v1/namespaces/{namespace}/services/https:{name}:{port}/proxy{path}"
 

@@ -26,6 +26,7 @@ from kubectl_secaudit.kube.profile import Profile
 from kubectl_secaudit.kube.proxies import is_loopback
 from kubectl_secaudit.kube.service_proxy import proxy_path
 from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 # Turns the body of a success into a value, or into None when it is not what was asked for.
 Parser = Callable[[bytes], Any]
@@ -208,7 +209,7 @@ class Session:
 
     def _is_gone(self, error: ClusterError) -> bool:
         """Whether the whole server is away, and not just one slow webhook or aggregated API."""
-        if error.reason_code == "throttled":
+        if error.reason_code == ReasonCode.THROTTLED:
             return False
         timeout = min(_PROBE_TIMEOUT, self._options.timeout or _PROBE_TIMEOUT)
         probe = Request("GET", "/version", timeout=timeout)
@@ -233,7 +234,7 @@ def _not_sent(webhook: str) -> ClusterError:
     return ClusterError(
         f'Not sent, as this namespace\'s last dry-runs all timed out in webhook "{webhook}"; '
         "repair that webhook and run again.",
-        "webhook-down",
+        ReasonCode.WEBHOOK_DOWN,
     )
 
 

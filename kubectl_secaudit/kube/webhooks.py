@@ -14,12 +14,18 @@ from kubectl_secaudit.kube.pacing import Breaker
 from kubectl_secaudit.kube.service_proxy import proxy_path
 from kubectl_secaudit.kube.session import Session
 from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 # The API server stores no object above 3 MiB, so no honest patch comes near this.
 _LARGEST_REPLY = 8 << 20
 _NEXT_STEP = "--audit-log can name the culprit without calling it"
 # Causes that the next pod would meet too. Junk may depend on the pod, and costs no wait.
-_LASTING = ("forbidden", "unreachable", "timeout", "huge")
+_LASTING = (
+    ReasonCode.FORBIDDEN,
+    ReasonCode.UNREACHABLE,
+    ReasonCode.TIMEOUT,
+    ReasonCode.REPLY_TOO_LARGE,
+)
 
 _by_url = Once()
 
@@ -71,7 +77,8 @@ def _split(url: str) -> tuple[str, str]:
     except ValueError:
         pass
     raise WebhookCallError(
-        f"The webhook was not called, as its URL is not a plain https one; {_NEXT_STEP}.", "invalid"
+        f"The webhook was not called, as its URL is not a plain https one; {_NEXT_STEP}.",
+        ReasonCode.INVALID,
     )
 
 
@@ -83,7 +90,7 @@ def _endpoint(origin: str, ca_bundle: str | None) -> Endpoint:
         raise WebhookCallError(
             f"The webhook at {origin} was not called, as its caBundle, its address or the proxy "
             f"to it is not valid; {_NEXT_STEP}.",
-            "invalid",
+            ReasonCode.INVALID,
         ) from None
 
 
@@ -112,7 +119,11 @@ def _deliver(who: str, send: Callable[[bytes], Reply], body: bytes) -> Reply:
         # The other side may just have closed a connection that had been idle.
         return send(body)
     except NoReply as failure:
-        code = failure.kind if failure.kind in ("timeout", "huge") else "unreachable"
+        code = (
+            ReasonCode(failure.kind)
+            if failure.kind in ("timeout", "huge")
+            else ReasonCode.UNREACHABLE
+        )
         raise WebhookCallError(f"{who} gave no answer: {failure}; {_NEXT_STEP}.", code) from None
     except ClusterError as error:
         raise WebhookCallError(str(error), error.reason_code) from None
@@ -125,5 +136,5 @@ def _answer(who: str, reply: Reply) -> Json:
     raise WebhookCallError(
         f"{who} answered {reply.status} with {replies.describe_body(reply)}, "
         f"not an AdmissionReview; {_NEXT_STEP}.",
-        "redirect" if 300 <= reply.status < 400 else "junk",
+        ReasonCode.REDIRECTED if 300 <= reply.status < 400 else ReasonCode.NOT_A_REVIEW,
     )

@@ -44,12 +44,8 @@ class FileOrigin:
     # The value that paths are rooted at, and its Lines.
     packed: bytes
 
-    def line(self, path: str | None = None) -> int:
+    def line(self, path: field_path.Path | None = None) -> int:
         if not path:
             return self.first_line
-        try:
-            parsed = field_path.parse(path)
-        except ValueError:
-            return self.first_line
         root, lines = unpack(self.packed)
-        return line_at(lines, [key for key, _ in field_path.walk(root, parsed)])
+        return line_at(lines, [key for key, _ in field_path.walk(root, path)])

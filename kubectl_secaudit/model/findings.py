@@ -10,6 +10,7 @@ from typing import Literal
 from kubectl_secaudit.model.changes import Change, DiffReport, ProbeReport
 from kubectl_secaudit.model.checks import CHANGE_RULES, DENIED, UNCHECKED, conflict_rule
 from kubectl_secaudit.model.conflicts import Conflict, SELinuxReport
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Gap, Outcome, Severity, Source, Subject
 from kubectl_secaudit.model.violations import AuditReport, Violation
 
@@ -30,7 +31,7 @@ class Finding:
     detail: Change | Conflict | Violation | Outcome | Gap
     path: str | None = None
     source: Source | None = None
-    reason_code: str | None = None
+    reason_code: ReasonCode | None = None
     # The PolicyGroups that demand it.
     groups: tuple[str, ...] = ()
 

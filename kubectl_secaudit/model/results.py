@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from kubectl_secaudit.model.field_path import Path
+from kubectl_secaudit.model.reason_codes import ReasonCode
+
 Severity = Literal["high", "medium", "low", "info"]
 Status = Literal["admitted", "denied", "unchecked", "offline"]
 SourceType = Literal[
@@ -19,7 +22,7 @@ class Origin(Protocol):
     @property
     def file(self) -> str: ...
 
-    def line(self, path: str | None = None) -> int:
+    def line(self, path: Path | None = None) -> int:
         """The line of a finding's path, or of its nearest parent; with none, the object's."""
 
 
@@ -66,7 +69,7 @@ class Outcome:
 
     status: Status
     reason: str | None = None
-    reason_code: str | None = None
+    reason_code: ReasonCode | None = None
     stand_ins: tuple[StandIn, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -76,7 +79,7 @@ class Gap:
     """Something beyond one workload that could not be checked, such as a list. It is exit 2."""
 
     reason: str
-    reason_code: str
+    reason_code: ReasonCode
     namespace: str | None = None
 
 

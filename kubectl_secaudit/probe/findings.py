@@ -8,11 +8,12 @@ from kubectl_secaudit.admission.examined import Examined
 from kubectl_secaudit.diff.blame.gates import GATE_DOUBT
 from kubectl_secaudit.model.changes import Change, NamespaceProbe, Untested
 from kubectl_secaudit.model.field_path import Path, overlap, parse, render
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Outcome
 from kubectl_secaudit.probe.samples import BASE, Sample
 
 # Causes that one of a pod's fields can bring about, so that a smaller pod may get through.
-_FIELD_DEPENDENT = ("quota-full", "scc-unusable")
+_FIELD_DEPENDENT = (ReasonCode.QUOTA_FULL, ReasonCode.SCC_UNUSABLE)
 
 
 @dataclass(slots=True)
@@ -60,7 +61,7 @@ class Findings:
                 "The plainest probe pod is refused; meet the namespace's policy with --image, "
                 f"--label or --annotation. The server said: {diff.outcome.reason}"
             )
-            self.failure = Outcome("unchecked", reason, "probe-refused")
+            self.failure = Outcome("unchecked", reason, ReasonCode.PROBE_REFUSED)
 
     def _judge(self, path: Path, changes: Sequence[Change], outcome: Outcome) -> None:
         losses = [

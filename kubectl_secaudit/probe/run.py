@@ -20,6 +20,7 @@ from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.changes import ProbeReport
 from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Subject
 from kubectl_secaudit.probe.findings import Findings, gate_is_off
 from kubectl_secaudit.probe.samples import BASE, Sample, all_samples, naming, pod_spec
@@ -98,7 +99,10 @@ class _Prober:
         for trial, examined in zip(trials, results, strict=True):
             findings, samples = trial.findings, trial.samples
             is_base = samples[0] is BASE
-            needs_resources = examined.diff.outcome.reason_code in ("quota-denied", "limit-range")
+            needs_resources = examined.diff.outcome.reason_code in (
+                ReasonCode.QUOTA_DENIED,
+                ReasonCode.LIMIT_RANGE,
+            )
             if is_base and needs_resources and not trial.with_resources:
                 yield _Trial(findings, samples, with_resources=True)
             elif not findings.take(samples, examined):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from kubectl_secaudit.model.conflicts import Conflict
+from kubectl_secaudit.model.field_path import parse
 from kubectl_secaudit.model.findings import Finding, checked_in
 from kubectl_secaudit.model.results import Subject
 from kubectl_secaudit.model.review import Review
@@ -82,7 +83,7 @@ def _element(case: _Case, seen: Counter[str]) -> ElementTree.Element:
     if case.subject and case.subject.origin:
         element.set("file", log_line(case.subject.origin.file))
         path = case.finding.path if case.finding else None
-        element.set("line", str(case.subject.origin.line(path)))
+        element.set("line", str(case.subject.origin.line(parse(path or ""))))
     if case.text:
         child = ElementTree.SubElement(element, case.verdict)
         child.text = log_line(case.text)

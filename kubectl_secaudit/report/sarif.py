@@ -10,6 +10,7 @@ from urllib.parse import quote
 from kubectl_secaudit import __version__
 from kubectl_secaudit.model.checks import RULES
 from kubectl_secaudit.model.conflicts import Conflict
+from kubectl_secaudit.model.field_path import parse
 from kubectl_secaudit.model.findings import Finding
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.results import SEVERITY_RANK, Subject
@@ -151,7 +152,7 @@ def _location(subject: Subject, path: str | None) -> Json:
     if subject.origin:
         location["physicalLocation"] = {
             "artifactLocation": {"uri": _uri(subject.origin.file)},
-            "region": {"startLine": subject.origin.line(path)},
+            "region": {"startLine": subject.origin.line(parse(path or ""))},
         }
     return location
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from kubectl_secaudit.model.conflicts import VolumeUser
 from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Outcome, Subject
 from kubectl_secaudit.selinux.footprints import Footprint, upcoming_footprint
 from kubectl_secaudit.selinux.nodes import Nodes
@@ -56,7 +57,7 @@ class Census:
         listed, notes = [], []
         for tenant, outcome in self._outcomes.items():
             owner = tenant.owner
-            is_refused = outcome.status == "denied" or outcome.reason_code == "forbidden"
+            is_refused = outcome.status == "denied" or outcome.reason_code == ReasonCode.FORBIDDEN
             if owner.is_target or (owner in near and not is_refused):
                 listed += [VolumeUser(subject, outcome) for subject in owner.subjects]
             elif owner in near:

@@ -9,6 +9,7 @@ from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import FAULT_CODES, ClusterError
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, clone, dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Gap
 
 _MOUNT_ON_FROM, _CHANGE_POLICY_ON_FROM = (1, 37), (1, 33)
@@ -66,7 +67,7 @@ def _ask(cluster: Cluster, namespaces: Iterable[str]) -> Gates:
         attempt = _probe(cluster, namespace, "MountOption")
         if attempt.code in FAULT_CODES:
             break
-        if attempt.code == "webhook-down":
+        if attempt.code == ReasonCode.WEBHOOK_DOWN:
             continue
         if _complaint(attempt):
             return Gates(False)

@@ -8,6 +8,7 @@ from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, annotations_of
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Gap, Subject
 from kubectl_secaudit.selinux.footprints import PodRecord, Recorder
 from kubectl_secaudit.selinux.nodes import Nodes, judge_nodes
@@ -56,7 +57,7 @@ class Survey:
         try:
             return judge_nodes(read(), enforcing=enforcing)
         except ClusterError as error:
-            if error.reason_code != "forbidden":
+            if error.reason_code != ReasonCode.FORBIDDEN:
                 self._missed("nodes", None, error.reason_code, str(error), own=True)
         return judge_nodes((), enforcing=enforcing)
 
@@ -208,15 +209,17 @@ class Survey:
             for obj in self._list(kind, scope):
                 keep(obj)
         except ClusterError as error:
-            if error.reason_code == "forbidden" and kind in _WITHOUT:
+            if error.reason_code == ReasonCode.FORBIDDEN and kind in _WITHOUT:
                 self.coverage += Coverage((_WITHOUT[kind],))
             else:
                 self._missed(builtin(kind).plural, scope, error.reason_code, str(error), own)
             return False
         return self._cluster is not None
 
-    def _missed(self, what: str, scope: str | None, code: str, reason: str, own: bool) -> None:
-        if code == "forbidden" and not own:
+    def _missed(
+        self, what: str, scope: str | None, code: ReasonCode, reason: str, own: bool
+    ) -> None:
+        if code == ReasonCode.FORBIDDEN and not own:
             where = f"the namespace {scope}" if scope else "other namespaces"
             note = f"Not checked: {what} in {where} may share a volume, but may not be listed."
             self.coverage += Coverage((note,))

@@ -10,6 +10,7 @@ from kubectl_secaudit.kube.errors import FAULT_CODES, ClusterError
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Gap, Outcome, Subject
 from kubectl_secaudit.selinux.census import Census
 from kubectl_secaudit.selinux.footprints import mounts_storage
@@ -23,7 +24,7 @@ from kubectl_secaudit.workloads.workload import Targets, Workload
 if TYPE_CHECKING:
     from kubectl_secaudit.admission.admitter import Admitter
 
-_OUTAGES = FAULT_CODES | {"webhook-down"}
+_OUTAGES = FAULT_CODES | {ReasonCode.WEBHOOK_DOWN}
 _OFFLINE = "Offline: admission, and the pods that a cluster already runs, were not seen."
 _UNSEEN = (
     "Some targets name no volume that can be shared and could not be dry-run, "
@@ -115,7 +116,7 @@ class Trials:
 
 def _unseen(outcome: Outcome) -> Coverage:
     """A missing right or a full quota is how things are. An outage must not pass for that."""
-    code = outcome.reason_code or ""
+    code = outcome.reason_code
     if code in _OUTAGES:
         return Coverage(gaps=(Gap(f"{_UNSEEN} {outcome.reason}", code),))
     return Coverage((_UNSEEN,))

@@ -9,6 +9,7 @@ from kubectl_secaudit.kube.resources import Resource, builtin
 from kubectl_secaudit.manifests.shapes import ShapeError, conform
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Gap, Subject
 from kubectl_secaudit.workloads.exported import drop_bulk
 from kubectl_secaudit.workloads.kinds import (
@@ -57,7 +58,7 @@ class _Found:
             try:
                 conform(obj, shape_of(obj))
             except ShapeError as error:
-                self.gaps.append(Gap(f"{subject}: {error}.", "invalid", namespace))
+                self.gaps.append(Gap(f"{subject}: {error}.", ReasonCode.INVALID, namespace))
                 return
         self.workloads.append((Member.of(obj), Workload.of(subject, obj, live=True)))
 
@@ -103,7 +104,7 @@ class _Lister:
             if not found.error:
                 self._listed_kinds.add((resource.group, resource.kind))
         errors = [found.error for found in self._found.values() if found.error]
-        if not self._listed_kinds and all(e.reason_code != "forbidden" for e in errors):
+        if not self._listed_kinds and all(e.reason_code != ReasonCode.FORBIDDEN for e in errors):
             raise errors[0]
 
     def targets(self) -> Targets:

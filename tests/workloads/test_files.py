@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from kubectl_secaudit.model.errors import InputError
+from kubectl_secaudit.model.field_path import parse
 from tests.sandbox.cluster import manifest
 from tests.workloads.builders import from_objects, from_text, load, names, owned_by, workload
 
@@ -223,10 +224,10 @@ spec:
     targets = from_text(text)
     line = targets.workloads[0].subject.origin.line
     assert line() == 7
-    assert line("spec.containers[second].securityContext.privileged") == 17
-    assert line("spec.containers[first].securityContext.privileged") == 14
-    assert line("spec.containers[injected].image") == 13
-    assert targets.others[0].subject.origin.line("spec.type") == 5
+    assert line(parse("spec.containers[second].securityContext.privileged")) == 17
+    assert line(parse("spec.containers[first].securityContext.privileged")) == 14
+    assert line(parse("spec.containers[injected].image")) == 13
+    assert targets.others[0].subject.origin.line(parse("spec.type")) == 5
 
 
 @pytest.mark.parametrize("output", ["yaml", "json"])

@@ -18,6 +18,7 @@ from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.webhooks import call_url_webhook
 from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.objects import Json, dig, labels_of
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 _REVIEW_VERSIONS = ("v1", "v1beta1")
 _SAFE_SIDE_EFFECTS = ("None", "NoneOnDryRun")
@@ -92,7 +93,11 @@ class Caller:
                 return self._facts.cluster.call_service_webhook(config["service"], review, timeout)
             return call_url_webhook(config["url"], config.get("caBundle"), review, timeout)
         except ClusterError as error:
-            was_called = error.reason_code not in ("forbidden", "unauthorized", "invalid")
+            was_called = error.reason_code not in (
+                ReasonCode.FORBIDDEN,
+                ReasonCode.UNAUTHORIZED,
+                ReasonCode.INVALID,
+            )
             raise (NoAnswer if was_called else NotAsked)(
                 f"could not be replayed: {error}"
             ) from None

@@ -7,6 +7,7 @@ from kubectl_secaudit.audit.config import Level, Policy, Settings
 from kubectl_secaudit.audit.context import Context
 from kubectl_secaudit.audit.pack import Breach, Pack, Undecided, Verdict, reported_level
 from kubectl_secaudit.model.checks import CHANGE_RULES
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Severity
 
 _LEVELS: dict[Severity, Level] = {"high": "mandatory", "medium": "mandatory", "low": "advisory"}
@@ -44,7 +45,7 @@ class AdmissionPack(Pack):
             yield from breaches
             passes = not any(breach.policy in mandatory for breach in breaches)
             if is_blinded and passes and _has_several_mutators(case):
-                yield Undecided(case, _NEEDS_REPLAY, "replay-off")
+                yield Undecided(case, _NEEDS_REPLAY, ReasonCode.REPLAY_OFF)
 
 
 def _has_several_mutators(case: Case) -> bool:

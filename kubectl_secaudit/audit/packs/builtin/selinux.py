@@ -45,8 +45,8 @@ class SELinuxPack(Pack):
             for user in report.workloads:
                 outcome = user.outcome
                 for case in by_key.get(_key(user.subject), ()):
-                    if outcome.status == "unchecked":
-                        yield Undecided(case, outcome.reason or "", outcome.reason_code or "")
+                    if outcome.status == "unchecked" and outcome.reason_code:
+                        yield Undecided(case, outcome.reason or "", outcome.reason_code)
             for conflict in report.conflicts:
                 yield from _breaches(conflict, by_key, settings)
 

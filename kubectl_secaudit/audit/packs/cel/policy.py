@@ -16,6 +16,7 @@ from kubectl_secaudit.audit.packs.cel.requests import Needs, Requests, may_match
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, annotations_of, dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 _DESCRIPTION_KEYS = ("kubernetes.io/description", "description")
 
@@ -26,7 +27,7 @@ class Ruling:
     # The message of each validation that is false, by its index.
     failed: dict[int, str] = field(default_factory=dict)
     # Why the ruling is not whole, and the reason code for that.
-    trouble: tuple[str, str] | None = None
+    trouble: tuple[str, ReasonCode] | None = None
 
 
 class PackPolicy:
@@ -75,12 +76,12 @@ class PackPolicy:
             advice = (
                 f"add a {self.spec['paramKind']['kind']} to the pack, or set them in its config"
             )
-            return Ruling(True, trouble=(f"it has no params; {advice}", "params-missing"))
+            return Ruling(True, trouble=(f"it has no params; {advice}", ReasonCode.PARAMS_MISSING))
         ruling = Ruling()
         for verdict in (self._policy.judge(review, each) for review in reviews for each in params):
             ruling.matched |= verdict.outcome is not Outcome.NOT_MATCHED
             ruling.failed = dict(zip(verdict.failed, verdict.messages, strict=True)) | ruling.failed
             if verdict.errors and not ruling.trouble:
                 hint = requests.namespace_hint if self._needs.namespace else ""
-                ruling.trouble = f"{verdict.errors[0].rstrip('.')}. {hint}", "policy-error"
+                ruling.trouble = f"{verdict.errors[0].rstrip('.')}. {hint}", ReasonCode.POLICY_ERROR
         return ruling

@@ -16,6 +16,7 @@ from kubectl_secaudit.audit.packs.pulumi.isolation import Answers, Isolation
 from kubectl_secaudit.audit.packs.pulumi.resources import Resource, resources_of
 from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 if TYPE_CHECKING:
     from kubectl_secaudit.audit.packs.pulumi.analyzer import Analyzer
@@ -109,7 +110,11 @@ class PulumiPack(Pack):
     ) -> Iterator[Undecided]:
         for name, error in answers.failures.items():
             why = secrets.scrub(str(error))
-            code = "policy-timeout" if isinstance(error, PolicyHung) else "policy-error"
+            code = (
+                ReasonCode.POLICY_TIMEOUT
+                if isinstance(error, PolicyHung)
+                else ReasonCode.POLICY_ERROR
+            )
             yield from (no_verdict(case, f"{self.name}/{name}", why, code) for case in cases)
 
     def _objects_to(
