@@ -5,12 +5,20 @@ Webhooks select on what controllers add to a template: labels, an owner, tolerat
 
 import hashlib
 import uuid
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from kubectl_secaudit.model.objects import Json, annotations_of, dig
 from kubectl_secaudit.model.wellknown import JOB_FINALIZER, LONGEST_NAME_PREFIX
-from kubectl_secaudit.workloads.kinds import builtin_kind, is_rollout
+from kubectl_secaudit.workloads.kinds import (
+    CRON_JOB,
+    DAEMON_SET,
+    JOB,
+    POD,
+    REPLICA_SET,
+    STATEFUL_SET,
+    WorkloadKind,
+    kind_of,
+)
 from kubectl_secaudit.workloads.workload import Workload
 
 REVISION_LABEL = "controller-revision-hash"
@@ -23,15 +31,6 @@ JOB_NAME_LABELS = ("job-name", "batch.kubernetes.io/job-name")
 # For a DaemonSet's pod, where no real Node is known.
 PLACEHOLDER_NODE = "secaudit-node"
 
-_ACCOUNTS = {
-    "CronJob": "job-controller",
-    "DaemonSet": "daemon-set-controller",
-    "Deployment": "replicaset-controller",
-    "Job": "job-controller",
-    "ReplicaSet": "replicaset-controller",
-    "ReplicationController": "replication-controller",
-    "StatefulSet": "statefulset-controller",
-}
 _DAEMON_TOLERATIONS = (
     ("not-ready", "NoExecute"),
     ("unreachable", "NoExecute"),
@@ -64,27 +63,22 @@ class Slot:
 
 def controller_pod(workload: Workload, *, node_name: str | None = None) -> Json:
     """The workload's first pod. Made-up hashes and uids depend only on the workload's name."""
-    obj = workload.object()
-    kind = builtin_kind(obj)
-    if kind == "Pod":
+    obj, kind = workload.object(), workload.kind
+    if kind is POD:
         return obj
     _identify(obj)
-    if kind == "Deployment":
-        obj = _replica_set(obj, "pod-template-hash")
-    elif kind == "CronJob":
+    if kind.hash_label:
+        obj = _replica_set(obj, kind.hash_label)
+    elif kind is CRON_JOB:
         obj = _scheduled_job(obj)
-    elif is_rollout(obj):
-        obj = _replica_set(obj, "rollouts-pod-template-hash")
-    elif kind is None:
+    else:
         obj["spec"] = {**obj["spec"], "template": workload.template()}
     return pod_of(obj, _first_slot(obj, node_name))
 
 
 def controller_account(workload: Workload) -> str | None:
     """The user that creates the workload's pods; None for Pods and unknown controllers."""
-    type_meta = {"apiVersion": workload.subject.api_version, "kind": workload.subject.kind}
-    kind = "ReplicaSet" if is_rollout(type_meta) else builtin_kind(type_meta)
-    return f"system:serviceaccount:kube-system:{_ACCOUNTS[kind]}" if kind in _ACCOUNTS else None
+    return workload.kind.controller_account
 
 
 def pod_of(owner: Json, slot: Slot) -> Json:
@@ -111,8 +105,16 @@ def pod_of(owner: Json, slot: Slot) -> Json:
         },
         "spec": template["spec"],
     }
-    if add := _ADDITIONS.get(builtin_kind(owner)):
-        add(pod, owner, slot)
+    kind = kind_of(owner)
+    if kind is STATEFUL_SET:
+        _add_stateful_identity(pod, owner, slot)
+    elif kind is DAEMON_SET:
+        _add_daemon_placement(pod, slot)
+    elif kind is JOB:
+        _add_job_tracking(pod, owner, slot)
+    elif not kind.is_builtin:
+        # A custom resource with claim templates mounts them, so its pod is invalid without them.
+        _add_claims(pod, owner, slot)
     return pod
 
 
@@ -135,26 +137,27 @@ def _identify(obj: Json) -> Json:
     return obj
 
 
-def _child(parent: Json, api_version: str, kind: str, name: str, spec: Json) -> Json:
+def _child(parent: Json, kind: WorkloadKind, name: str, spec: Json) -> Json:
     metadata = {"name": name, "namespace": parent["metadata"]["namespace"]}
-    return _identify({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
+    child = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
+    return _identify(child)
 
 
 def _replica_set(parent: Json, hash_label: str) -> Json:
     template, made_up = parent["spec"]["template"], _made_up_hash(parent)
     _metadata_map(template, "labels")[hash_label] = made_up
     prefix = parent["metadata"]["name"][: _MAX_NAME - len(made_up) - 1]
-    return _child(parent, "apps/v1", "ReplicaSet", f"{prefix}-{made_up}", {"template": template})
+    return _child(parent, REPLICA_SET, f"{prefix}-{made_up}", {"template": template})
 
 
 def _scheduled_job(cron_job: Json) -> Json:
     name = f"{cron_job['metadata']['name']}-{_SCHEDULED_MINUTE}"
-    return _child(cron_job, "batch/v1", "Job", name, cron_job["spec"]["jobTemplate"]["spec"])
+    return _child(cron_job, JOB, name, cron_job["spec"]["jobTemplate"]["spec"])
 
 
 def _first_slot(owner: Json, node_name: str | None) -> Slot:
     revision, index = _made_up_hash(owner), 0
-    if builtin_kind(owner) == "StatefulSet":
+    if kind_of(owner).has_ordinals:
         # Real hashes vary in length, so a name that leaves room for a short one can work.
         name = owner["metadata"]["name"]
         revision = f"{name}-{revision[: max(_MAX_LABEL - len(name) - 1, _SHORTEST_HASH)]}"
@@ -193,7 +196,7 @@ def _add_claims(pod: Json, owner: Json, slot: Slot) -> None:
     ]
 
 
-def _add_daemon_placement(pod: Json, _owner: Json, slot: Slot) -> None:
+def _add_daemon_placement(pod: Json, slot: Slot) -> None:
     spec, labels = pod["spec"], _metadata_map(pod, "labels")
     labels[REVISION_LABEL], labels[GENERATION_LABEL] = slot.revision, slot.generation
     extra = [_HOST_NETWORK_TOLERATION] if spec.get("hostNetwork") else []
@@ -242,12 +245,3 @@ def _add_completion_index(pod: Json, job: Json, slot: Slot) -> None:
         if all(variable.get("name") != "JOB_COMPLETION_INDEX" for variable in env):
             field_ref = {"apiVersion": "v1", "fieldPath": f"metadata.labels['{COMPLETION_INDEX}']"}
             env.append({"name": "JOB_COMPLETION_INDEX", "valueFrom": {"fieldRef": field_ref}})
-
-
-_ADDITIONS: dict[str | None, Callable[[Json, Json, Slot], None]] = {
-    "DaemonSet": _add_daemon_placement,
-    "Job": _add_job_tracking,
-    "StatefulSet": _add_stateful_identity,
-    # A custom resource with claim templates mounts them, so its pod is invalid without them.
-    None: _add_claims,
-}

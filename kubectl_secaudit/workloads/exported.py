@@ -7,7 +7,7 @@ from kubectl_secaudit.workloads.controllers import (
     JOB_UID_LABELS,
     TEMPLATE_GENERATION,
 )
-from kubectl_secaudit.workloads.kinds import builtin_kind
+from kubectl_secaudit.workloads.kinds import JOB, POD, kind_of
 
 _SERVER_METADATA = (
     "uid",
@@ -23,9 +23,9 @@ _SERVER_ANNOTATIONS = ("deployment.kubernetes.io/revision", TEMPLATE_GENERATION)
 
 def has_finished(obj: Json) -> bool:
     """Whether a Pod's or a Job's status says that it will run no more."""
-    if builtin_kind(obj) == "Pod":
+    if kind_of(obj) is POD:
         return dig(obj, "status", "phase") in ("Succeeded", "Failed")
-    conditions = dig(obj, "status", "conditions") if builtin_kind(obj) == "Job" else None
+    conditions = dig(obj, "status", "conditions") if kind_of(obj) is JOB else None
     return isinstance(conditions, list) and any(
         dig(each, "type") in ("Complete", "Failed") and dig(each, "status") == "True"
         for each in conditions
@@ -43,10 +43,10 @@ def make_as_written(obj: Json) -> None:
     """Make a saved workload one that could be created again."""
     drop_bulk(obj)
     _drop(obj["metadata"], "annotations", _SERVER_ANNOTATIONS)
-    kind = builtin_kind(obj)
-    if kind == "Job" and not obj["spec"].get("manualSelector"):
+    kind = kind_of(obj)
+    if kind is JOB and not obj["spec"].get("manualSelector"):
         _drop_generated_selector(obj)
-    if kind == "Pod" and "uid" in obj["metadata"]:
+    if kind is POD and "uid" in obj["metadata"]:
         # `kubectl debug` added them, and no pod can be created with any.
         obj["spec"].pop("ephemeralContainers", None)
     for field in _SERVER_METADATA:

@@ -9,9 +9,14 @@ from kubectl_secaudit.manifests.read import iter_documents
 from kubectl_secaudit.manifests.shapes import ShapeError, conform
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, containers_of, dig, pack
-from kubectl_secaudit.workloads.kinds import WORKLOAD_VERSIONS, is_custom, is_workload
+from kubectl_secaudit.workloads.kinds import (
+    BUILTIN_KINDS,
+    builtin_named,
+    is_custom,
+    is_workload,
+    kind_of,
+)
 from kubectl_secaudit.workloads.schema import shape_of
-from kubectl_secaudit.workloads.workload import template_keys
 
 _KUSTOMIZE_GROUP = "kustomize.config.k8s.io/"
 _UNRENDERED = "is an unrendered Helm template; pipe `helm template` into `-f -`"
@@ -30,7 +35,7 @@ class FileObject:
 
     def origin(self) -> FileOrigin:
         """A workload's paths start at its pod template, and another object's at its top."""
-        keys = template_keys(self.value["kind"]) if is_workload(self.value) else ()
+        keys = kind_of(self.value).template_keys if is_workload(self.value) else ()
         rooted = dig(self.value, *keys), lines_under(self.lines, keys)
         return FileOrigin(self.file, line_at(self.lines), pack(rooted))
 
@@ -91,19 +96,19 @@ def _check_version(obj: Json) -> None:
     """A workload under a removed or misspelt type must not pass as an object without pods."""
     if is_custom(obj):
         return
-    for kind, version in WORKLOAD_VERSIONS.items():
-        if kind == obj["kind"] and version != obj["apiVersion"]:
-            problem = (
-                f"{obj['apiVersion']} is not served by any supported Kubernetes; use {version}"
-            )
-            raise ShapeError(problem, "apiVersion")
-    if obj["kind"] not in WORKLOAD_VERSIONS and _looks_like_workload(obj):
+    kind = builtin_named(obj["kind"])
+    if kind and kind.api_version != obj["apiVersion"]:
+        raise ShapeError(
+            f"{obj['apiVersion']} is not served by any supported Kubernetes; "
+            f"use {kind.api_version}",
+            "apiVersion",
+        )
+    if not kind and _looks_like_workload(obj):
         raise ShapeError("is not one that has a pod template; check its spelling", "kind")
 
 
 def _looks_like_workload(obj: Json) -> bool:
-    places = (template_keys(kind) for kind in ("Pod", "Job", "CronJob"))
-    return any(dig(obj, *keys, "spec", "containers") for keys in places)
+    return any(dig(obj, *kind.template_keys, "spec", "containers") for kind in BUILTIN_KINDS)
 
 
 def _check_rendered(obj: Json) -> None:
@@ -113,7 +118,7 @@ def _check_rendered(obj: Json) -> None:
             raise ShapeError(_UNRENDERED, "metadata", field)
     if not is_workload(obj):
         return
-    keys = (*template_keys(obj["kind"]), "spec")
+    keys = (*kind_of(obj).template_keys, "spec")
     spec = dig(obj, *keys)
     for list_name, container in containers_of(spec):
         if "{{" in container.get("image", ""):

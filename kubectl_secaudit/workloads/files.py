@@ -13,7 +13,7 @@ from kubectl_secaudit.model.results import Coverage, Subject
 from kubectl_secaudit.workloads.exported import has_finished, make_as_written
 from kubectl_secaudit.workloads.file_objects import FileObject, read_objects
 from kubectl_secaudit.workloads.kinds import group_of, is_custom, is_workload, may_make_pods
-from kubectl_secaudit.workloads.owners import Key, Member, covered, key_of
+from kubectl_secaudit.workloads.owners import ObjectKey, Ownership, covered, key_of
 from kubectl_secaudit.workloads.workload import Manifest, Targets, Workload
 
 # The cluster's resource for an apiVersion and a kind, if it has one.
@@ -63,9 +63,9 @@ class _Collector:
     served: Served | None = None
     objects_read: int = 0
     _assumed: int = 0
-    _workloads: list[tuple[Member, Workload]] = field(default_factory=list)
+    _workloads: list[tuple[Ownership, Workload]] = field(default_factory=list)
     # A digest of each version of an object, with the place where it stands.
-    _versions: dict[Key, dict[bytes, str]] = field(default_factory=dict)
+    _versions: dict[ObjectKey, dict[bytes, str]] = field(default_factory=dict)
     # Their scope is settled last, since a CRD may follow its objects.
     _others: list[FileObject] = field(default_factory=list)
     _crd_scopes: dict[tuple[str, str], bool] = field(default_factory=dict)
@@ -85,7 +85,7 @@ class _Collector:
 
     def drop_owned(self) -> None:
         """`kubectl get all -o yaml` saves a Deployment with its ReplicaSets and pods."""
-        left_out = covered([member for member, _ in self._workloads])
+        left_out = covered([ownership for ownership, _ in self._workloads])
         kept = [(m, each) for m, each in self._workloads if not (m.owner and m.key in left_out)]
         if count := len(self._workloads) - len(kept):
             self.warn(f"Left out {count} of the saved objects, which their owners stand for.")
@@ -105,15 +105,15 @@ class _Collector:
         obj = found.value
         self._assumed += not obj["metadata"].get("namespace")
         self._settle_namespace(found)
-        member = Member.of(obj)
+        ownership = Ownership.of(obj)
         if "uid" not in obj["metadata"]:
             # Someone wrote it, so its owner's template says nothing about it.
-            member = replace(member, owner=None)
+            ownership = replace(ownership, owner=None)
         finished = self.trust_status and has_finished(obj)
         make_as_written(obj)
         if self._is_new(found):
             workload = Workload.of(_subject(found), obj, live=False)
-            self._workloads.append((member, replace(workload, saved_finished=finished)))
+            self._workloads.append((ownership, replace(workload, saved_finished=finished)))
 
     def _manifests(self) -> Iterable[Manifest]:
         for found in self._others:

@@ -1,19 +1,139 @@
-"""Which kinds of object hold a pod template, and which may make pods without holding one."""
+"""The registry of workload kinds, and which other objects may create pods.
+
+Ask a `WorkloadKind` for a fact, or compare it with a constant (`kind is JOB`). Never compare kind
+names: other projects have a Job or a StatefulSet too.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
 
 from kubectl_secaudit.model.objects import Json, dig
-from kubectl_secaudit.workloads.workload import template_keys
 
-# The built-in workloads, with the one apiVersion that servers still have.
-WORKLOAD_VERSIONS = {
-    "CronJob": "batch/v1",
-    "DaemonSet": "apps/v1",
-    "Deployment": "apps/v1",
-    "Job": "batch/v1",
-    "Pod": "v1",
-    "ReplicaSet": "apps/v1",
-    "ReplicationController": "v1",
-    "StatefulSet": "apps/v1",
-}
+_USUAL_TEMPLATE_KEYS = ("spec", "template")
+
+
+@dataclass(frozen=True, slots=True)
+class WorkloadKind:
+    """What is known about one kind of workload. The defaults describe an unknown custom kind."""
+
+    api_version: str
+    # The `kind` field of its objects.
+    name: str
+    # Where an object holds its pod template. Empty for a Pod, which is its own template.
+    template_keys: tuple[str, ...] = _USUAL_TEMPLATE_KEYS
+    # The ServiceAccount in kube-system that creates the pods, if it is known.
+    controller: str | None = None
+    # The kind that it creates, and that in turn creates the pods.
+    intermediate: "WorkloadKind | None" = None
+    # The label that tells the pods of one of its ReplicaSets from those of the next.
+    hash_label: str | None = None
+    # Whether the template of an existing object can be changed.
+    has_mutable_template: bool = True
+    # Whether its controller replaces the running pods when the template changes.
+    replaces_pods: bool = True
+    # Whether `spec.strategy` says how the pods are replaced, as it does in a Deployment.
+    has_deployment_strategy: bool = False
+    # Whether an owner keeps one object of this kind for each past revision.
+    is_revision: bool = False
+    # Whether its past templates are kept in ControllerRevisions.
+    has_controller_revisions: bool = False
+    has_one_pod_per_node: bool = False
+    # Whether its pods are named NAME-0, NAME-1 and so on.
+    has_ordinals: bool = False
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def is_builtin(self) -> bool:
+        return _BUILTIN_BY_NAME.get(self.name) is self
+
+    @property
+    def has_server_defaults(self) -> bool:
+        """Whether the server defaults and validates the template when it stores the object."""
+        return self.is_builtin and self is not POD
+
+    @property
+    def controller_account(self) -> str | None:
+        """The user that creates the pods. None for a Pod and for an unknown controller."""
+        if self.intermediate:
+            return self.intermediate.controller_account
+        return f"system:serviceaccount:kube-system:{self.controller}" if self.controller else None
+
+
+POD = WorkloadKind("v1", "Pod", template_keys=(), has_mutable_template=False, replaces_pods=False)
+REPLICA_SET = WorkloadKind(
+    "apps/v1",
+    "ReplicaSet",
+    controller="replicaset-controller",
+    replaces_pods=False,
+    is_revision=True,
+)
+REPLICATION_CONTROLLER = WorkloadKind(
+    "v1",
+    "ReplicationController",
+    controller="replication-controller",
+    replaces_pods=False,
+    is_revision=True,
+)
+DEPLOYMENT = WorkloadKind(
+    "apps/v1",
+    "Deployment",
+    intermediate=REPLICA_SET,
+    hash_label="pod-template-hash",
+    has_deployment_strategy=True,
+)
+STATEFUL_SET = WorkloadKind(
+    "apps/v1",
+    "StatefulSet",
+    controller="statefulset-controller",
+    has_controller_revisions=True,
+    has_ordinals=True,
+)
+DAEMON_SET = WorkloadKind(
+    "apps/v1",
+    "DaemonSet",
+    controller="daemon-set-controller",
+    has_controller_revisions=True,
+    has_one_pod_per_node=True,
+)
+JOB = WorkloadKind(
+    "batch/v1", "Job", controller="job-controller", has_mutable_template=False, replaces_pods=False
+)
+CRON_JOB = WorkloadKind(
+    "batch/v1",
+    "CronJob",
+    template_keys=("spec", "jobTemplate", "spec", "template"),
+    intermediate=JOB,
+    replaces_pods=False,
+)
+ARGO_ROLLOUT = WorkloadKind(
+    "argoproj.io/v1alpha1",
+    "Rollout",
+    intermediate=REPLICA_SET,
+    hash_label="rollouts-pod-template-hash",
+    has_deployment_strategy=True,
+)
+
+# Each has the one apiVersion that supported servers still serve.
+BUILTIN_KINDS = (
+    CRON_JOB,
+    DAEMON_SET,
+    DEPLOYMENT,
+    JOB,
+    POD,
+    REPLICA_SET,
+    REPLICATION_CONTROLLER,
+    STATEFUL_SET,
+)
+# The custom kinds that have an entry of their own. An entry covers every version of its kind.
+CUSTOM_KINDS = (ARGO_ROLLOUT,)
+
+_BUILTIN_BY_NAME = {kind.name: kind for kind in BUILTIN_KINDS}
+_CUSTOM_BY_GROUP_AND_NAME = {(kind.group, kind.name): kind for kind in CUSTOM_KINDS}
+
+WORKLOAD_VERSIONS = {kind.name: kind.api_version for kind in BUILTIN_KINDS}
 
 # A Knative revision template looks like a pod's, but has fields and defaults of its own.
 _LOOKALIKE_GROUPS = ("serving.knative.dev",)
@@ -62,39 +182,61 @@ _PODLESS_KINDS = {
 }
 
 
+def kind_of(obj: Json) -> WorkloadKind:
+    """The registry's entry for an object or an ownerReference, or else a generic entry.
+
+    Every object gets an entry. `is_workload` says whether it really holds a template.
+    """
+    return kind_named(obj.get("apiVersion", ""), obj.get("kind", ""))
+
+
+@lru_cache(maxsize=1024)
+def kind_named(api_version: str, name: str) -> WorkloadKind:
+    """Like `kind_of`, for an apiVersion and a kind."""
+    builtin = _BUILTIN_BY_NAME.get(name)
+    if builtin and builtin.api_version == api_version:
+        return builtin
+    if custom := _CUSTOM_BY_GROUP_AND_NAME.get((api_version.rpartition("/")[0], name)):
+        return custom
+    # Another project's CronJob is taken to hold its template where the built-in one does.
+    keys = builtin.template_keys if builtin else _USUAL_TEMPLATE_KEYS
+    return WorkloadKind(api_version, name, keys, has_deployment_strategy=True)
+
+
+def builtin_named(name: str) -> WorkloadKind | None:
+    """The built-in workload kind of this name, whatever apiVersion an object claims for it."""
+    return _BUILTIN_BY_NAME.get(name)
+
+
+def builtin_kind(obj: Json) -> str | None:
+    """The kind's name, if it is a built-in workload."""
+    kind = kind_of(obj)
+    return kind.name if kind.is_builtin else None
+
+
 def group_of(obj: Json) -> str:
     """The API group of an object or of an ownerReference."""
     api_version: str = obj.get("apiVersion", "")
     return api_version.rpartition("/")[0]
 
 
-def builtin_kind(obj: Json) -> str | None:
-    """The kind, if it is a built-in workload. Other projects have a Job or StatefulSet too."""
-    kind: str = obj.get("kind", "")
-    return kind if WORKLOAD_VERSIONS.get(kind, False) == obj.get("apiVersion") else None
-
-
 def is_custom(obj: Json) -> bool:
-    """A custom resource's group must have a dot. Those of the built-in workloads have none."""
+    """Whether the object's group has a dot, as a custom resource's must."""
     return "." in group_of(obj)
-
-
-def is_rollout(obj: Json) -> bool:
-    return obj["kind"] == "Rollout" and group_of(obj) == "argoproj.io"
 
 
 def is_workload(obj: Json) -> bool:
     """Whether the object holds a pod template. Its types need not have been checked."""
+    kind = kind_of(obj)
     if not is_custom(obj):
-        return builtin_kind(obj) is not None
-    containers = dig(obj, *template_keys(obj["kind"]), "spec", "containers")
-    if not containers or group_of(obj) in _LOOKALIKE_GROUPS:
-        return is_rollout(obj) and containers is not None
+        return kind.is_builtin
+    containers = dig(obj, *kind.template_keys, "spec", "containers")
+    if kind in CUSTOM_KINDS:
+        return containers is not None
+    if not containers or not isinstance(containers, list) or kind.group in _LOOKALIKE_GROUPS:
+        return False
     # Without images, it is a patch that an operator lays over a template of its own.
-    return is_rollout(obj) or (
-        isinstance(containers, list)
-        and all(dig(container, "name") and dig(container, "image") for container in containers)
-    )
+    return all(dig(container, "name") and dig(container, "image") for container in containers)
 
 
 def may_make_pods(obj: Json) -> bool:

@@ -13,17 +13,21 @@ from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Gap, Subject
 from kubectl_secaudit.workloads.exported import drop_bulk
 from kubectl_secaudit.workloads.kinds import (
-    WORKLOAD_VERSIONS,
-    builtin_kind,
+    BUILTIN_KINDS,
+    DEPLOYMENT,
+    POD,
+    REPLICA_SET,
     is_workload,
+    kind_of,
     may_make_pods,
 )
-from kubectl_secaudit.workloads.owners import Key, Member, covered, key_of, owner_key
+from kubectl_secaudit.workloads.owners import ObjectKey, Ownership, covered, key_of, owner_key
 from kubectl_secaudit.workloads.schema import shape_of
 from kubectl_secaudit.workloads.workload import Targets, Workload
 
-CONTROLLERS = tuple(builtin(kind) for kind in WORKLOAD_VERSIONS if kind != "Pod")
-POD, _DEPLOYMENT, _REPLICA_SET = builtin("Pod"), builtin("Deployment"), builtin("ReplicaSet")
+CONTROLLERS = tuple(builtin(kind.name) for kind in BUILTIN_KINDS if kind is not POD)
+PODS = builtin(POD.name)
+_DEPLOYMENTS, _REPLICA_SETS = builtin(DEPLOYMENT.name), builtin(REPLICA_SET.name)
 # Beyond this, one list of the whole cluster is cheaper than one for each namespace.
 FEW_NAMESPACES = 8
 
@@ -32,10 +36,10 @@ FEW_NAMESPACES = 8
 class _Found:
     """What one list or get gave."""
 
-    workloads: list[tuple[Member, Workload]] = field(default_factory=list)
+    workloads: list[tuple[Ownership, Workload]] = field(default_factory=list)
     without_template: list[Subject] = field(default_factory=list)
     # Objects that their owner stands for. They were not kept, but may own others in turn.
-    owned: set[Key] = field(default_factory=set)
+    owned: set[ObjectKey] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     error: ClusterError | None = None
@@ -51,16 +55,16 @@ class _Found:
             return
         phase = dig(obj, "status", "phase")
         drop_bulk(obj)
-        if builtin_kind(obj) == "Pod" and phase:
+        if kind_of(obj) is POD and phase:
             obj["status"] = {"phase": phase}
-        elif builtin_kind(obj) is None:
+        elif not kind_of(obj).is_builtin:
             # A CRD need not check its template.
             try:
                 conform(obj, shape_of(obj))
             except ShapeError as error:
                 self.gaps.append(Gap(f"{subject}: {error}.", ReasonCode.INVALID, namespace))
                 return
-        self.workloads.append((Member.of(obj), Workload.of(subject, obj, live=True)))
+        self.workloads.append((Ownership.of(obj), Workload.of(subject, obj, live=True)))
 
 
 def list_workloads(
@@ -77,12 +81,12 @@ def list_workloads(
     is a Gap. When no kind can, the ClusterError is raised.
     """
     lister = _Lister(cluster, namespace, selector)
-    kinds = [resource for resource in resources if resource != POD]
+    kinds = [resource for resource in resources if resource != PODS]
     # Each round keeps only what the rounds before it do not stand for.
-    later = [_REPLICA_SET] if {_DEPLOYMENT, _REPLICA_SET} <= set(kinds) else []
+    later = [_REPLICA_SETS] if {_DEPLOYMENTS, _REPLICA_SETS} <= set(kinds) else []
     lister.run([kind for kind in kinds if kind not in later])
     lister.run(later)
-    lister.run([POD] if running_pods else [])
+    lister.run([PODS] if running_pods else [])
     return lister.targets()
 
 
@@ -92,7 +96,7 @@ class _Lister:
     namespace: str | None
     selector: str | None
     _found: dict[Resource, _Found] = field(default_factory=dict)
-    _keys: set[Key] = field(default_factory=set)
+    _keys: set[ObjectKey] = field(default_factory=set)
     _listed_kinds: set[tuple[str, str]] = field(default_factory=set)
 
     def run(self, resources: Sequence[Resource]) -> None:
@@ -100,7 +104,7 @@ class _Lister:
             return
         for resource, found in zip(resources, self.cluster.map(self._list, resources), strict=True):
             self._found[resource] = found
-            self._keys.update(found.owned, (member.key for member, _ in found.workloads))
+            self._keys.update(found.owned, (ownership.key for ownership, _ in found.workloads))
             if not found.error:
                 self._listed_kinds.add((resource.group, resource.kind))
         errors = [found.error for found in self._found.values() if found.error]
@@ -110,13 +114,13 @@ class _Lister:
     def targets(self) -> Targets:
         errors = {kind: found.error for kind, found in self._found.items() if found.error}
         if errors and not any(found.workloads or not found.error for found in self._found.values()):
-            raise errors.get(_DEPLOYMENT) or next(iter(errors.values()))
+            raise errors.get(_DEPLOYMENTS) or next(iter(errors.values()))
         listed = [pair for found in self._found.values() for pair in found.workloads]
-        left_out = covered([member for member, _ in listed])
+        left_out = covered([ownership for ownership, _ in listed])
         workloads = [
             workload
-            for member, workload in listed
-            if member.key not in left_out and not self._owner_was_not_selected(member.owner)
+            for ownership, workload in listed
+            if ownership.key not in left_out and not self._owner_was_not_selected(ownership.owner)
         ]
         gaps = tuple(
             Gap(f"Could not list {kind.plural}. {error}", error.reason_code, self.namespace)
@@ -139,7 +143,10 @@ class _Lister:
 
     def _objects(self, resource: Resource, found: _Found) -> Iterator[Json]:
         scopes = [self.namespace if resource.namespaced else None]
-        if resource == _REPLICA_SET and (_DEPLOYMENT.group, _DEPLOYMENT.kind) in self._listed_kinds:
+        if (
+            resource == _REPLICA_SETS
+            and (_DEPLOYMENTS.group, _DEPLOYMENTS.kind) in self._listed_kinds
+        ):
             scopes = self._scopes_of_unowned(resource, found)
         for scope in scopes:
             yield from self.cluster.list(resource, scope, selector=self.selector)
@@ -160,11 +167,11 @@ class _Lister:
         owner = owner_key(obj)
         return owner in self._keys or self._owner_was_not_selected(owner)
 
-    def _owner_was_not_selected(self, owner: Key | None) -> bool:
+    def _owner_was_not_selected(self, owner: ObjectKey | None) -> bool:
         """A selector is about the top-most owner's labels. Its children carry the template's."""
-        return bool(
-            self.selector and owner and owner[1:3] in self._listed_kinds and owner not in self._keys
-        )
+        if not self.selector or owner is None:
+            return False
+        return (owner.group, owner.kind) in self._listed_kinds and owner not in self._keys
 
 
 def get_workloads(

@@ -1,76 +1,103 @@
-"""Finds the top-most holder of each pod template, so that no pod is checked twice."""
+"""Finds the top owner of a workload or a pod, so that no pod is checked twice."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubectl_secaudit.model.objects import Json, controller_of, dig
-from kubectl_secaudit.workloads.kinds import builtin_kind, group_of
+from kubectl_secaudit.model.results import Subject
+from kubectl_secaudit.workloads.kinds import WorkloadKind, group_of, kind_of
 
-# Namespace, group, kind and name. Files have no uids to go by.
 Key = tuple[str, str, str, str]
 
-# The kinds of which an owner keeps one for each past revision.
-_REVISION_KINDS = ("ReplicaSet", "ReplicationController")
+
+class ObjectKey(NamedTuple):
+    """Identifies an object by name, because objects in files have no uid."""
+
+    namespace: str
+    group: str
+    kind: str
+    name: str
+
+    def is_a(self, kind: WorkloadKind) -> bool:
+        return self.group == kind.group and self.kind == kind.name
 
 
-def key_of(obj: Json) -> Key:
+def key_of(obj: Json) -> ObjectKey:
     metadata = obj["metadata"]
-    return metadata.get("namespace", ""), group_of(obj), obj["kind"], metadata.get("name", "")
+    namespace, name = metadata.get("namespace", ""), metadata.get("name", "")
+    return ObjectKey(namespace, group_of(obj), obj["kind"], name)
 
 
-def owner_key(obj: Json) -> Key | None:
+def key_of_subject(subject: Subject) -> ObjectKey:
+    group = subject.api_version.rpartition("/")[0]
+    return ObjectKey(subject.namespace, group, subject.kind, subject.name)
+
+
+def owner_key(obj: Json) -> ObjectKey | None:
     """The key of the object's controller."""
     owner = controller_of(obj)
     if owner is None:
         return None
-    return obj["metadata"].get("namespace", ""), group_of(owner), owner["kind"], owner["name"]
+    namespace = obj["metadata"].get("namespace", "")
+    return ObjectKey(namespace, group_of(owner), owner["kind"], owner["name"])
+
+
+def top_owner(
+    key: ObjectKey | None,
+    workloads: Mapping[ObjectKey, ObjectKey | None],
+    intermediates: Mapping[ObjectKey, ObjectKey] | None = None,
+) -> ObjectKey | None:
+    """The highest of the workloads at or above a key. None if there is no workload there.
+
+    Both maps give each object's controller. The search passes through `intermediates`, such as
+    ReplicaSets of which only the metadata was read, but never returns one.
+
+    Workloads that own each other in a cycle are each their own top owner, so none of them is lost.
+    """
+    chain: list[ObjectKey] = []
+    while key is not None and key not in chain:
+        chain.append(key)
+        key = workloads[key] if key in workloads else (intermediates or {}).get(key)
+    cycle = chain[chain.index(key) :] if key is not None else []
+    # The first workload of a cycle, or else the last workload of the chain.
+    return next((each for each in (*cycle, *reversed(chain)) if each in workloads), None)
 
 
 @dataclass(frozen=True, slots=True)
-class Member:
-    """What decides whether a workload is listed in its own right."""
+class Ownership:
+    """The facts that decide whether a workload is checked itself, or through its owner."""
 
-    key: Key
-    owner: Key | None
+    key: ObjectKey
+    owner: ObjectKey | None
     # A revision that is scaled to zero.
     is_idle: bool
     created: str
 
     @classmethod
-    def of(cls, obj: Json) -> "Member":
-        is_idle = builtin_kind(obj) in _REVISION_KINDS and dig(obj, "spec", "replicas") == 0
-        return cls(
-            key_of(obj), owner_key(obj), is_idle, obj["metadata"].get("creationTimestamp", "")
-        )
+    def of(cls, obj: Json) -> "Ownership":
+        is_idle = kind_of(obj).is_revision and dig(obj, "spec", "replicas") == 0
+        created = obj["metadata"].get("creationTimestamp", "")
+        return cls(key_of(obj), owner_key(obj), is_idle, created)
 
 
-def covered(members: Collection[Member]) -> set[Key]:
-    """The members that another stands for: those with an owner here, and past revisions."""
-    owners = {member.key: member.owner for member in members}
-    owned = {key for key in owners if _has_owner_in(owners, key)}
-    return owned | _past_revisions(member for member in members if member.key not in owned)
+def covered(workloads: Collection[Ownership]) -> set[ObjectKey]:
+    """The workloads that need no check: those whose owner is among them, and past revisions."""
+    owners = {each.key: each.owner for each in workloads}
+    owned = {key for key in owners if top_owner(key, owners) != key}
+    return owned | _past_revisions(each for each in workloads if each.key not in owned)
 
 
-def _has_owner_in(owners: dict[Key, Key | None], key: Key) -> bool:
-    """Objects that own each other in a circle have nothing above them, and must not vanish."""
-    seen = {key}
-    above = owners[key]
-    while above is not None and above in owners:
-        if above in seen:
-            return above != key
-        seen.add(above)
-        above = owners[above]
-    return len(seen) > 1
-
-
-def _past_revisions(members: Iterable[Member]) -> set[Key]:
-    by_owner: dict[Key, list[Member]] = {}
-    for member in members:
-        if member.owner:
-            by_owner.setdefault(member.owner, []).append(member)
-    past: set[Key] = set()
+def _past_revisions(workloads: Iterable[Ownership]) -> set[ObjectKey]:
+    by_owner: dict[ObjectKey, list[Ownership]] = {}
+    for each in workloads:
+        if each.owner:
+            by_owner.setdefault(each.owner, []).append(each)
+    past: set[ObjectKey] = set()
     for siblings in by_owner.values():
-        idle = sorted((m for m in siblings if m.is_idle), key=lambda m: (m.created, m.key))
-        # An owner that is scaled to zero keeps its newest revision in the report.
-        past.update(member.key for member in (idle[:-1] if len(idle) == len(siblings) else idle))
+        idle = [each for each in siblings if each.is_idle]
+        if len(idle) == len(siblings):
+            # An owner that is scaled to zero keeps its newest revision in the report.
+            idle.remove(max(idle, key=lambda each: (each.created, each.key)))
+        past.update(each.key for each in idle)
     return past

@@ -12,16 +12,20 @@ from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of, pack, unpack
 from kubectl_secaudit.workloads import controllers
 from kubectl_secaudit.workloads.exported import drop_bulk
-from kubectl_secaudit.workloads.kinds import builtin_kind
-from kubectl_secaudit.workloads.owners import Key, key_of, owner_key
+from kubectl_secaudit.workloads.kinds import (
+    DAEMON_SET,
+    JOB,
+    POD,
+    REPLICA_SET,
+    REPLICATION_CONTROLLER,
+    STATEFUL_SET,
+    kind_of,
+)
+from kubectl_secaudit.workloads.owners import ObjectKey, key_of, owner_key
 from kubectl_secaudit.workloads.workload import Workload
 
-# The kinds that stand between a workload and its pods. None is a custom resource.
-_GO_BETWEENS: dict[str | None, tuple[str, ...]] = {
-    "CronJob": ("Job",),
-    "Deployment": ("ReplicaSet",),
-    None: ("ReplicaSet", "ReplicationController", "Job", "StatefulSet", "DaemonSet"),
-}
+# A custom resource may create any of these, or create its pods itself.
+_POSSIBLE_INTERMEDIATES = (REPLICA_SET, REPLICATION_CONTROLLER, JOB, STATEFUL_SET, DAEMON_SET)
 _FINISHED = ("Succeeded", "Failed")
 
 
@@ -37,9 +41,9 @@ class _Listing:
 
     def __init__(self, objects: Iterator[Json]) -> None:
         self._by_name: dict[str, bytes] = {}
-        self._by_owner: dict[Key | None, list[bytes]] = {}
+        self._by_owner: dict[ObjectKey | None, list[bytes]] = {}
         for obj in objects:
-            if obj["kind"] != "Pod":
+            if kind_of(obj) is not POD:
                 drop_bulk(obj)
             packed = self._by_name[obj["metadata"]["name"]] = pack(obj)
             self._by_owner.setdefault(owner_key(obj), []).append(packed)
@@ -72,9 +76,8 @@ class RunningPods:
 
     def _all_of(self, workload: Workload) -> Iterator[RunningPod]:
         obj, namespace = workload.object(), workload.subject.namespace
-        kind = builtin_kind(obj)
-        pods = self._listing("Pod", namespace)
-        if kind == "Pod":
+        pods = self._listing(POD.name, namespace)
+        if workload.kind is POD:
             if pod := pods.named(obj["metadata"].get("name", "")):
                 yield RunningPod(pod, obj)
             return
@@ -83,17 +86,17 @@ class RunningPods:
                 yield RunningPod(pod, self._submitted(pod, clone(owner)))
 
     def _direct_owners(self, workload: Workload, obj: Json) -> Iterator[Json]:
-        kind, namespace = builtin_kind(obj), workload.subject.namespace
-        for between in _GO_BETWEENS.get(kind, ()):
-            yield from self._listing(between, namespace).owned_by(obj)
-        if kind is None:
+        kind, namespace = workload.kind, workload.subject.namespace
+        if not kind.is_builtin:
+            for intermediate in _POSSIBLE_INTERMEDIATES:
+                yield from self._listing(intermediate.name, namespace).owned_by(obj)
             yield {**obj, "spec": {**obj["spec"], "template": workload.template()}}
-        elif kind in _GO_BETWEENS:
-            return
+        elif kind.intermediate:
+            yield from self._listing(kind.intermediate.name, namespace).owned_by(obj)
         elif workload.live:
             yield obj
-        elif live_self := self._listing(kind, namespace).named(obj["metadata"].get("name", "")):
-            yield live_self
+        elif stored := self._listing(kind.name, namespace).named(obj["metadata"].get("name", "")):
+            yield stored
 
     def _submitted(self, pod: Json, owner: Json) -> Json | None:
         uid = next(
@@ -102,7 +105,7 @@ class RunningPods:
         if owner["metadata"].setdefault("uid", uid) != uid:
             # An earlier object of the same name made it.
             return None
-        if builtin_kind(owner) in ("StatefulSet", "DaemonSet"):
+        if kind_of(owner).has_controller_revisions:
             template = self._revision_template(pod, owner)
             if template is None:
                 return None
@@ -132,7 +135,7 @@ class RunningPods:
 
 def _slot_of(pod: Json, owner: Json) -> controllers.Slot:
     labels, annotations = labels_of(pod), annotations_of(pod)
-    if builtin_kind(owner) == "Job":
+    if kind_of(owner) is JOB:
         index = annotations.get(controllers.COMPLETION_INDEX, "0")
     else:
         index = pod["metadata"]["name"].rpartition("-")[2]

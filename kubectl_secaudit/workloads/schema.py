@@ -12,8 +12,7 @@ from kubectl_secaudit.manifests.shapes import (
     requiring,
 )
 from kubectl_secaudit.model.objects import Json
-from kubectl_secaudit.workloads.kinds import builtin_kind, is_workload
-from kubectl_secaudit.workloads.workload import template_keys
+from kubectl_secaudit.workloads import kinds
 
 _TEXTS = map_of(TEXT)
 _QUANTITIES = map_of(QUANTITY)
@@ -240,14 +239,14 @@ _JOB = _controller(
 )
 _CRON_JOB_FIELDS = record(texts="schedule concurrencyPolicy", flags="suspend")
 _WORKLOADS = {
-    "CronJob": _object(_holding("jobTemplate", _JOB, _CRON_JOB_FIELDS)),
-    "DaemonSet": _REPLICATED,
-    "Deployment": _REPLICATED,
-    "Job": _JOB,
-    "Pod": _POD,
-    "ReplicaSet": _REPLICATED,
-    "ReplicationController": _controller(record(wholes="replicas", selector=_TEXTS)),
-    "StatefulSet": _controller(
+    kinds.CRON_JOB: _object(_holding("jobTemplate", _JOB, _CRON_JOB_FIELDS)),
+    kinds.DAEMON_SET: _REPLICATED,
+    kinds.DEPLOYMENT: _REPLICATED,
+    kinds.JOB: _JOB,
+    kinds.POD: _POD,
+    kinds.REPLICA_SET: _REPLICATED,
+    kinds.REPLICATION_CONTROLLER: _controller(record(wholes="replicas", selector=_TEXTS)),
+    kinds.STATEFUL_SET: _controller(
         record(
             texts="serviceName",
             wholes="replicas",
@@ -257,7 +256,14 @@ _WORKLOADS = {
         )
     ),
 }
-_CUSTOM_WORKLOAD = _controller(record(wholes="replicas", volumeClaimTemplates=[_CLAIM]))
+# By the place of the template.
+_CUSTOM_WORKLOADS = {
+    kinds.POD.template_keys: _POD,
+    kinds.CRON_JOB.template_keys: _WORKLOADS[kinds.CRON_JOB],
+    kinds.DEPLOYMENT.template_keys: _controller(
+        record(wholes="replicas", volumeClaimTemplates=[_CLAIM])
+    ),
+}
 
 _PERSISTENT_VOLUME = record(
     texts="storageClassName volumeMode",
@@ -298,11 +304,10 @@ _OTHERS = {
 
 def shape_of(obj: Json) -> Record:
     """The shape for an object whose apiVersion and kind are text."""
-    if is_workload(obj):
-        is_plain_custom = not builtin_kind(obj) and template_keys(obj["kind"]) == (
-            "spec",
-            "template",
-        )
-        return _CUSTOM_WORKLOAD if is_plain_custom else _WORKLOADS[obj["kind"]]
+    if kinds.is_workload(obj):
+        kind = kinds.kind_of(obj)
+        if kind.is_builtin:
+            return _WORKLOADS[kind]
+        return _CUSTOM_WORKLOADS[kind.template_keys]
     known = _OTHERS.get((obj["apiVersion"], obj["kind"]), record())
     return Record({**known.fields, "metadata": _METADATA})

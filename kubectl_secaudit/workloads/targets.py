@@ -12,7 +12,7 @@ from kubectl_secaudit.model.results import Coverage
 from kubectl_secaudit.workloads.files import file_targets
 from kubectl_secaudit.workloads.live import (
     CONTROLLERS,
-    POD,
+    PODS,
     get_workloads,
     list_workloads,
     require_namespace,
@@ -135,12 +135,12 @@ def _listed(
         namespace,
         resources=resources,
         selector=spec.selector or None,
-        running_pods=running_pods and (_ALL in types or POD in named),
+        running_pods=running_pods and (_ALL in types or PODS in named),
     )
     if not targets.workloads and namespace is not None:
         require_namespace(cluster, namespace)
     notes = []
-    if POD in named and not running_pods:
+    if PODS in named and not running_pods:
         notes.append(
             "Left out live pods, which are already admitted. Name their workloads instead."
         )

@@ -4,15 +4,12 @@ from dataclasses import dataclass, field
 
 from kubectl_secaudit.model.objects import Json, clone, dig, pack, unpack
 from kubectl_secaudit.model.results import Coverage, Subject
+from kubectl_secaudit.workloads.kinds import POD, WorkloadKind, kind_named
 
 
 def template_keys(kind: str) -> tuple[str, ...]:
-    """Where an object of this kind holds its pod template."""
-    if kind == "Pod":
-        return ()
-    if kind == "CronJob":
-        return ("spec", "jobTemplate", "spec", "template")
-    return ("spec", "template")
+    """Where an object with this kind's name holds its pod template."""
+    return kind_named("", kind).template_keys
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,9 +27,13 @@ class Workload:
         return cls(subject, live, pack(obj))
 
     @property
+    def kind(self) -> WorkloadKind:
+        return kind_named(self.subject.api_version, self.subject.kind)
+
+    @property
     def is_running_pod(self) -> bool:
         """A live pod with no template above it, which admission has already seen."""
-        return self.live and self.subject.kind == "Pod"
+        return self.live and self.kind is POD
 
     def object(self) -> Json:
         """The whole object, as a copy that the caller may change."""
@@ -41,12 +42,12 @@ class Workload:
 
     def template(self) -> Json:
         """The pod template's `metadata` and `spec`, as a copy that the caller may change."""
-        template: Json = dig(self.object(), *template_keys(self.subject.kind))
+        template: Json = dig(self.object(), *self.kind.template_keys)
         return template
 
     def with_template(self, template: Json) -> "Workload":
         obj = self.object()
-        holder = dig(obj, *template_keys(self.subject.kind))
+        holder = dig(obj, *self.kind.template_keys)
         holder.update(metadata=clone(template.get("metadata") or {}), spec=clone(template["spec"]))
         return Workload.of(self.subject, obj, live=self.live)
 
