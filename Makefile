@@ -48,7 +48,7 @@ lint: $(VENV)/.installed ## Check style, types and layers
 
 bench: $(VENV)/.installed ## Measure speed and memory, on an idle machine
 	$(BIN)/python -m compileall -q kubectl_secaudit
-	$(BIN)/python -m tests.benchmarks $(ONLY)
+	$(BIN)/python -m benchmarks $(ONLY)
 
 dist: $(VENV)/.installed ## Build the krew archive and manifest, the wheel and the sdist
 	$(BIN)/python packaging/build.py

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import yaml
 
-from tests.benchmarks import scenes
-from tests.benchmarks.measure import Command, Timing, side_by_side
+from benchmarks import scenes
+from benchmarks.measure import Command, Timing, side_by_side
 from tests.sandbox import tools
 from tests.sandbox.cluster import Sandbox
 from tests.sandbox.commands import SCRIPTS, Secaudit
@@ -125,7 +125,7 @@ def audit() -> Iterator[Row]:
         yield (
             "audit --offline / kube-linter",
             side_by_side(plugin(None, *words, exit_code=1), theirs, 9),
-            1,
+            3,
         )
         bare = on(None, sys.executable, "-c", BARE_PARSE, file.name)
         yield "parsing alone / kube-linter", side_by_side(bare, theirs, 9), None
