@@ -38,8 +38,8 @@ def test_the_manifest_has_each_platform_that_the_workflow_builds(tmp_path):
 
 
 @pytest.mark.slow
-def test_actionlint_accepts_the_workflow():
-    result = run([tools.tool("actionlint"), WORKFLOW])
+def test_actionlint_accepts_the_workflows():
+    result = run([tools.tool("actionlint"), WORKFLOW, WORKFLOW.with_name("ci.yml")])
     assert result.code == 0, result
 
 
