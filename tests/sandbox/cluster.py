@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.builders import manifest
 from tests.sandbox import audit
 from tests.sandbox.commands import Result, run
 from tests.sandbox.controlplane import ControlPlane
@@ -20,11 +21,6 @@ class User:
     name: str
     token: str
     kubeconfig: Path
-
-
-def manifest(api_version: str, kind: str, name: str, **fields) -> dict:
-    metadata = {"name": name, **fields.pop("metadata", {})}
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
 
 
 def rule(verbs: str, resources: str, group: str = "", **fields) -> dict:
