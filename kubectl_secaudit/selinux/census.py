@@ -7,11 +7,11 @@ from kubectl_secaudit.model.conflicts import VolumeUser
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Outcome, Subject
-from kubectl_secaudit.selinux.footprints import Footprint, upcoming_footprint
+from kubectl_secaudit.selinux.consumers import Owner, User
+from kubectl_secaudit.selinux.gather import Survey
 from kubectl_secaudit.selinux.nodes import Nodes
-from kubectl_secaudit.selinux.survey import Survey
-from kubectl_secaudit.selinux.tenants import Tenant
-from kubectl_secaudit.selinux.users import Owner, User
+from kubectl_secaudit.selinux.owners import Tenant
+from kubectl_secaudit.selinux.pods import Footprint, upcoming_footprint
 from kubectl_secaudit.selinux.volumes import Volume
 from kubectl_secaudit.selinux.ways import UserBuilder, volumes_of
 from kubectl_secaudit.workloads.workload import Workload

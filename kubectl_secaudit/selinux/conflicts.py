@@ -8,10 +8,10 @@ from itertools import combinations, product
 
 from kubectl_secaudit.model.conflicts import ConflictType
 from kubectl_secaudit.selinux import rules
+from kubectl_secaudit.selinux.consumers import Setting, User
 from kubectl_secaudit.selinux.placement import pins
 from kubectl_secaudit.selinux.rules import Answer, all_of, any_of
 from kubectl_secaudit.selinux.subpaths import known_part
-from kubectl_secaudit.selinux.users import Setting, User
 
 Cohort = list[User]
 Pair = tuple[int, int]

@@ -7,8 +7,8 @@ from itertools import combinations
 from kubectl_secaudit.model.conflicts import Conflict, Fix, PodGroup, SharedVolume
 from kubectl_secaudit.model.results import Severity
 from kubectl_secaudit.selinux.conflicts import Clash
+from kubectl_secaudit.selinux.consumers import Setting, User
 from kubectl_secaudit.selinux.labels import NO_LABEL, same_level
-from kubectl_secaudit.selinux.users import Setting, User
 
 # A label and a change policy.
 Look = tuple[str, str]

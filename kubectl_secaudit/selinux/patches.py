@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from kubectl_secaudit.model.conflicts import Edit, Patch
 from kubectl_secaudit.model.objects import Json, dig
-from kubectl_secaudit.selinux.plans import Change
+from kubectl_secaudit.selinux.consumers import Owner
+from kubectl_secaudit.selinux.fix.search import Change
 from kubectl_secaudit.selinux.usage import own_options
-from kubectl_secaudit.selinux.users import Owner
 from kubectl_secaudit.workloads.kinds import builtin_kind
 from kubectl_secaudit.workloads.workload import Workload, template_keys
 

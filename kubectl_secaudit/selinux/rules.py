@@ -6,11 +6,11 @@ Each rule answers True, False, or None where the answer rests on what the API do
 from collections.abc import Iterable
 from itertools import permutations, product
 
+from kubectl_secaudit.selinux.consumers import Setting, User
 from kubectl_secaudit.selinux.labels import labels_conflict, reaches
 from kubectl_secaudit.selinux.placement import Placement, can_share_node
 from kubectl_secaudit.selinux.subpaths import paths_overlap
 from kubectl_secaudit.selinux.usage import Mount
-from kubectl_secaudit.selinux.users import Setting, User
 from kubectl_secaudit.selinux.volumes import Volume
 
 Answer = bool | None

@@ -9,17 +9,17 @@ from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.model.conflicts import Conflict, Fix, SELinuxReport, VolumeUser
 from kubectl_secaudit.model.results import Coverage, Gap, Subject
-from kubectl_secaudit.selinux.advice import fix_of
 from kubectl_secaudit.selinux.census import Census
 from kubectl_secaudit.selinux.conflicts import find_clashes
+from kubectl_secaudit.selinux.consumers import Setting, by_volume
+from kubectl_secaudit.selinux.dry_runs import Trials
 from kubectl_secaudit.selinux.findings import conflict_of
-from kubectl_secaudit.selinux.fixes import Solution, Solver
+from kubectl_secaudit.selinux.fix.render import fix_of
+from kubectl_secaudit.selinux.fix.verify import Solution, Solver
 from kubectl_secaudit.selinux.gate import find_gates
+from kubectl_secaudit.selinux.gather import Survey
 from kubectl_secaudit.selinux.nodes import Nodes
-from kubectl_secaudit.selinux.survey import Survey
-from kubectl_secaudit.selinux.tenants import written_footprint
-from kubectl_secaudit.selinux.trials import Trials
-from kubectl_secaudit.selinux.users import Setting, by_volume
+from kubectl_secaudit.selinux.owners import written_footprint
 from kubectl_secaudit.workloads.workload import Targets
 
 _TURNED_OFF = "With --node-selinux=off, no volume has an SELinux label to conflict over."

@@ -5,18 +5,18 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from kubectl_secaudit.selinux.footprints import (
+from kubectl_secaudit.selinux.consumers import Owner, User
+from kubectl_secaudit.selinux.nodes import Nodes
+from kubectl_secaudit.selinux.owners import Tenant
+from kubectl_secaudit.selinux.placement import Placement
+from kubectl_secaudit.selinux.pods import (
     Footprint,
     PodRecord,
     Use,
 )
-from kubectl_secaudit.selinux.nodes import Nodes
-from kubectl_secaudit.selinux.placement import Placement
 from kubectl_secaudit.selinux.rules import any_of
 from kubectl_secaudit.selinux.storage import Source
-from kubectl_secaudit.selinux.tenants import Tenant
 from kubectl_secaudit.selinux.usage import Usage
-from kubectl_secaudit.selinux.users import Owner, User
 from kubectl_secaudit.selinux.volumes import Volume
 
 Resolve = Callable[[Source], Volume | None]

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from kubectl_secaudit.model.results import Subject
+from kubectl_secaudit.selinux.fix.search import Change
 from kubectl_secaudit.selinux.patches import changed_workload
-from kubectl_secaudit.selinux.plans import Change
 from kubectl_secaudit.workloads.workload import Workload
 from tests.sandbox.cluster import manifest
 from tests.selinux.scenes import (

@@ -63,7 +63,7 @@ class SELinuxPack(Pack):
 
 def _is_given_storage(case: Case) -> bool:
     """Whether its pods mount storage that its template does not name."""
-    from kubectl_secaudit.selinux.footprints import mounts_storage
+    from kubectl_secaudit.selinux.pods import mounts_storage
 
     if not isinstance(case.target, Workload) or mounts_storage(case.target.template()["spec"]):
         return False

@@ -10,10 +10,10 @@ from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, annotations_of
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Gap, Subject
-from kubectl_secaudit.selinux.footprints import PodRecord, Recorder
 from kubectl_secaudit.selinux.nodes import Nodes, judge_nodes
+from kubectl_secaudit.selinux.owners import Lineage, Tenant, key_of_subject, sort_tenants
+from kubectl_secaudit.selinux.pods import PodRecord, Recorder
 from kubectl_secaudit.selinux.storage import Source, Storage
-from kubectl_secaudit.selinux.tenants import Lineage, Tenant, key_of_subject, sort_tenants
 from kubectl_secaudit.selinux.volumes import Volume
 from kubectl_secaudit.workloads.exported import has_finished
 from kubectl_secaudit.workloads.live import FEW_NAMESPACES, list_workloads

@@ -7,11 +7,11 @@ from dataclasses import replace
 from kubectl_secaudit.model.conflicts import Edit, Fix
 from kubectl_secaudit.model.objects import annotations_of, dig, labels_of
 from kubectl_secaudit.selinux.conflicts import Clash, find_clashes
-from kubectl_secaudit.selinux.fixes import Solution, describe
+from kubectl_secaudit.selinux.consumers import Owner, Setting, User, names_of
+from kubectl_secaudit.selinux.fix.search import Change
+from kubectl_secaudit.selinux.fix.verify import Solution, describe
 from kubectl_secaudit.selinux.labels import same_level
 from kubectl_secaudit.selinux.patches import edits_for, patch_for
-from kubectl_secaudit.selinux.plans import Change
-from kubectl_secaudit.selinux.users import Owner, Setting, User, names_of
 
 _MANAGER_LABELS = ("helm.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/name")
 _MANAGER_ANNOTATIONS = ("meta.helm.sh/release-name", "argocd.argoproj.io/tracking-id")

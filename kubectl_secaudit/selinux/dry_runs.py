@@ -13,10 +13,10 @@ from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Gap, Outcome, Subject
 from kubectl_secaudit.selinux.census import Census
-from kubectl_secaudit.selinux.footprints import mounts_storage
+from kubectl_secaudit.selinux.consumers import Owner, User
+from kubectl_secaudit.selinux.fix.search import Change
 from kubectl_secaudit.selinux.patches import changed_workload
-from kubectl_secaudit.selinux.plans import Change
-from kubectl_secaudit.selinux.users import Owner, User
+from kubectl_secaudit.selinux.pods import mounts_storage
 from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.exported import make_as_written
 from kubectl_secaudit.workloads.workload import Targets, Workload

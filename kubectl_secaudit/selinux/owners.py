@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from kubectl_secaudit.model.objects import dig
 from kubectl_secaudit.model.results import Subject
-from kubectl_secaudit.selinux.footprints import (
+from kubectl_secaudit.selinux.consumers import Owner
+from kubectl_secaudit.selinux.pods import (
     Footprint,
     PodRecord,
     upcoming_footprint,
 )
 from kubectl_secaudit.selinux.rollout import Rollout, rollout_of, starts_a_rollout
-from kubectl_secaudit.selinux.users import Owner
 from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.owners import Key, owner_key
 from kubectl_secaudit.workloads.workload import Workload

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from kubectl_secaudit.selinux.conflicts import Clash, find_clashes
+from kubectl_secaudit.selinux.consumers import Owner, Setting, User
 from kubectl_secaudit.selinux.labels import (
     CATEGORY_COUNT,
     NO_LABEL,
@@ -15,7 +16,6 @@ from kubectl_secaudit.selinux.labels import (
     is_private,
 )
 from kubectl_secaudit.selinux.usage import Usage
-from kubectl_secaudit.selinux.users import Owner, Setting, User
 
 _MOST_LEVELS = 4
 

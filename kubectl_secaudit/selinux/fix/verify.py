@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kubectl_secaudit.selinux.plans import Change, Plan, Planner
-from kubectl_secaudit.selinux.users import Owner, Setting, User, by_volume
+from kubectl_secaudit.selinux.consumers import Owner, Setting, User, by_volume
+from kubectl_secaudit.selinux.fix.search import Change, Plan, Planner
 
 # Each owner's users with its change as admitted, or why there are none. An owner that could not
 # be tried is left out.
