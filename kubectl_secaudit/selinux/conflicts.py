@@ -1,4 +1,4 @@
-"""Finds the conflicts on one volume: group its users first, then compare the groups."""
+"""Finds the conflicts on one volume, by grouping equal consumers and comparing the groups."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -8,87 +8,102 @@ from itertools import combinations, product
 
 from kubectl_secaudit.model.conflicts import ConflictType
 from kubectl_secaudit.selinux import rules
-from kubectl_secaudit.selinux.consumers import Setting, User
-from kubectl_secaudit.selinux.placement import pins
-from kubectl_secaudit.selinux.rules import Answer, all_of, any_of
-from kubectl_secaudit.selinux.subpaths import known_part
+from kubectl_secaudit.selinux.consumers import VolumeConsumer
+from kubectl_secaudit.selinux.placement import pinned_nodes
+from kubectl_secaudit.selinux.pods import known_part
+from kubectl_secaudit.selinux.rules import ClusterTraits, all_of, any_of
 
-Cohort = list[User]
+# Consumers that a rule treats the same, so that only one of them needs comparing.
+Cohort = list[VolumeConsumer]
 Pair = tuple[int, int]
-Rule = Callable[[User, User], Answer]
+_Comparison = Callable[[VolumeConsumer, VolumeConsumer], bool | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Clash:
-    """A conflict before it is put into words."""
+class ConsumerConflict:
+    """Consumers of one volume whose SELinux labels are incompatible."""
 
     type: ConflictType
     cohorts: Sequence[Cohort]
-    # Indexes of cohorts.
+    # The indexes of the cohorts that conflict with each other.
     pairs: Sequence[Pair]
     certain: bool
+    # False if it takes effect only once SELinuxMount is on.
     now: bool = True
     # The pods are a CronJob's, which meet only when its runs overlap.
     only_if_slow: bool = False
 
-    def users(self) -> Iterator[User]:
+    def consumers(self) -> Iterator[VolumeConsumer]:
         for index in sorted({index for pair in self.pairs for index in pair}):
             yield from self.cohorts[index]
 
 
-def find_clashes(users: Sequence[User], setting: Setting) -> list[Clash]:
-    """At most one of each type, for the users of one volume."""
-    if len(users) == 1 and _is_alone(users[0]):
+def find_conflicts(
+    consumers: Sequence[VolumeConsumer], traits: ClusterTraits
+) -> list[ConsumerConflict]:
+    """Find the conflicts among the consumers of one volume. There is at most one of each type."""
+    if len(consumers) == 1 and _is_alone(consumers[0]):
         return []
-    by_usage = _cohorts(users, lambda user: user.usage)
-    found = (_mount(users, setting), _relabel(by_usage, setting), _within_pod(by_usage, setting))
-    return [clash for clash in found if clash]
+    cohorts = _cohorts(consumers, lambda consumer: (consumer.mounts, consumer.recursive))
+    found = (_mount(consumers, traits), _relabel(cohorts, traits), _within_pod(cohorts, traits))
+    return [conflict for conflict in found if conflict]
 
 
-def _is_alone(user: User) -> bool:
-    """Most volumes have one pod, which mounts them once."""
-    return user.several is False and user.meets_successor is False and len(user.usage.mounts) == 1
+def _is_alone(consumer: VolumeConsumer) -> bool:
+    """Whether it is one pod with one mount. Most are, and need no comparison."""
+    return (
+        consumer.several is False
+        and consumer.meets_successor is False
+        and len(consumer.mounts) == 1
+    )
 
 
-def _cohorts(users: Sequence[User], traits: Callable[[User], Hashable]) -> list[Cohort]:
-    """Users that a rule, which looks at `traits`, cannot tell apart."""
-    ways = Counter(user.owner for user in users)
+def _cohorts(
+    consumers: Sequence[VolumeConsumer], key: Callable[[VolumeConsumer], Hashable]
+) -> list[Cohort]:
+    """Group the consumers that are the same to a rule that looks only at `key`."""
+    per_owner = Counter(consumer.owner for consumer in consumers)
     cohorts: dict[Hashable, Cohort] = defaultdict(list)
-    for user in users:
+    for consumer in consumers:
         # Between an owner's old and new pods, its update strategy decides.
-        owner = user.owner if ways[user.owner] > 1 else None
-        volume = user.volume
+        owner = consumer.owner if per_owner[consumer.owner] > 1 else None
+        volume = consumer.volume
         handling = (volume.context_mount, volume.relabelled, volume.read_only, volume.single_pod)
-        cohorts[traits(user), handling, _seen(user), user.retiring, owner].append(user)
+        cohorts[key(consumer), handling, _seen(consumer), consumer.retiring, owner].append(consumer)
     return list(cohorts.values())
 
 
-def _mount(users: Sequence[User], setting: Setting) -> Clash | None:
-    def traits(user: User) -> Hashable:
-        return user.usage.mount_label, user.usage.recursive, user.usage.is_mixed, user.placements
+def _mount(consumers: Sequence[VolumeConsumer], traits: ClusterTraits) -> ConsumerConflict | None:
+    def key(consumer: VolumeConsumer) -> Hashable:
+        return consumer.mount_label, consumer.recursive, consumer.is_mixed, consumer.placements
 
-    if not any(any(user.usage.mount_label) for user in users):
+    if not any(any(consumer.mount_label) for consumer in consumers):
         return None
-    cohorts = _cohorts(users, traits)
-    pairs = _overlapping([[pin] for pin in pins([cohort[0].placements for cohort in cohorts])])
-    meet = partial(rules.meet_on_a_node, setting=setting)
-    clash = _compare("mount", cohorts, pairs, rules.contexts_differ, meet)
-    if clash is None:
+    cohorts = _cohorts(consumers, key)
+    pairs = _overlapping(
+        [[pin] for pin in pinned_nodes([cohort[0].placements for cohort in cohorts])]
+    )
+    meet = partial(rules.meet_on_a_node, traits=traits)
+    conflict = _compare("mount", cohorts, pairs, rules.contexts_differ, meet)
+    if conflict is None:
         return None
-    now = any(rules.context_applies_now(user.volume, setting) for user in clash.users())
-    return replace(clash, now=now)
+    now = any(
+        rules.context_applies_now(consumer.volume, traits) for consumer in conflict.consumers()
+    )
+    return replace(conflict, now=now)
 
 
-def _relabel(cohorts: list[Cohort], setting: Setting) -> Clash | None:
-    paths = [{known_part(mount.sub_path) for mount in each[0].usage.mounts} for each in cohorts]
-    differ = partial(rules.levels_clash, setting=setting)
+def _relabel(cohorts: list[Cohort], traits: ClusterTraits) -> ConsumerConflict | None:
+    paths = [{known_part(mount.sub_path) for mount in each[0].mounts} for each in cohorts]
+    differ = partial(rules.relabels_conflict, traits=traits)
     return _compare("relabel", cohorts, _overlapping(paths), differ, rules.write_together)
 
 
 def _overlapping(places: Sequence[Iterable[tuple[str, ...]]]) -> list[Pair]:
-    """The cohorts with a place, a directory or a node, at or below one of the other's.
+    """Find the pairs of cohorts in which one has a place at or below a place of the other.
 
-    This spares a thousand pods with a subPath or a node each from being compared in pairs.
+    A place is a directory or a node. This avoids comparing every pair when a thousand pods each
+    have their own subPath or node.
     """
     at: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for index, paths in enumerate(places):
@@ -105,46 +120,53 @@ def _overlapping(places: Sequence[Iterable[tuple[str, ...]]]) -> list[Pair]:
 
 
 def _compare(
-    kind: ConflictType, cohorts: list[Cohort], pairs: list[Pair], differ: Rule, meet: Rule
-) -> Clash | None:
+    kind: ConflictType,
+    cohorts: list[Cohort],
+    pairs: list[Pair],
+    differ: _Comparison,
+    meet: _Comparison,
+) -> ConsumerConflict | None:
     meeting, perhaps_meeting = {}, []
     for i, j in pairs:
         one, other = cohorts[i], cohorts[j]
         differs = differ(one[0], other[0])
-        met = differs is not False and any_of(meet(a, b) for a, b in _couples(one, other))
+        met = differs is not False and any_of(meet(a, b) for a, b in _consumer_pairs(one, other))
         if met:
             meeting[i, j] = all_of(differs, _seen(one[0]), _seen(other[0]))
         elif met is None:
             perhaps_meeting.append((i, j))
-    # That runs might overlap is not worth a word beside pods that surely do.
+    # Runs that might overlap are reported only if no pods surely meet.
     if meeting:
-        return Clash(kind, cohorts, list(meeting), certain=any(meeting.values()))
+        return ConsumerConflict(kind, cohorts, list(meeting), certain=any(meeting.values()))
     if perhaps_meeting:
-        return Clash(kind, cohorts, perhaps_meeting, certain=False, only_if_slow=True)
+        return ConsumerConflict(kind, cohorts, perhaps_meeting, certain=False, only_if_slow=True)
     return None
 
 
-def _couples(one: Cohort, other: Cohort) -> Iterator[tuple[User, User]]:
+def _consumer_pairs(one: Cohort, other: Cohort) -> Iterator[tuple[VolumeConsumer, VolumeConsumer]]:
     if one is other:
-        yield from ((user, user) for user in one)
+        yield from ((consumer, consumer) for consumer in one)
         yield from combinations(one, 2)
     else:
         yield from product(one, other)
 
 
-def _seen(user: User) -> Answer:
-    return None if user.unadmitted or user.volume.doubt else True
+def _seen(consumer: VolumeConsumer) -> bool | None:
+    """True if both the admitted pod and the volume were seen, and otherwise None."""
+    return None if consumer.not_admitted or consumer.volume.doubt else True
 
 
-def _within_pod(cohorts: list[Cohort], setting: Setting) -> Clash | None:
-    verdicts = {}
-    for index, (user, *_) in enumerate(cohorts):
-        locked_out = False if user.retiring else rules.containers_locked_out(user, setting)
-        if user.usage.is_mixed and not (user.retiring or locked_out):
-            verdicts[index] = (_seen(user), rules.context_applies_now(user.volume, setting))
+def _within_pod(cohorts: list[Cohort], traits: ClusterTraits) -> ConsumerConflict | None:
+    found = {}
+    for index, (consumer, *_) in enumerate(cohorts):
+        locked_out = False if consumer.retiring else rules.containers_locked_out(consumer, traits)
+        if consumer.is_mixed and not (consumer.retiring or locked_out):
+            found[index] = (_seen(consumer), rules.context_applies_now(consumer.volume, traits))
         elif locked_out is not False:
-            verdicts[index] = (all_of(locked_out, _seen(user)), True)
-    if not verdicts:
+            found[index] = (all_of(locked_out, _seen(consumer)), True)
+    if not found:
         return None
-    certain, now = max((bool(answer), now) for answer, now in verdicts.values())
-    return Clash("within-pod", cohorts, [(index, index) for index in verdicts], certain, now)
+    certain, now = max((bool(answer), now) for answer, now in found.values())
+    return ConsumerConflict(
+        "within-pod", cohorts, [(index, index) for index in found], certain, now
+    )

@@ -43,7 +43,7 @@ _PROBE: Json = {
 
 
 @dataclass(frozen=True, slots=True)
-class Gates:
+class SELinuxGates:
     selinux_mount: bool
     # Whether new pods keep `seLinuxChangePolicy`, without which there is no opting out.
     change_policy: bool = True
@@ -53,16 +53,16 @@ class Gates:
 
 def find_gates(
     cluster: Cluster | None, namespaces: Iterable[str], choice: str, *, probe: bool = True
-) -> Gates:
+) -> SELinuxGates:
     """`choice` is --selinux-mount. The probe is tried in the first few `namespaces`."""
     if cluster is None:
-        gates = Gates(False, coverage=Coverage((_TAKEN_AS_OFF,)))
+        gates = SELinuxGates(False, coverage=Coverage((_TAKEN_AS_OFF,)))
     else:
         gates = _ask(cluster, islice(dict.fromkeys(namespaces), _MOST_PROBES if probe else 0))
-    return gates if choice == "auto" else Gates(choice == "on", gates.change_policy)
+    return gates if choice == "auto" else SELinuxGates(choice == "on", gates.change_policy)
 
 
-def _ask(cluster: Cluster, namespaces: Iterable[str]) -> Gates:
+def _ask(cluster: Cluster, namespaces: Iterable[str]) -> SELinuxGates:
     for namespace in namespaces:
         attempt = _probe(cluster, namespace, "MountOption")
         if attempt.code in FAULT_CODES:
@@ -70,15 +70,15 @@ def _ask(cluster: Cluster, namespaces: Iterable[str]) -> Gates:
         if attempt.code == ReasonCode.WEBHOOK_DOWN:
             continue
         if _complaint(attempt):
-            return Gates(False)
+            return SELinuxGates(False)
         if dig(attempt.reply, *_FIELD.split(".")) == "MountOption":
-            return Gates(True)
+            return SELinuxGates(True)
         if attempt.reply:
             return _look_up(cluster, "A dry-run lost its seLinuxChangePolicy")
         # A quota or policy may refuse any valid pod. An invalid one is answered before they are
         # asked, with the values that the server supports.
         if complaint := _complaint(_probe(cluster, namespace, "Unsupported")):
-            return Gates("MountOption" in complaint)
+            return SELinuxGates("MountOption" in complaint)
     return _look_up(cluster, "No dry-run could show the gate")
 
 
@@ -93,15 +93,15 @@ def _complaint(attempt: DryRun) -> str | None:
     return next((str(cause.get("message")) for cause in causes), None)
 
 
-def _look_up(cluster: Cluster, why: str) -> Gates:
+def _look_up(cluster: Cluster, why: str) -> SELinuxGates:
     try:
         version = cluster.version()
         gates = cluster.feature_gates() or {}
     except ClusterError as error:
         reason = f"Could not learn whether SELinuxMount is on. {error}"
-        return Gates(False, coverage=Coverage(gaps=(Gap(reason, error.reason_code),)))
+        return SELinuxGates(False, coverage=Coverage(gaps=(Gap(reason, error.reason_code),)))
     on = gates.get("SELinuxMount", version >= _MOUNT_ON_FROM)
     change_policy = gates.get("SELinuxChangePolicy", version >= _CHANGE_POLICY_ON_FROM)
     source = "/metrics" if gates else "the default of Kubernetes {}.{}".format(*version)
     note = f"{why}, so SELinuxMount={'on' if on else 'off'} comes from {source}."
-    return Gates(on, change_policy, Coverage((note,)))
+    return SELinuxGates(on, change_policy, Coverage((note,)))

@@ -1,186 +1,268 @@
-"""Gathers what the rules need from a cluster and the input files, a namespace at a time."""
+"""Gathers every consumer of the targets' volumes from the cluster and the input files."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, annotations_of
 from kubectl_secaudit.model.reason_codes import ReasonCode
-from kubectl_secaudit.model.results import Coverage, Gap, Subject
-from kubectl_secaudit.selinux.nodes import Nodes, judge_nodes
-from kubectl_secaudit.selinux.owners import Lineage, Tenant, key_of_subject, sort_tenants
-from kubectl_secaudit.selinux.pods import PodRecord, Recorder
-from kubectl_secaudit.selinux.storage import Source, Storage
+from kubectl_secaudit.model.results import Coverage, Gap, Outcome, Subject
+from kubectl_secaudit.selinux.consumers import ConsumerBuilder, VolumeConsumer, resolve_volumes
+from kubectl_secaudit.selinux.dry_runs import DryRuns
+from kubectl_secaudit.selinux.owners import Lineage, WorkloadPods, by_subject, group_pods
+from kubectl_secaudit.selinux.placement import Nodes, summarize_nodes
+from kubectl_secaudit.selinux.pods import PodSummary, summarize_existing_pods, summarize_next_pod
+from kubectl_secaudit.selinux.storage import Storage
 from kubectl_secaudit.selinux.volumes import Volume
 from kubectl_secaudit.workloads.exported import has_finished
+from kubectl_secaudit.workloads.kinds import JOB, POD, REPLICA_SET
 from kubectl_secaudit.workloads.live import FEW_NAMESPACES, list_workloads
-from kubectl_secaudit.workloads.owners import Key, key_of, owner_key
+from kubectl_secaudit.workloads.owners import key_of, key_of_subject, owner_key
 from kubectl_secaudit.workloads.workload import Targets, Workload
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-_GO_BETWEENS = {("apps", "ReplicaSet"), ("batch", "Job")}
-_HIDE_NO_USER = ("nodes", "csidrivers", "storageclasses")
+# If one of these lists fails, every consumer is still found.
+_HIDE_NO_CONSUMER = ("nodes", "csidrivers", "storageclasses")
 _OPENSHIFT_LEVEL = "openshift.io/sa.scc.mcs"
 
-_WITHOUT = {
+_IF_FORBIDDEN = {
     "PersistentVolume": (
-        "PersistentVolumes may not be read, so each claim counts as a volume of its own, no "
-        "conflict on one is certain, and pods in other namespaces that share it are not seen."
+        "You are not allowed to list PersistentVolumes, so each claim counts as a separate "
+        "volume. No conflict on a bound claim is certain, and pods in other namespaces that "
+        "share its volume are not seen."
     ),
-    "PersistentVolumeClaim": "Claims may not be read, so their drivers are unknown.",
-    "CSIDriver": "CSIDrivers may not be read, so any driver may mount with a context.",
-    "StorageClass": "StorageClasses may not be read, so unbound claims' drivers are unknown.",
+    "PersistentVolumeClaim": (
+        "You are not allowed to list PersistentVolumeClaims, so their drivers are unknown."
+    ),
+    "CSIDriver": (
+        "You are not allowed to list CSIDrivers, so every driver is assumed to support SELinux "
+        "mounts."
+    ),
+    "StorageClass": (
+        "You are not allowed to list StorageClasses, so the drivers of unbound claims are unknown."
+    ),
 }
 
 
-class Survey:
-    """Nothing here raises for the cluster's sake: what was not seen goes into `coverage`."""
+@dataclass(frozen=True, slots=True)
+class Gathered:
+    """The workloads that share volumes with the targets, directly or through each other."""
+
+    # How far the next pod of each got in admission.
+    outcomes: dict[WorkloadPods, Outcome]
+    consumers: list[VolumeConsumer]
+    # Makes the consumers of an edited workload in the same way.
+    builder: ConsumerBuilder
+
+
+def gather(
+    reader: "NamespaceReader",
+    dry_runs: DryRuns,
+    nodes: Nodes,
+    namespaces: Collection[str] | None,
+    injected: Collection[Subject],
+) -> Gathered:
+    """Follow shared volumes outward from the targets, as far as a fix could have an effect.
+
+    `namespaces` are those of the targets, or None for all. `injected` are the targets that mount
+    storage only because admission adds it.
+    """
+    owners = reader.read_target_namespaces(namespaces, injected)
+    # The cluster's storage objects are read only if some pod mounts storage.
+    storage = reader.storage if owners else Storage((), (), all_drivers_seen=False)
+    index = _VolumeIndex(storage)
+    for owner in owners:
+        index.add(owner, owner.all_pods())
+
+    outcomes: dict[WorkloadPods, Outcome] = {}
+    admitted: dict[WorkloadPods, PodSummary] = {}
+    followed: set[Volume] = set()
+    pending = [o for o in owners if o.is_target and (index.volumes[o] or o.subject in injected)]
+    while pending:
+        # Admit their next pods, since admission may change a label or add a volume.
+        outcomes.update(dict.fromkeys(pending, Outcome("admitted")))
+        active = {owner: owner.workload for owner in pending if owner.workload and owner.submitted}
+        replies = dry_runs.admit_all(list(active.values()))
+        for (owner, workload), (outcome, pod) in zip(active.items(), replies, strict=True):
+            outcomes[owner] = outcome
+            if pod is not None:
+                admitted[owner] = summarize_next_pod(workload, pod)
+                index.add(owner, [admitted[owner]])
+
+        # Then find the other workloads on their volumes, in any namespace.
+        volumes = {volume for owner in pending for volume in index.volumes[owner]} - followed
+        followed |= volumes
+        for owner in reader.read_namespaces_sharing(volumes):
+            index.add(owner, owner.all_pods())
+        sharing = {owner for volume in volumes for owner in index.owners[volume.id]}
+        pending = by_subject(sharing - outcomes.keys())
+
+    all_pods = chain(admitted.values(), *(owner.all_pods() for owner in outcomes))
+    builder = ConsumerBuilder(storage, nodes, all_pods)
+    consumers = []
+    for owner in outcomes:
+        if owner in admitted:
+            consumers += builder.build(owner, owner.pods, admitted[owner])
+        elif owner.pods and not owner.is_planned:
+            # Existing pods have been through admission, so they say more than the template.
+            consumers += builder.build(owner, owner.pods, None)
+        else:
+            consumers += builder.build(owner, owner.pods, owner.submitted, admitted=False)
+    return Gathered(outcomes, consumers, builder)
+
+
+class _VolumeIndex:
+    """The volumes of each workload, and the workloads on each volume."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self.volumes: dict[WorkloadPods, list[Volume]] = defaultdict(list)
+        self.owners: dict[str, list[WorkloadPods]] = defaultdict(list)
+
+    def add(self, owner: WorkloadPods, pods: Iterable[PodSummary]) -> None:
+        for pod_volumes in {pod.volumes for pod in pods}:
+            for volume in resolve_volumes(owner, pod_volumes, self._storage):
+                self.volumes[owner].append(volume)
+                self.owners[volume.id].append(owner)
+
+
+class NamespaceReader:
+    """Reads each namespace's pods, workloads and claims once. Failures go into `coverage`."""
 
     def __init__(self, cluster: Cluster | None, targets: Targets, *, every_pod: bool) -> None:
         """`every_pod` says that the targets are whole namespaces, listed without their pods."""
         self.coverage = Coverage()
-        # The gaps behind which a volume may have another user.
-        self.blind_spots = list(targets.coverage.gaps) if every_pod else []
+        # The gaps that may hide a consumer.
+        self.hiding_gaps = list(targets.coverage.gaps) if every_pod else []
         self._cluster, self._targets, self._every_pod = cluster, targets, every_pod
-        self._recorder = Recorder()
-        self._visited: set[str] = set()
-        self._visited_all = self._tried_all = False
+        self._failed: set[tuple[str, str | None]] = set()
+        # The namespaces that have been read. None stands for all of them.
+        self._done: set[str | None] = set()
 
     def nodes(self, *, enforcing: bool) -> Nodes:
-        def read() -> Iterator[Json]:
-            yield from self._list("Node", None)
-            yield from self._in_files("Node")
-
         try:
-            return judge_nodes(read(), enforcing=enforcing)
+            live = self._cluster.list(builtin("Node"), None) if self._cluster else ()
+            return summarize_nodes(chain(live, self._in_files("Node")), enforcing=enforcing)
         except ClusterError as error:
             if error.reason_code != ReasonCode.FORBIDDEN:
-                self._missed("nodes", None, error.reason_code, str(error), own=True)
-        return judge_nodes((), enforcing=enforcing)
+                self._record_failure("nodes", None, error.reason_code, str(error), required=True)
+            return summarize_nodes((), enforcing=enforcing)
 
     @cached_property
     def storage(self) -> Storage:
-        drivers: list[Json] = []
-        classes: list[Json] = []
-        all_drivers_seen = self._each("CSIDriver", None, drivers.append)
-        self._each("StorageClass", None, classes.append)
-        storage = Storage(
-            [*drivers, *self._in_files("CSIDriver")],
-            [*classes, *self._in_files("StorageClass")],
-            all_drivers_seen=all_drivers_seen,
-        )
-        self._each("PersistentVolume", None, storage.add_volume)
-        for volume in self._in_files("PersistentVolume"):
+        drivers = [*self._list("CSIDriver"), *self._in_files("CSIDriver")]
+        classes = [*self._list("StorageClass"), *self._in_files("StorageClass")]
+        all_seen = self._cluster is not None and ("CSIDriver", None) not in self._failed
+        storage = Storage(drivers, classes, all_drivers_seen=all_seen)
+        for volume in chain(self._list("PersistentVolume"), self._in_files("PersistentVolume")):
             storage.add_volume(volume)
         # A live claim, added later, wins: applying a file changes neither class nor binding.
         for claim in self._in_files("PersistentVolumeClaim"):
             storage.add_claim(claim)
         return storage
 
-    def resolve(self, source: Source) -> Volume | None:
-        """Reads the cluster's storage only once some pod turns out to use it."""
-        return self.storage.resolve(source)
-
-    def own_tenants(
-        self, namespaces: Collection[str] | None, injected: Collection[Subject]
-    ) -> list[Tenant]:
-        """Everything that mounts storage in the targets' namespaces; None is all."""
-        if namespaces is None or (len(namespaces) > FEW_NAMESPACES and self._may_list_all()):
-            return self._visit(None, injected, own=True)
-        return [
-            tenant
-            for name in sorted(namespaces)
-            for tenant in self._visit(name, injected, own=True)
-        ]
-
-    def other_tenants(self, namespaces: Collection[str] | None) -> list[Tenant]:
-        """The same for namespaces that have not been visited yet."""
-        if self._visited_all or not self._cluster or (namespaces is None and self._tried_all):
-            return []
-        if namespaces is None:
-            self._tried_all = True
-            return self._visit(None, own=False)
-        unvisited = sorted(set(namespaces) - self._visited)
-        return [tenant for name in unvisited for tenant in self._visit(name, own=False)]
-
-    def namespace_level(self, name: str) -> str | None:
-        """The level that OpenShift gives a namespace's pods."""
+    def openshift_level(self, name: str) -> str | None:
+        """The level that OpenShift gives to the pods of a namespace."""
         for namespace in self._in_files("Namespace"):
             if namespace["metadata"].get("name") == name:
                 return annotations_of(namespace).get(_OPENSHIFT_LEVEL)
         try:
             found = self._cluster.get(builtin("Namespace"), name) if self._cluster else {}
         except ClusterError:
-            # Only a hint. The dry-run of a fix decides.
+            # The level is only a hint. The dry-run of a fix decides.
             return None
         return annotations_of(found).get(_OPENSHIFT_LEVEL)
 
+    def read_target_namespaces(
+        self, namespaces: Collection[str] | None, injected: Collection[Subject]
+    ) -> list[WorkloadPods]:
+        """Find everything that mounts storage in these namespaces. None is all of them."""
+        if namespaces is None or (len(namespaces) > FEW_NAMESPACES and self._may_list_all()):
+            return self._read(None, injected, required=True)
+        owners = []
+        for name in sorted(namespaces):
+            owners += self._read(name, injected, required=True)
+        return owners
+
+    def read_namespaces_sharing(self, volumes: Collection[Volume]) -> list[WorkloadPods]:
+        """Do the same for the unread namespaces in which a pod may mount one of these volumes."""
+        if self._cluster is None or None in self._done:
+            return []
+        owners = []
+        if any(volume.in_tree for volume in volumes) and (POD.name, None) not in self._failed:
+            owners = self._read(None, (), required=False)
+        if None not in self._done:
+            claiming = (self.storage.namespaces_claiming(volume.id) for volume in volumes)
+            for name in sorted({name for names in claiming for name in names} - self._done):
+                owners += self._read(name, (), required=False)
+        return owners
+
     def _may_list_all(self) -> bool:
         try:
-            return self._cluster is None or self._cluster.allowed("list", builtin("Pod"))
+            return self._cluster is None or self._cluster.allowed("list", builtin(POD.name))
         except ClusterError:
             return False
 
-    def _visit(
-        self, scope: str | None, injected: Collection[Subject] = (), *, own: bool
-    ) -> list[Tenant]:
+    def _read(
+        self, scope: str | None, injected: Collection[Subject], *, required: bool
+    ) -> list[WorkloadPods]:
+        """Read one namespace or all. Unless it is `required`, a forbidden list is only a note."""
+
         def is_new(namespace: str) -> bool:
-            return scope in (None, namespace) and namespace not in self._visited
+            return scope in (None, namespace) and namespace not in self._done
 
-        records: list[PodRecord] = []
-
-        def keep(pod: Json) -> None:
-            if is_new(pod["metadata"]["namespace"]) and (record := self._recorder.record(pod)):
-                records.append(record)
-
-        seen = self._each("Pod", scope, keep, own=own)
-        if not (seen or own):
-            self._visited.update([scope] if scope else ())
+        listed = self._list(POD.name, scope, required=required)
+        pods = list(
+            summarize_existing_pods(p for p in listed if is_new(p["metadata"]["namespace"]))
+        )
+        if (POD.name, scope) in self._failed and not required:
+            if scope:
+                self._done.add(scope)
             return []
         targets = [each for each in self._targets.workloads if is_new(each.subject.namespace)]
-        live = [each for each in self._workloads(scope, own) if is_new(each.subject.namespace)]
-        lineage = self._lineage(scope, records, [*live, *targets], own)
-        tenants = sort_tenants(
-            targets, live, records, lineage, every_pod=self._every_pod and own, injected=injected
-        )
-        if tenants:
-            self._each("PersistentVolumeClaim", scope, self.storage.add_claim)
-        self._visited.update([scope] if scope else ())
-        self._visited_all |= scope is None
-        return tenants
+        live = [each for each in self._workloads(scope, required) if is_new(each.subject.namespace)]
+        lineage = self._lineage(scope, pods, [*live, *targets], required)
+        every_pod = self._every_pod and required
+        owners = group_pods(targets, live, pods, lineage, every_pod=every_pod, injected=injected)
+        if owners:
+            storage = self.storage
+            for claim in self._list("PersistentVolumeClaim", scope):
+                storage.add_claim(claim)
+        self._done.add(scope)
+        return owners
 
-    def _workloads(self, scope: str | None, own: bool) -> tuple[Workload, ...]:
-        if self._cluster is None or (own and self._every_pod):
+    def _workloads(self, scope: str | None, required: bool) -> tuple[Workload, ...]:
+        if self._cluster is None or (required and self._every_pod):
             return ()
         try:
             listed = list_workloads(self._cluster, scope)
         except ClusterError as error:
-            self._missed("workloads", scope, error.reason_code, str(error), own)
+            self._record_failure("workloads", scope, error.reason_code, str(error), required)
             return ()
         for gap in listed.coverage.gaps:
-            self._missed("workloads", scope, gap.reason_code, gap.reason, own)
+            self._record_failure("workloads", scope, gap.reason_code, gap.reason, required)
         return listed.workloads
 
     def _lineage(
-        self, scope: str | None, records: list[PodRecord], workloads: list[Workload], own: bool
+        self, scope: str | None, pods: list[PodSummary], workloads: list[Workload], required: bool
     ) -> Lineage:
         keys = {key_of_subject(workload.subject) for workload in workloads if workload.live}
-        keys.update(record.controller for record in records if record.controller)
-        parents: dict[Key, Key] = {}
-        finished: set[Key] = set()
-
-        def keep(obj: Json) -> None:
-            if parent := owner_key(obj):
-                parents[key_of(obj)] = parent
-            if has_finished(obj):
-                finished.add(key_of(obj))
-
-        for _, kind in sorted({key[1:3] for key in keys} & _GO_BETWEENS):
-            self._each(kind, scope, keep, own=own)
-        return Lineage(parents, frozenset(finished))
+        keys.update(pod.controller for pod in pods if pod.controller)
+        parents, finished = {}, set()
+        for kind in (REPLICA_SET, JOB):
+            if not any(key.is_a(kind) for key in keys):
+                continue
+            for obj in self._list(kind.name, scope, required=required):
+                if parent := owner_key(obj):
+                    parents[key_of(obj)] = parent
+                if has_finished(obj):
+                    finished.add(key_of(obj))
+        return Lineage(parents, finished)
 
     def _in_files(self, kind: str) -> list[Json]:
         return self._files_by_kind[builtin(kind).api_version, kind]
@@ -192,40 +274,39 @@ class Survey:
             found[manifest.subject.api_version, manifest.subject.kind].append(manifest.object)
         return found
 
-    def _list(self, kind: str, scope: str | None) -> Iterator[Json]:
-        if self._cluster:
+    def _list(
+        self, kind: str, scope: str | None = None, *, required: bool = True
+    ) -> Iterator[Json]:
+        """Stream the live objects of a kind. If that fails, record it and end the stream."""
+        if self._cluster is None:
+            return
+        try:
             yield from self._cluster.list(
                 builtin(kind),
                 scope,
-                field_selector=_UNFINISHED if kind == "Pod" else None,
-                metadata_only=kind == "ReplicaSet",
+                field_selector=_UNFINISHED if kind == POD.name else None,
+                metadata_only=kind == REPLICA_SET.name,
             )
-
-    def _each(
-        self, kind: str, scope: str | None, keep: Callable[[Json], None], *, own: bool = True
-    ) -> bool:
-        """Stream a list through `keep`, and say whether all of it was seen."""
-        try:
-            for obj in self._list(kind, scope):
-                keep(obj)
         except ClusterError as error:
-            if error.reason_code == ReasonCode.FORBIDDEN and kind in _WITHOUT:
-                self.coverage += Coverage((_WITHOUT[kind],))
+            self._failed.add((kind, scope))
+            if error.reason_code == ReasonCode.FORBIDDEN and kind in _IF_FORBIDDEN:
+                self.coverage += Coverage((_IF_FORBIDDEN[kind],))
             else:
-                self._missed(builtin(kind).plural, scope, error.reason_code, str(error), own)
-            return False
-        return self._cluster is not None
+                plural = builtin(kind).plural
+                self._record_failure(plural, scope, error.reason_code, str(error), required)
 
-    def _missed(
-        self, what: str, scope: str | None, code: ReasonCode, reason: str, own: bool
+    def _record_failure(
+        self, what: str, scope: str | None, code: ReasonCode, reason: str, required: bool
     ) -> None:
-        if code == ReasonCode.FORBIDDEN and not own:
+        if code == ReasonCode.FORBIDDEN and not required:
             where = f"the namespace {scope}" if scope else "other namespaces"
-            note = f"Not checked: {what} in {where} may share a volume, but may not be listed."
+            note = (
+                f"You are not allowed to list {what} in {where}, so they were not checked. "
+                "They may share a volume with the targets."
+            )
             self.coverage += Coverage((note,))
-        else:
-            sentence = f"Could not list {what} to check shared volumes. {reason}"
-            gap = Gap(sentence, code, scope)
-            self.coverage += Coverage(gaps=(gap,))
-            if what not in _HIDE_NO_USER:
-                self.blind_spots.append(gap)
+            return
+        gap = Gap(f"Could not list {what} to check shared volumes. {reason}", code, scope)
+        self.coverage += Coverage(gaps=(gap,))
+        if what not in _HIDE_NO_CONSUMER:
+            self.hiding_gaps.append(gap)

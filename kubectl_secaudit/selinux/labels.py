@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kubectl_secaudit.model.objects import Json
 
 CATEGORY_COUNT = 1024
-# Runtimes hand out two categories. Many more make a key to other tenants' files.
+# Runtimes hand out two categories. A level with many more can read other pods' files.
 _MOST_PRIVATE_CATEGORIES = 8
 _CATEGORIES = r"c\d{1,4}(?:\.c\d{1,4})?"
 _LEVEL = re.compile(rf"s(\d{{1,4}})(?::({_CATEGORIES}(?:,{_CATEGORIES})*))?", re.ASCII)
@@ -46,7 +46,7 @@ def labels_conflict(one: Label, other: Label) -> bool:
 
 @lru_cache(maxsize=4096)
 def clearance(level: str) -> Clearance | None:
-    """What a level, or the top of a range, stands for. None for text that is neither."""
+    """Parse a level, or the top of a range. None if the text is neither."""
     match = _LEVEL.fullmatch(level.rpartition("-")[2])
     if not match:
         return None
@@ -70,7 +70,7 @@ def reaches(process_level: str, file_level: str) -> bool:
 
 
 def same_level(one: str, other: str) -> bool:
-    """Whether two levels mean the same, however they are spelt."""
+    """Whether two levels mean the same, however they are written."""
     return reaches(one, other) and reaches(other, one)
 
 

@@ -1,163 +1,259 @@
-"""Sorts a namespace's pods under the top-most workloads."""
+"""Groups pods under their top-most workloads, and says which pods of one run at the same time."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 
-from kubectl_secaudit.model.objects import dig
+from kubectl_secaudit.apiserver.defaults import set_template_defaults
+from kubectl_secaudit.model.objects import Json, clone, dig
 from kubectl_secaudit.model.results import Subject
-from kubectl_secaudit.selinux.consumers import Owner
-from kubectl_secaudit.selinux.pods import (
-    Footprint,
-    PodRecord,
-    upcoming_footprint,
-)
-from kubectl_secaudit.selinux.rollout import Rollout, rollout_of, starts_a_rollout
+from kubectl_secaudit.selinux.pods import PodSummary, replicas_of, summarize_next_pod
 from kubectl_secaudit.workloads.controllers import controller_pod
-from kubectl_secaudit.workloads.owners import Key, owner_key
+from kubectl_secaudit.workloads.kinds import CRON_JOB, JOB, POD, WorkloadKind, kind_of
+from kubectl_secaudit.workloads.owners import ObjectKey, key_of_subject, owner_key, top_owner
 from kubectl_secaudit.workloads.workload import Workload
 
 
+@dataclass(frozen=True, slots=True)
+class Concurrency:
+    """Which pods of one workload run at the same time. None means only if a run is slow."""
+
+    several: bool | None = False
+    # After a change to the template, a new pod starts while an old one runs.
+    overlaps: bool | None = False
+    one_per_node: bool = False
+    # A DaemonSet's new pod starts beside the old one on its node.
+    surges: bool = False
+
+
 @dataclass(slots=True, eq=False)
-class Tenant:
-    """An owner, with its existing pods and its next pod as written."""
+class WorkloadPods:
+    """A top-most workload with its pods, or equal pods that have no workload. A fix edits these."""
 
-    owner: Owner
-    records: list[PodRecord] = field(default_factory=list)
-    # None where no more pods will come.
-    written: Footprint | None = None
+    # The workload, or each of the pods.
+    subjects: tuple[Subject, ...]
+    pods: list[PodSummary]
+    concurrency: Concurrency
+    # What manages it and would undo a patch, such as "MariaDB db".
+    operator: str | None
+    is_target: bool
+    workload: Workload | None = None
+    # Its next pod before admission. None if it will create no more pods.
+    submitted: PodSummary | None = None
+    # A file changes the template of a live workload, whose pods will all be replaced.
+    is_update: bool = False
+    # Differing copies of one object in the files have the same key. Only one can be applied.
+    key: ObjectKey | None = None
 
-    def footprints(self) -> set[Footprint]:
-        existing = {record.footprint for record in self.records}
-        return existing | {self.written} if self.written else existing
+    @property
+    def subject(self) -> Subject:
+        return self.subjects[0]
+
+    @property
+    def kind(self) -> WorkloadKind:
+        return self.workload.kind if self.workload else POD
+
+    @property
+    def is_planned(self) -> bool:
+        """Whether it comes from an input file."""
+        return self.workload is not None and not self.workload.live
+
+    @property
+    def can_be_patched(self) -> bool:
+        """Jobs and Pods reject a patch. An operator, or a file's next apply, would undo one."""
+        return self.kind.has_mutable_template and not self.is_planned and not self.operator
+
+    def all_pods(self) -> list[PodSummary]:
+        return [*self.pods, self.submitted] if self.submitted else self.pods
 
 
 @dataclass(frozen=True, slots=True)
 class Lineage:
-    """Who controls each ReplicaSet and Job, and which Jobs are over."""
+    """Who controls each ReplicaSet and Job, and which Jobs have finished."""
 
-    parents: Mapping[Key, Key] = field(default_factory=dict)
-    finished: frozenset[Key] = frozenset()
-
-
-def key_of_subject(subject: Subject) -> Key:
-    return subject.namespace, subject.api_version.rpartition("/")[0], subject.kind, subject.name
+    parents: Mapping[ObjectKey, ObjectKey]
+    finished: Collection[ObjectKey]
 
 
-def written_footprint(workload: Workload) -> Footprint:
-    return upcoming_footprint(workload.object(), controller_pod(workload))
+def by_subject(owners: Iterable[WorkloadPods]) -> list[WorkloadPods]:
+    return sorted(owners, key=lambda owner: owner.subject)
 
 
-def sort_tenants(
+def submitted_pod(workload: Workload) -> PodSummary:
+    return summarize_next_pod(workload, controller_pod(workload))
+
+
+def group_pods(
     targets: Sequence[Workload],
     neighbours: Iterable[Workload],
-    records: Iterable[PodRecord],
+    pods: Iterable[PodSummary],
     lineage: Lineage,
     *,
     every_pod: bool,
     injected: Collection[Subject],
-) -> list[Tenant]:
-    """With `every_pod`, pods with no template above them are targets too.
+) -> list[WorkloadPods]:
+    """Group pods by top-most workload, and add the workloads whose next pods mount storage.
 
-    `injected` are the targets that mount storage only once admission has added it.
+    With `every_pod`, pods that have no workload are targets too. `injected` are the targets that
+    mount storage only because admission adds it.
     """
     live = {key_of_subject(workload.subject): workload for workload in neighbours}
-    copies = _by_key(each for each in targets if not each.is_running_pod)
+    copies = _copies_by_key(each for each in targets if not each.is_running_pod)
     known = live | {key: alike[-1] for key, alike in copies.items()}
-    families = _Families(known, lineage)
-    pods: dict[Key, list[PodRecord]] = defaultdict(list)
-    bare: dict[tuple[Hashable, bool], list[PodRecord]] = defaultdict(list)
+    controllers = {key: owner_key(workload.object()) for key, workload in known.items()}
+    top_of = partial(top_owner, workloads=controllers, intermediates=lineage.parents)
     named = {key_of_subject(workload.subject) for workload in targets}
-    chosen = {families.top(key) for key in named}
-    # A file's copy of one of these says nothing that its owner does not.
+    target_tops = {top_of(key) for key in named}
+    # A file's copy of an object that exists adds nothing to what its owner says.
     existing = set(lineage.parents)
-    for record in records:
-        key = (record.footprint.placement.namespace, "", "Pod", record.name)
-        existing.update([key] if key in known else ())
-        top = families.top(key if key in known else record.controller)
+    owned: dict[ObjectKey, list[PodSummary]] = defaultdict(list)
+    bare: dict[tuple[Hashable, bool], list[PodSummary]] = defaultdict(list)
+    for pod in pods:
+        key = ObjectKey(pod.placement.namespace, POD.group, POD.name, pod.name)
+        if key in known:
+            existing.add(key)
+        top = top_of(key if key in known else pod.controller)
         if top is None:
-            likeness = record.footprint.uses, record.footprint.placement._replace(labels=())
-            bare[(likeness, record.controller), every_pod or key in named].append(record)
-        else:
-            pods[top].append(record)
-            chosen.update([top] if key in named else ())
-    tenants = [_bare_tenant(alike, is_target=target) for (_, target), alike in bare.items()]
+            shape = pod.volumes, pod.recursive, pod.placement._replace(labels=()), pod.controller
+            bare[shape, every_pod or key in named].append(pod)
+            continue
+        owned[top].append(pod)
+        if key in named:
+            target_tops.add(top)
+
+    owners = [_bare_pods(alike, is_target) for (_, is_target), alike in bare.items()]
     for key, last in known.items():
-        if (last.live or key in existing) and families.top(key) != key:
+        if (last.live or key in existing) and top_of(key) != key:
             continue
         for workload in copies.get(key, [last]):
-            written, is_over = written_footprint(workload), _is_over(workload, lineage)
+            submitted, is_over = submitted_pod(workload), _is_over(workload, lineage)
+            will_mount = not is_over and (submitted.volumes or workload.subject in injected)
             # Existing pods may have a volume that admission gave them.
-            if key in pods or (not is_over and (written.uses or workload.subject in injected)):
-                is_target = key in chosen or not workload.live
-                owner = _owner(key, workload, live.get(key), written, is_target=is_target)
-                tenants.append(Tenant(owner, pods.get(key, []), None if is_over else written))
-    return sorted(tenants, key=lambda tenant: tenant.owner.subject)
+            if key not in owned and not will_mount:
+                continue
+            concurrency, is_update = _after_apply(workload, live.get(key), submitted)
+            owner = WorkloadPods(
+                (workload.subject,),
+                owned.get(key, []),
+                concurrency,
+                _operator(owner_key(workload.object())),
+                is_target=key in target_tops or not workload.live,
+                workload=workload,
+                submitted=None if is_over else submitted,
+                is_update=is_update,
+                key=key,
+            )
+            owners.append(owner)
+    return by_subject(owners)
 
 
 def _is_over(workload: Workload, lineage: Lineage) -> bool:
-    """Whether no more of its pods will come."""
+    """Whether it will create no more pods."""
     if not workload.live:
         return workload.saved_finished
     is_being_deleted = "deletionTimestamp" in workload.object()["metadata"]
     return is_being_deleted or key_of_subject(workload.subject) in lineage.finished
 
 
-def _by_key(workloads: Iterable[Workload]) -> dict[Key, list[Workload]]:
-    """Files may hold several differing copies of one object."""
+def _copies_by_key(workloads: Iterable[Workload]) -> dict[ObjectKey, list[Workload]]:
+    """Group workloads by key, since files may hold several differing copies of one object."""
     copies = defaultdict(list)
     for index, workload in enumerate(workloads):
-        namespace, group, kind, name = key_of_subject(workload.subject)
-        # Objects that share a generateName are still different objects.
-        is_named = workload.live or workload.object()["metadata"].get("name")
-        copies[namespace, group, kind, name if is_named else f"{name}#{index}"].append(workload)
+        key = key_of_subject(workload.subject)
+        if not workload.live and not workload.object()["metadata"].get("name"):
+            # Objects that share a generateName are still different objects.
+            key = key._replace(name=f"{key.name}#{index}")
+        copies[key].append(workload)
     return dict(copies)
 
 
-class _Families:
-    def __init__(self, known: Mapping[Key, Workload], lineage: Lineage) -> None:
-        self._known, self._parents = known, lineage.parents
-        self._tops: dict[Key | None, Key | None] = {}
-
-    def top(self, key: Key | None) -> Key | None:
-        """The highest workload at or above a key."""
-        if key not in self._tops:
-            top, above, seen = None, key, set()
-            while above is not None and above not in seen:
-                seen.add(above)
-                workload = self._known.get(above)
-                top = above if workload else top
-                above = owner_key(workload.object()) if workload else self._parents.get(above)
-            # Objects that own each other in a circle have nothing above them.
-            self._tops[key] = key if above is not None and key in self._known else top
-        return self._tops[key]
+def _operator(controller: ObjectKey | None) -> str | None:
+    return f"{controller.kind} {controller.name}" if controller else None
 
 
-def _operator(controller: Key | None) -> str | None:
-    return f"{controller[2]} {controller[3]}" if controller else None
-
-
-def _bare_tenant(records: list[PodRecord], *, is_target: bool) -> Tenant:
-    namespace = records[0].footprint.placement.namespace
-    subjects = tuple(sorted(Subject(namespace, "Pod", record.name, "v1") for record in records))
-    owner = Owner(
-        subjects, None, Rollout(len(records) > 1), _operator(records[0].controller), is_target
+def _bare_pods(pods: list[PodSummary], is_target: bool) -> WorkloadPods:
+    namespace = pods[0].placement.namespace
+    subjects = sorted(Subject(namespace, POD.name, pod.name, POD.api_version) for pod in pods)
+    concurrency = Concurrency(several=len(pods) > 1)
+    return WorkloadPods(
+        tuple(subjects), pods, concurrency, _operator(pods[0].controller), is_target
     )
-    return Tenant(owner, records)
 
 
-def _owner(
-    key: Key, workload: Workload, live_self: Workload | None, written: Footprint, *, is_target: bool
-) -> Owner:
-    obj = workload.object()
-    is_update = False
-    if live_self and not workload.live:
-        is_update = starts_a_rollout(workload.template(), live_self.template())
+def _after_apply(
+    workload: Workload, stored: Workload | None, submitted: PodSummary
+) -> tuple[Concurrency, bool]:
+    """How its pods will run, and whether applying it replaces the pods of the stored workload."""
+    obj, is_update = workload.object(), False
+    if stored and not workload.live:
+        is_update = _starts_a_rollout(workload.template(), stored.template())
         if obj["spec"].get("replicas") is None:
             # A file leaves the count out when an autoscaler sets it.
-            obj["spec"]["replicas"] = dig(live_self.object(), "spec", "replicas")
-    rollout = rollout_of(obj)
-    if rollout.one_per_node and written.placement.is_one_node:
-        rollout = replace(rollout, several=False, overlaps=rollout.surges)
-    operator = _operator(owner_key(obj))
-    return Owner((workload.subject,), workload, rollout, operator, is_target, is_update, key)
+            obj["spec"]["replicas"] = dig(stored.object(), "spec", "replicas")
+    concurrency = _concurrency(obj)
+    if concurrency.one_per_node and submitted.placement.is_one_node:
+        concurrency = replace(concurrency, several=False, overlaps=concurrency.surges)
+    return concurrency, is_update
+
+
+def _concurrency(obj: Json) -> Concurrency:
+    kind, spec = kind_of(obj), obj.get("spec") or {}
+    if kind is POD:
+        return Concurrency()
+    if kind is JOB:
+        # A Job cannot be updated, so it never has old and new pods.
+        return Concurrency(several=_is_parallel(spec))
+    if kind is CRON_JOB:
+        parallel = _is_parallel(dig(spec, "jobTemplate", "spec"))
+        if spec.get("concurrencyPolicy") in ("Forbid", "Replace"):
+            return Concurrency(several=parallel)
+        return Concurrency(several=parallel or None, overlaps=None)
+    if kind.has_one_pod_per_node:
+        surges = _amount(dig(spec, "updateStrategy", "rollingUpdate", "maxSurge"), 1) > 0
+        return Concurrency(several=True, overlaps=True, one_per_node=True, surges=surges)
+    replicas = replicas_of(obj)
+    if kind.has_deployment_strategy:
+        return Concurrency(replicas > 1, _rolling_update_overlaps(spec, replicas))
+    return Concurrency(replicas > 1, replicas > 1)
+
+
+def _starts_a_rollout(planned: Json, live: Json) -> bool:
+    """Whether a template in a file sets anything that the stored one lacks."""
+    planned = clone(planned)
+    set_template_defaults(planned)
+    return not _is_within(planned, live)
+
+
+def _is_within(written: object, stored: object) -> bool:
+    """Whether `stored` has all of `written`. It may have more, which admission added."""
+    if isinstance(written, dict):
+        return all(_is_within(value, dig(stored, key)) for key, value in written.items())
+    if isinstance(written, list):
+        items = stored if isinstance(stored, list) else []
+        return all(any(_is_within(each, item) for item in items) for each in written)
+    return written == stored or not (written or stored)
+
+
+def _is_parallel(job_spec: Json) -> bool:
+    parallelism, completions = job_spec.get("parallelism"), job_spec.get("completions")
+    return isinstance(parallelism, int) and parallelism > 1 and completions not in (0, 1)
+
+
+def _rolling_update_overlaps(spec: Json, replicas: int) -> bool:
+    if dig(spec, "strategy", "type") == "Recreate" or not replicas:
+        return False
+    limits = dig(spec, "strategy", "rollingUpdate")
+    surge = _amount(dig(limits, "maxSurge"), replicas, default="25%")
+    unavailable = _amount(dig(limits, "maxUnavailable"), replicas, default="25%")
+    return surge > 0 or max(math.floor(unavailable), 1) < replicas
+
+
+def _amount(value: object, total: int, default: str = "0") -> float:
+    """A number of pods, given as such or as a percentage."""
+    text = default if value is None else str(value)
+    number = text.removesuffix("%")
+    if not number.isdecimal():
+        return 0
+    return int(number) * total / 100 if text.endswith("%") else int(number)

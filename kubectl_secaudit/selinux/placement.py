@@ -1,18 +1,30 @@
-"""Where a pod may run. It takes proof to say that two pods can never share a node."""
+"""Says which nodes have SELinux, where a pod may run, and whether two pods can share a node."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import product
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from kubectl_secaudit.apiserver.selectors import meets, requirements
-from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.objects import Json, dig, labels_of
 
-# Stands among a node's labels for its name.
-NODE_NAME = "metadata.name"
+# The key under which a node's name is kept among its labels.
+_NODE_NAME = "metadata.name"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _HOSTNAME = "kubernetes.io/hostname"
-_NODE_KEYS = (NODE_NAME, _HOSTNAME)
+_NODE_KEYS = (_NODE_NAME, _HOSTNAME)
+
+_SELINUX_IMAGES = re.compile(
+    r"red hat|rhcos|rhel|fedora|centos|rocky|alma|bottlerocket|oracle linux|microos"
+    r"|(?:sle|suse linux(?: enterprise)?) micro",
+    re.IGNORECASE,
+)
+_FEATURE_LABELS = (
+    "feature.node.kubernetes.io/kernel-selinux.enabled",
+    "feature.node.kubernetes.io/selinux.enabled",
+)
 
 Labels = tuple[tuple[str, str], ...]
 NodeLabels = Mapping[str, Mapping[str, str]]
@@ -41,7 +53,7 @@ class Requirement(NamedTuple):
 Term = tuple[Requirement, ...]
 
 
-class Repulsion(NamedTuple):
+class AntiAffinity(NamedTuple):
     """A term of required pod anti-affinity."""
 
     topology_key: str
@@ -51,16 +63,18 @@ class Repulsion(NamedTuple):
 
 
 class Placement(NamedTuple):
+    """A pod's required scheduling constraints, and the labels that others may select it by."""
+
     namespace: str
     # A node must meet one of these.
     terms: tuple[Term, ...] = ((),)
-    repulsions: tuple[Repulsion, ...] = ()
+    anti_affinity: tuple[AntiAffinity, ...] = ()
     labels: Labels = ()
 
     def pinned_to(self, node: str) -> "Placement":
-        """A pod that names its node skips the scheduler, and with it anti-affinity."""
-        pin = Requirement(NODE_NAME, "In", (node,))
-        return self._replace(terms=tuple((*term, pin) for term in self.terms), repulsions=())
+        """Add a nodeName. Such a pod skips the scheduler, so its anti-affinity has no effect."""
+        pin = Requirement(_NODE_NAME, "In", (node,))
+        return self._replace(terms=tuple((*term, pin) for term in self.terms), anti_affinity=())
 
     def allows(self, node_labels: Mapping[str, str]) -> bool:
         return any(all(need.holds(node_labels) for need in term) for term in self.terms)
@@ -76,7 +90,50 @@ class Placement(NamedTuple):
         return any(map(self.pin, _NODE_KEYS))
 
 
-def pins(choices: Sequence[Iterable[Placement]]) -> list[tuple[str, ...]]:
+@dataclass(frozen=True, slots=True)
+class Nodes:
+    """What the Node objects show of SELinux, by OS image and node-feature-discovery's labels."""
+
+    selinux: Literal["on", "off", "assumed"] = "on"
+    labels: NodeLabels = field(default_factory=dict)
+    without_selinux: frozenset[str] = frozenset()
+    # Only CRI-O is known to skip the relabel for spc_t.
+    other_runtimes: bool = False
+
+    def lack_selinux_for(self, placement: Placement) -> bool:
+        """Whether every node that would take the pod lacks SELinux."""
+        if not self.without_selinux or not any(placement.terms):
+            return False
+        fitting = {name for name, labels in self.labels.items() if placement.allows(labels)}
+        return bool(fitting) and fitting <= self.without_selinux
+
+
+def summarize_nodes(nodes: Iterable[Json], *, enforcing: bool = False) -> Nodes:
+    """Summarise Node objects. With `enforcing`, the user has said that all have SELinux."""
+    labels, plain, other_runtimes = {}, set(), False
+    for node in nodes:
+        name = str(dig(node, "metadata", "name"))
+        labels[name] = {**labels_of(node), _NODE_NAME: name}
+        if enforcing or _shows_selinux(node):
+            runtime = str(dig(node, "status", "nodeInfo", "containerRuntimeVersion") or "cri-o")
+            other_runtimes |= not runtime.startswith("cri-o")
+        else:
+            plain.add(name)
+    if not labels and not enforcing:
+        return Nodes("assumed")
+    has_selinux = enforcing or len(plain) < len(labels)
+    return Nodes("on" if has_selinux else "off", labels, frozenset(plain), other_runtimes)
+
+
+def _shows_selinux(node: Json) -> bool:
+    labels = labels_of(node)
+    for key in _FEATURE_LABELS:
+        if key in labels:
+            return labels[key] == "true"
+    return bool(_SELINUX_IMAGES.search(str(dig(node, "status", "nodeInfo", "osImage"))))
+
+
+def pinned_nodes(choices: Sequence[Iterable[Placement]]) -> list[tuple[str, ...]]:
     """For each set of placements, the node that all are tied to, if any."""
 
     def by(key: str) -> list[tuple[str, ...]]:
@@ -97,14 +154,14 @@ def placement_of(namespace: str, spec: Json, labels: Labels) -> Placement:
         selector + _term(term.get("matchExpressions")) + _term(term.get("matchFields"))
         for term in choices
     )
-    return Placement(namespace, terms, tuple(_repulsions(namespace, spec)), labels)
+    return Placement(namespace, terms, tuple(_anti_affinity(namespace, spec)), labels)
 
 
 def _term(expressions: Iterable[Json] | None) -> Term:
     return tuple(map(Requirement.of, expressions or ()))
 
 
-def _repulsions(namespace: str, spec: Json) -> Iterator[Repulsion]:
+def _anti_affinity(namespace: str, spec: Json) -> Iterator[AntiAffinity]:
     for term in dig(spec, "affinity", "podAntiAffinity", _REQUIRED) or ():
         if term.get("labelSelector") is None:
             continue
@@ -114,26 +171,27 @@ def _repulsions(namespace: str, spec: Json) -> Iterator[Repulsion]:
             # Namespaces' labels are not read, so only the empty selector proves anything.
             namespaces = named if requirements(chosen) else None
         selector = _term(requirements(term["labelSelector"]))
-        yield Repulsion(str(term.get("topologyKey")), selector, namespaces)
+        yield AntiAffinity(str(term.get("topologyKey")), selector, namespaces)
 
 
 def can_share_node(one: Placement, other: Placement, nodes: NodeLabels) -> bool:
-    if _repels(one, other, nodes) or _repels(other, one, nodes):
+    """True unless the constraints prove that the two pods never run on the same node."""
+    if _avoids(one, other, nodes) or _avoids(other, one, nodes):
         return False
     return any(_satisfiable(a + b, nodes) for a, b in product(one.terms, other.terms))
 
 
-def _repels(one: Placement, other: Placement, nodes: NodeLabels) -> bool:
+def _avoids(one: Placement, other: Placement, nodes: NodeLabels) -> bool:
     return any(
         (term.namespaces is None or other.namespace in term.namespaces)
         and all(need.holds(dict(other.labels)) for need in term.selector)
         and _on_every_node(term.topology_key, nodes)
-        for term in one.repulsions
+        for term in one.anti_affinity
     )
 
 
 def _on_every_node(label: str, nodes: NodeLabels) -> bool:
-    """Anti-affinity has no force on a node that lacks its topology label."""
+    """Whether all nodes have a topology label. Anti-affinity ignores nodes without it."""
     return label == _HOSTNAME or (bool(nodes) and all(label in found for found in nodes.values()))
 
 
@@ -142,15 +200,15 @@ def _satisfiable(term: Term, nodes: NodeLabels) -> bool:
     by_key: dict[str, list[Requirement]] = defaultdict(list)
     for need in term:
         by_key[need.key].append(need)
-        if need.key == NODE_NAME and need.operator == "In" and set(need.values) <= nodes.keys():
+        if need.key == _NODE_NAME and need.operator == "In" and set(need.values) <= nodes.keys():
             return any(all(each.holds(nodes[name]) for each in term) for name in need.values)
     return all(
-        any(all(need.holds(labels) for need in needs) for labels in _worth_trying(key, needs))
+        any(all(need.holds(labels) for need in needs) for labels in _sample_labels(key, needs))
         for key, needs in by_key.items()
     )
 
 
-def _worth_trying(key: str, needs: list[Requirement]) -> Iterator[dict[str, str]]:
+def _sample_labels(key: str, needs: list[Requirement]) -> Iterator[dict[str, str]]:
     yield {}
     yield {key: "\0any other value"}
     named = [value for need in needs for value in need.values]

@@ -1,18 +1,20 @@
-"""Reduces a pod to what the rules need, so that fifty thousand fit in memory."""
+"""Reduces a pod to what the rules need, so that fifty thousand pods fit in memory."""
 
+import re
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
-from kubectl_secaudit.model.objects import Json, dig, labels_of, pack
+from kubectl_secaudit.model.objects import Json, containers_of, controller_of, dig, labels_of, pack
+from kubectl_secaudit.selinux.labels import Label
 from kubectl_secaudit.selinux.placement import Placement, placement_of
-from kubectl_secaudit.selinux.rollout import replicas_of
-from kubectl_secaudit.selinux.storage import Source, claim_template
-from kubectl_secaudit.selinux.usage import Usage, is_windows, usage_of
+from kubectl_secaudit.selinux.storage import VolumeRef, claim_template
 from kubectl_secaudit.selinux.volumes import INLINE_TYPES
 from kubectl_secaudit.workloads.exported import has_finished
-from kubectl_secaudit.workloads.kinds import builtin_kind
-from kubectl_secaudit.workloads.owners import Key, owner_key
+from kubectl_secaudit.workloads.kinds import DAEMON_SET, POD
+from kubectl_secaudit.workloads.owners import ObjectKey, owner_key
+from kubectl_secaudit.workloads.workload import Workload
 
 T = TypeVar("T", bound=Hashable)
 
@@ -20,83 +22,127 @@ _SHAREABLE = frozenset(("persistentVolumeClaim", "ephemeral", "csi", *INLINE_TYP
 # A mistyped replica count must not exhaust memory.
 _MOST_ORDINALS = 10_000
 
+# Placeholders for a variable in a subPathExpr. Neither can be in a real path.
+_EACH_POD, _UNKNOWN = "\0pod", "\0unknown"
+_VARIABLE = re.compile(r"\$\(([^()]+)\)")
+_POD_FIELDS = ("metadata.name", "metadata.uid", "status.podIP", "status.podIPs")
+_INDEX_LABELS = ("pod-index", "pod-name", "job-completion-index")
 
-class Use(NamedTuple):
-    source: Source
-    usage: Usage
-    # The claim is one ordinal's of a StatefulSet.
-    per_ordinal: bool = False
+SubPath = tuple[str, ...]
 
 
-class Footprint(NamedTuple):
-    uses: tuple[Use, ...]
+class Mount(NamedTuple):
+    """One container's mount of a volume."""
+
+    # None when neither the container nor the pod has seLinuxOptions.
+    label: Label | None
+    privileged: bool = False
+    # Only this part of the volume is relabelled.
+    sub_path: SubPath = ()
+    # Set on the volume's source. On the mount alone it would not prevent a relabel.
+    read_only: bool = False
+
+    @property
+    def level(self) -> str:
+        return self.label.level if self.label else ""
+
+    @property
+    def is_spc(self) -> bool:
+        return self.label is not None and self.label.type == "spc_t"
+
+
+Mounts = frozenset[Mount]
+PodVolumes = tuple[tuple[VolumeRef, Mounts], ...]
+
+
+class PodSummary(NamedTuple):
+    """What is kept of an existing pod, or of the pods that a workload will create."""
+
+    volumes: PodVolumes
+    # Its seLinuxChangePolicy is Recursive.
+    recursive: bool
     placement: Placement
-
-
-class PodRecord(NamedTuple):
-    """An existing pod."""
-
-    name: str
-    node: str
-    controller: Key | None
-    terminating: bool
-    footprint: Footprint
-
-
-class Recorder:
-    """Makes records in which equal parts are one object."""
-
-    def __init__(self) -> None:
-        self._known: dict[tuple[type, Any], Any] = {}
-
-    def record(self, pod: Json) -> PodRecord | None:
-        """None for a pod that holds no mount that could conflict."""
-        if not mounts_storage(pod["spec"]) or has_finished(pod):
-            return None
-        metadata, spec = pod["metadata"], pod["spec"]
-        uses = tuple(
-            use._replace(usage=self._shared(use.usage)) for use in _uses(pod, metadata["name"])
-        )
-        if not uses:
-            return None
-        controller = owner_key(pod)
-        if controller and controller[1:3] == ("apps", "DaemonSet"):
-            spec = _with_node_affinity(spec, None)
-        placement = _placement(pod, spec)
-        return PodRecord(
-            metadata["name"],
-            sys.intern(spec.get("nodeName") or ""),
-            self._shared(controller),
-            "deletionTimestamp" in metadata,
-            self._shared(Footprint(self._shared(uses), self._shared(placement))),
-        )
-
-    def _shared(self, value: T) -> T:
-        known: T = self._known.setdefault((type(value), value), value)
-        return known
+    # The rest is set only for an existing pod.
+    name: str = ""
+    node: str = ""
+    controller: ObjectKey | None = None
+    terminating: bool = False
 
 
 def mounts_storage(spec: Json) -> bool:
-    volumes = spec.get("volumes") or ()
-    return any(not _SHAREABLE.isdisjoint(volume) for volume in volumes) and not is_windows(spec)
+    """Whether a pod spec has a volume of a type that can have an SELinux conflict."""
+    if all(_SHAREABLE.isdisjoint(volume) for volume in spec.get("volumes") or ()):
+        return False
+    return "windows" not in (dig(spec, "os", "name"), dig(spec, "nodeSelector", "kubernetes.io/os"))
 
 
-def upcoming_footprint(obj: Json, pod: Json) -> Footprint:
-    """The footprint of all a workload's next pods, from the first of them."""
-    spec, kind = pod["spec"], builtin_kind(obj)
-    if kind == "DaemonSet":
-        # The controller has tied this pod to one node. Its siblings go wherever the template says.
-        written = dig(obj, "spec", "template", "spec", "affinity", "nodeAffinity")
+def own_options(holder: Json) -> Json | None:
+    """The seLinuxOptions written on a pod spec or a container."""
+    options = dig(holder, "securityContext", "seLinuxOptions")
+    return options if isinstance(options, dict) else None
+
+
+def replicas_of(obj: Json) -> int:
+    replicas = dig(obj, "spec", "replicas")
+    return replicas if isinstance(replicas, int) else 1
+
+
+def summarize_existing_pods(pods: Iterable[Json]) -> Iterator[PodSummary]:
+    """Summarise the pods that hold a mount that could conflict. Equal parts are stored once."""
+    known: dict[Any, Any] = {}
+
+    def shared(value: T) -> T:
+        first: T = known.setdefault(value, value)
+        return first
+
+    for pod in pods:
+        metadata, spec = pod["metadata"], pod["spec"]
+        if not mounts_storage(spec) or has_finished(pod):
+            continue
+        volumes = tuple((ref, shared(mounts)) for ref, mounts in _volumes(pod, metadata["name"]))
+        if not volumes:
+            continue
+        controller = owner_key(pod)
+        if controller and controller.is_a(DAEMON_SET):
+            spec = _with_node_affinity(spec, None)
+        yield PodSummary(
+            shared(volumes),
+            _is_recursive(spec),
+            shared(_placement(pod, spec)),
+            name=metadata["name"],
+            node=sys.intern(spec.get("nodeName") or ""),
+            controller=shared(controller),
+            terminating="deletionTimestamp" in metadata,
+        )
+
+
+def summarize_next_pod(workload: Workload, pod: Json) -> PodSummary:
+    """Summarise all the pods that a workload will create, given the first of them."""
+    obj, spec = workload.object(), pod["spec"]
+    if workload.kind.has_one_pod_per_node:
+        # The controller has tied this pod to one node. The others go wherever the template says.
+        written = dig(obj, *workload.kind.template_keys, "spec", "affinity", "nodeAffinity")
         spec = _with_node_affinity(spec, written)
     pod = {**pod, "metadata": {**pod["metadata"], "namespace": obj["metadata"]["namespace"]}}
     placement = _placement(pod, spec)
-    # A saved pod names the node that it was given. Its controller's next one may get any.
-    if (node := spec.get("nodeName")) and not (kind == "Pod" and owner_key(obj)):
+    is_pod = workload.kind is POD
+    # A saved pod names the node that it was given. Its controller's next pod may get any node.
+    if (node := spec.get("nodeName")) and not (is_pod and owner_key(obj)):
         placement = placement.pinned_to(node)
-    if not mounts_storage(spec):
-        return Footprint((), placement)
-    uses = _uses(pod, obj["metadata"].get("name") if kind == "Pod" else None)
-    return Footprint(tuple(each for use in uses for each in _for_each_ordinal(use, obj)), placement)
+    volumes = []
+    if mounts_storage(spec):
+        for ref, mounts in _volumes(pod, obj["metadata"].get("name") if is_pod else None):
+            volumes += [(each, mounts) for each in _for_each_ordinal(ref, obj)]
+    return PodSummary(tuple(volumes), _is_recursive(spec), placement)
+
+
+def _is_recursive(spec: Json) -> bool:
+    return bool(dig(spec, "securityContext", "seLinuxChangePolicy") == "Recursive")
+
+
+def _is_daemon(pod: Json) -> bool:
+    # Only the name is compared, since the DaemonSets of other projects also run one pod a node.
+    return bool(dig(controller_of(pod), "kind") == DAEMON_SET.name)
 
 
 def _with_node_affinity(spec: Json, node_affinity: Json | None) -> Json:
@@ -108,38 +154,98 @@ def _placement(pod: Json, spec: Json) -> Placement:
     return placement_of(sys.intern(pod["metadata"]["namespace"]), spec, tuple(labels))
 
 
-def _uses(pod: Json, pod_name: str | None) -> Iterator[Use]:
+def _volumes(pod: Json, pod_name: str | None) -> Iterator[tuple[VolumeRef, Mounts]]:
     namespace = sys.intern(pod["metadata"]["namespace"])
     for volume in pod["spec"]["volumes"]:
         kind = next((key for key in volume if key in _SHAREABLE and volume[key] is not None), None)
         if kind is None:
             continue
         name, fields = str(volume.get("name")), volume[kind]
-        usage = usage_of(pod, name, read_only=fields.get("readOnly") is True)
-        if usage is None:
+        mounts = frozenset(_mounts(pod, name, read_only=fields.get("readOnly") is True))
+        if not mounts:
+            # For example, a raw block device.
             continue
         if kind == "persistentVolumeClaim":
-            source = Source(namespace, str(fields.get("claimName")))
+            ref = VolumeRef(namespace, str(fields.get("claimName")))
         elif kind == "ephemeral":
             template = claim_template(dig(fields, "volumeClaimTemplate", "spec"))
             claim = f"{pod_name}-{name}" if pod_name else name
-            source = Source(namespace, claim, claim_template=template, per_pod=not pod_name)
+            ref = VolumeRef(namespace, claim, claim_template=template, per_pod=not pod_name)
         else:
-            source = Source(namespace, name, inline=pack({kind: fields}), per_pod=kind == "csi")
-        yield Use(source, usage)
+            ref = VolumeRef(namespace, name, inline=pack({kind: fields}), per_pod=kind == "csi")
+        yield ref, mounts
 
 
-def _for_each_ordinal(use: Use, obj: Json) -> Iterator[Use]:
-    """The use itself, unless it is of a claim template, which makes a claim for each replica."""
+def _for_each_ordinal(ref: VolumeRef, obj: Json) -> list[VolumeRef]:
+    """Expand a reference to a StatefulSet's claim template into one for each replica."""
     start = dig(obj, "spec", "ordinals", "start")
     start = start if isinstance(start, int) else 0
-    stem, _, ordinal = use.source.name.rpartition("-")
+    stem, _, ordinal = ref.name.rpartition("-")
     for template in dig(obj, "spec", "volumeClaimTemplates") or ():
         prefix = f"{dig(template, 'metadata', 'name')}-{obj['metadata'].get('name')}"
         if stem == prefix and ordinal == str(start):
-            spec = claim_template(dig(template, "spec"))
-            for index in range(start, start + min(max(replicas_of(obj), 1), _MOST_ORDINALS)):
-                source = use.source._replace(name=f"{stem}-{index}", claim_template=spec)
-                yield Use(source, use.usage, per_ordinal=True)
-            return
-    yield use
+            ref = ref._replace(
+                claim_template=claim_template(dig(template, "spec")), per_ordinal=True
+            )
+            count = min(max(replicas_of(obj), 1), _MOST_ORDINALS)
+            return [ref._replace(name=f"{stem}-{index}") for index in range(start, start + count)]
+    return [ref]
+
+
+def _mounts(pod: Json, volume_name: str, *, read_only: bool) -> Iterator[Mount]:
+    for _, container in containers_of(pod["spec"]):
+        for mount in container.get("volumeMounts") or ():
+            if mount.get("name") != volume_name:
+                continue
+            # A container's options replace all of the pod's, even when they are empty.
+            options = own_options(container)
+            if options is None:
+                options = own_options(pod["spec"])
+            yield Mount(
+                label=None if options is None else Label.of(options),
+                privileged=dig(container, "securityContext", "privileged") is True,
+                sub_path=_sub_path(mount, container, pod),
+                read_only=read_only,
+            )
+
+
+def _sub_path(mount: Json, container: Json, pod: Json) -> SubPath:
+    path = str(mount.get("subPath") or "")
+    if expression := mount.get("subPathExpr"):
+        env = {variable.get("name"): variable for variable in container.get("env") or ()}
+        path = _VARIABLE.sub(lambda found: _expand(env.get(found[1]), pod), str(expression))
+    return tuple(part for part in path.split("/") if part not in ("", "."))
+
+
+def _expand(variable: Json | None, pod: Json) -> str:
+    if variable is None:
+        return _UNKNOWN
+    if not variable.get("valueFrom"):
+        return _VARIABLE.sub(_UNKNOWN, str(variable.get("value") or ""))
+    field = str(dig(variable, "valueFrom", "fieldRef", "fieldPath"))
+    if field == "metadata.namespace":
+        return str(dig(pod, "metadata", "namespace"))
+    differs = (
+        field in _POD_FIELDS
+        or field.removesuffix("']").endswith(_INDEX_LABELS)
+        or (field == "spec.nodeName" and _is_daemon(pod))
+    )
+    return _EACH_POD if differs else _UNKNOWN
+
+
+def known_part(path: SubPath) -> SubPath:
+    """The directory that the path surely lies in."""
+    return tuple(takewhile(lambda part: _UNKNOWN not in part, path))
+
+
+def paths_overlap(one: SubPath, other: SubPath, *, same_pod: bool = False) -> bool | None:
+    """Whether one path lies inside the other. None if that depends on an unknown variable."""
+    known = True
+    for mine, theirs in zip(one, other, strict=False):
+        if same_pod and mine == theirs:
+            continue
+        if _UNKNOWN in mine or _UNKNOWN in theirs:
+            known = False
+        elif mine != theirs or _EACH_POD in mine:
+            return False
+    return True if known else None

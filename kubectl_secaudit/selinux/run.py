@@ -1,26 +1,29 @@
-"""`selinux` from end to end: who uses each volume, which of them conflict, and the fix."""
+"""Runs `selinux`: gathers each volume's consumers, finds their conflicts, and chooses the fixes."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
 
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.model.conflicts import Conflict, Fix, SELinuxReport, VolumeUser
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Gap, Subject
-from kubectl_secaudit.selinux.census import Census
-from kubectl_secaudit.selinux.conflicts import find_clashes
-from kubectl_secaudit.selinux.consumers import Setting, by_volume
-from kubectl_secaudit.selinux.dry_runs import Trials
-from kubectl_secaudit.selinux.findings import conflict_of
-from kubectl_secaudit.selinux.fix.render import fix_of
-from kubectl_secaudit.selinux.fix.verify import Solution, Solver
+from kubectl_secaudit.selinux.conflicts import find_conflicts
+from kubectl_secaudit.selinux.consumers import VolumeConsumer, by_volume
+from kubectl_secaudit.selinux.dry_runs import OUTAGES, DryRuns
+from kubectl_secaudit.selinux.findings import describe_conflict
+from kubectl_secaudit.selinux.fix.render import render_fix
+from kubectl_secaudit.selinux.fix.search import CandidateFix
+from kubectl_secaudit.selinux.fix.verify import EditVerifier, FixChooser, NoFix
 from kubectl_secaudit.selinux.gate import find_gates
-from kubectl_secaudit.selinux.gather import Survey
-from kubectl_secaudit.selinux.nodes import Nodes
-from kubectl_secaudit.selinux.owners import written_footprint
-from kubectl_secaudit.workloads.workload import Targets
+from kubectl_secaudit.selinux.gather import Gathered, NamespaceReader, gather
+from kubectl_secaudit.selinux.owners import submitted_pod
+from kubectl_secaudit.selinux.placement import Nodes
+from kubectl_secaudit.selinux.pods import mounts_storage
+from kubectl_secaudit.selinux.rules import ClusterTraits
+from kubectl_secaudit.workloads.workload import Targets, Workload
 
 _TURNED_OFF = "With --node-selinux=off, no volume has an SELinux label to conflict over."
 _NO_SIGN = (
@@ -35,9 +38,10 @@ _FINISHED = (
     "Pods and Jobs that were saved as finished hold no mount, and were left out. "
     "To check a new run of one, remove its status from the file."
 )
-
-# The namespaces to survey, None for all, and the targets to which admission adds storage.
-_Scope = tuple[Collection[str] | None, Collection[Subject]]
+_UNSEEN = (
+    "Some targets name no volume that can be shared and could not be dry-run, "
+    "so any that admission adds to them was not seen."
+)
 
 
 def run_selinux(
@@ -51,30 +55,38 @@ def run_selinux(
     injected: Collection[Subject] | None = None,
     progress: Progress | None = None,
 ) -> SELinuxReport:
-    """`every_pod` says that the targets are whole namespaces, which were listed without pods.
+    """Check the targets against everything else on their volumes.
 
+    `every_pod` says that the targets are whole namespaces, which were listed without pods.
     `injected` are the targets to which admission adds storage, if the caller has dry-run them.
     """
-    survey = Survey(cluster, targets, every_pod=every_pod)
-    nodes = Nodes("off") if node_selinux == "off" else survey.nodes(enforcing=node_selinux == "on")
-    trials = Trials(cluster, targets, options, progress)
-    scope: _Scope = ((), ())
-    if nodes.selinux != "off":
-        scope = (targets.namespaces, ()) if every_pod else _scope(targets, trials, injected)
-    census = Census(survey, *scope, trials.admit, nodes)
-    probed = _probe_namespaces(cluster, targets, census, options)
+    reader = NamespaceReader(cluster, targets, every_pod=every_pod)
+    dry_runs = DryRuns(cluster, targets, options, progress)
+    nodes = Nodes("off") if node_selinux == "off" else reader.nodes(enforcing=node_selinux == "on")
+
+    namespaces: Collection[str] | None = ()
+    unseen = Coverage()
+    if nodes.selinux != "off" and every_pod:
+        namespaces = targets.namespaces
+    elif nodes.selinux != "off":
+        namespaces = namespaces_with_storage(targets)
+        if injected is None:
+            injected, unseen = _find_injected(targets.workloads if cluster else (), dry_runs)
+            # Their pods may have a volume that admission no longer adds.
+            namespaces |= {each.subject.namespace for each in targets.workloads if each.live}
+        namespaces |= {subject.namespace for subject in injected}
+    gathered = gather(reader, dry_runs, nodes, namespaces, injected or ())
+
+    probed = _probe_namespaces(cluster, targets, gathered.consumers, options)
     gates = find_gates(cluster, probed, selinux_mount, probe=not options.running)
-    setting = Setting(gates.selinux_mount, nodes)
-    solver = Solver(
-        census.users,
-        setting,
-        partial(trials.try_changes, census),
-        cache(survey.namespace_level),
-        opt_out=gates.change_policy,
-    )
-    conflicts = tuple(_conflicts(census, setting, solver))
-    workloads, notes = census.outcomes()
-    coverage = targets.coverage + trials.coverage() + survey.coverage + Coverage(tuple(notes))
+    traits = ClusterTraits(gates.selinux_mount, gates.change_policy, nodes)
+    verifier = EditVerifier(cluster, dry_runs, gathered)
+    chooser = FixChooser(gathered.consumers, traits, verifier, reader)
+    conflicts = tuple(_conflicts(gathered.consumers, traits, chooser))
+
+    target_volumes = {each.volume.id for each in gathered.consumers if each.owner.is_target}
+    workloads, notes = _checked_workloads(gathered, target_volumes)
+    coverage = targets.coverage + dry_runs.coverage() + unseen + reader.coverage + notes
     if nodes.selinux == "off":
         coverage += Coverage((_TURNED_OFF if node_selinux == "off" else _NO_SIGN,))
     elif workloads:
@@ -85,84 +97,119 @@ def run_selinux(
         selinux_mount="on" if gates.selinux_mount else "off",
         node_selinux=nodes.selinux,
         conflicts=conflicts,
-        workloads=tuple(_without_false_passes(workloads, conflicts, survey.blind_spots)),
-        volumes_checked=len(census.target_volumes),
+        workloads=tuple(_without_false_passes(workloads, conflicts, reader.hiding_gaps)),
+        volumes_checked=len(target_volumes),
         coverage=coverage,
     )
 
 
 def namespaces_with_storage(targets: Targets) -> set[str]:
-    """Where a target mounts something that could be shared. With none, there is nothing to find."""
-    return {each.subject.namespace for each in targets.workloads if written_footprint(each).uses}
+    """The namespaces in which a target's template mounts a volume that could be shared."""
+    return {each.subject.namespace for each in targets.workloads if submitted_pod(each).volumes}
 
 
-def _scope(targets: Targets, trials: Trials, injected: Collection[Subject] | None) -> _Scope:
-    namespaces = namespaces_with_storage(targets)
-    if injected is None:
-        injected = trials.given_storage()
-        # Their pods may have a volume that admission no longer adds.
-        namespaces.update(each.subject.namespace for each in targets.workloads if each.live)
-    return namespaces | {subject.namespace for subject in injected}, injected
+def _find_injected(
+    workloads: Iterable[Workload], dry_runs: DryRuns
+) -> tuple[set[Subject], Coverage]:
+    """Find the workloads whose templates name no storage, but whose admitted pods do."""
+    plain = [each for each in workloads if not mounts_storage(each.template()["spec"])]
+    injected, coverage = set(), Coverage()
+    for workload, (outcome, pod) in zip(plain, dry_runs.admit_all(plain), strict=True):
+        if pod and mounts_storage(pod["spec"]):
+            injected.add(workload.subject)
+        if outcome.status != "unchecked":
+            continue
+        # A missing permission or a full quota is normal. A server fault must not pass as clean.
+        if outcome.reason_code in OUTAGES:
+            coverage += Coverage(gaps=(Gap(f"{_UNSEEN} {outcome.reason}", outcome.reason_code),))
+        else:
+            coverage += Coverage((_UNSEEN,))
+    return injected, coverage
 
 
 def _probe_namespaces(
-    cluster: Cluster | None, targets: Targets, census: Census, options: AdmissionOptions
+    cluster: Cluster | None,
+    targets: Targets,
+    consumers: Sequence[VolumeConsumer],
+    options: AdmissionOptions,
 ) -> Iterator[str]:
-    """Where a dry-run is likeliest to be allowed."""
-    yield from [user.owner.subject.namespace for user in census.users[:1]]
+    """The namespaces in which a dry-run is most likely to be allowed."""
+    if consumers:
+        yield consumers[0].owner.subject.namespace
     if cluster:
         yield options.stand_in_namespace or cluster.namespace
         yield from (workload.subject.namespace for workload in targets.workloads)
 
 
-def _conflicts(census: Census, setting: Setting, solver: Solver) -> Iterator[Conflict]:
-    users = by_volume(census.users)
-    clashes = {volume: find_clashes(own, setting) for volume, own in sorted(users.items())}
-    reported = {
-        volume: concerning
-        for volume, found in clashes.items()
-        if (concerning := [c for c in found if any(user.owner.is_target for user in c.users())])
-    }
+def _conflicts(
+    all_consumers: Sequence[VolumeConsumer], traits: ClusterTraits, chooser: FixChooser
+) -> Iterator[Conflict]:
+    """Find the conflicts in which a target takes part, each with its fix."""
+    consumers = by_volume(all_consumers)
+    found = {volume: find_conflicts(consumers[volume], traits) for volume in sorted(consumers)}
+    reported = defaultdict(list)
+    for volume, conflicts in found.items():
+        for conflict in conflicts:
+            if any(consumer.owner.is_target for consumer in conflict.consumers()):
+                reported[volume].append(conflict)
 
-    @cache
-    def fix(solution: Solution) -> Fix:
-        volumes = sorted(solution.volumes & users.keys())
-        return fix_of(
-            solution,
-            [user for volume in volumes for user in users[volume]],
-            [clash for volume in volumes for clash in clashes[volume]],
-            setting,
-        )
-
-    for volume, solution in solver.solve(reported).items():
-        for clash in reported[volume]:
-            yield conflict_of(
-                clash, setting, solution if isinstance(solution, str) else fix(solution)
+    # One fix may cover many volumes, and is rendered once.
+    rendered: dict[frozenset[str], Fix] = {}
+    for volume, chosen in chooser.choose(reported).items():
+        if isinstance(chosen, CandidateFix) and chosen.volumes not in rendered:
+            volumes = sorted(chosen.volumes & consumers.keys())
+            rendered[chosen.volumes] = render_fix(
+                chosen,
+                [consumer for each in volumes for consumer in consumers[each]],
+                [conflict for each in volumes for conflict in found[each]],
+                traits,
             )
+        fix = chosen if isinstance(chosen, NoFix) else rendered[chosen.volumes]
+        for conflict in reported[volume]:
+            yield describe_conflict(conflict, traits, fix)
+
+
+def _checked_workloads(
+    gathered: Gathered, target_volumes: set[str]
+) -> tuple[list[VolumeUser], Coverage]:
+    """List the targets and the workloads on their volumes. A denied neighbour is only a note."""
+    neighbours = {each.owner for each in gathered.consumers if each.volume.id in target_volumes}
+    listed, notes = [], []
+    for owner, outcome in gathered.outcomes.items():
+        is_rejected = outcome.status == "denied" or outcome.reason_code == ReasonCode.FORBIDDEN
+        if owner.is_target or (owner in neighbours and not is_rejected):
+            listed += [VolumeUser(subject, outcome) for subject in owner.subjects]
+        elif owner in neighbours:
+            basis = "by its existing pods" if owner.pods else "as written"
+            notes.append(
+                f"{owner.subject} shares a volume and was judged {basis}, "
+                f"since its dry-run was rejected: {outcome.reason}"
+            )
+    return sorted(listed, key=lambda each: each.subject), Coverage(tuple(sorted(notes)))
 
 
 def _without_false_passes(
-    users: Sequence[VolumeUser], conflicts: Sequence[Conflict], blind_spots: Sequence[Gap]
+    workloads: Sequence[VolumeUser], conflicts: Sequence[Conflict], gaps: Sequence[Gap]
 ) -> Iterator[VolumeUser]:
-    """Finding no conflict proves nothing where a list of possible neighbours failed."""
+    """Mark a workload with no conflict as unchecked if a failed list may hide a consumer."""
     groups = (group for conflict in conflicts for group in conflict.groups)
     conflicting = {each for group in groups for each in (*group.workloads, *group.bare_pods)}
-    for user in users:
-        gap = next((g for g in blind_spots if g.namespace in (None, user.subject.namespace)), None)
-        if gap is None or user.outcome.status != "admitted" or user.subject in conflicting:
-            yield user
+    for each in workloads:
+        gap = next((g for g in gaps if g.namespace in (None, each.subject.namespace)), None)
+        if gap is None or each.outcome.status != "admitted" or each.subject in conflicting:
+            yield each
             continue
         reason = f"Not everyone who may share its volumes was seen. {gap.reason}"
         outcome = replace(
-            user.outcome, status="unchecked", reason=reason, reason_code=gap.reason_code
+            each.outcome, status="unchecked", reason=reason, reason_code=gap.reason_code
         )
-        yield replace(user, outcome=outcome)
+        yield replace(each, outcome=outcome)
 
 
 def _node_coverage(nodes: Nodes) -> Coverage:
-    if nodes.plain:
+    if nodes.without_selinux:
         note = (
-            f"{len(nodes.plain)} of {len(nodes.labels)} nodes show no sign of SELinux. "
+            f"{len(nodes.without_selinux)} of {len(nodes.labels)} nodes show no sign of SELinux. "
             "Pods that run only on those were left out."
         )
         return Coverage((note,))

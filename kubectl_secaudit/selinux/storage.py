@@ -1,4 +1,4 @@
-"""Follows a pod's volume source through claims, PersistentVolumes and classes to its backing."""
+"""Resolves a pod's reference to a volume through claims, PersistentVolumes and StorageClasses."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kubectl_secaudit.model.objects import Json, dig, pack, unpack
-from kubectl_secaudit.selinux.drivers import MIGRATED_PROVISIONERS
 from kubectl_secaudit.selinux.volumes import (
+    MIGRATED_PROVISIONERS,
     Volume,
     access_modes_of,
     csi_volume,
@@ -31,8 +31,8 @@ _HOST_PATH_PROVISIONERS = ("rancher.io/local-path", "k8s.io/minikube-hostpath")
 _FS_TYPE_PARAMETERS = ("csi.storage.k8s.io/fstype", "fsType", "fstype")
 
 
-class Source(NamedTuple):
-    """What a pod says of a volume."""
+class VolumeRef(NamedTuple):
+    """A pod's reference to a volume: a claim, or an inline source."""
 
     namespace: str
     # A claim's name, or what to call a volume that each pod gets for itself.
@@ -42,6 +42,8 @@ class Source(NamedTuple):
     # Packed: the spec that the claim will have, if it does not exist yet.
     claim_template: bytes | None = None
     per_pod: bool = False
+    # The claim comes from a StatefulSet's claim template, and belongs to one replica.
+    per_ordinal: bool = False
 
 
 class _Claim(NamedTuple):
@@ -64,7 +66,7 @@ class _Claim(NamedTuple):
 
 
 class Storage:
-    """The storage objects of a run. Of two with one name, the later counts."""
+    """The storage objects of a run. If two have the same name, the later one is used."""
 
     def __init__(
         self, drivers: Iterable[Json], classes: Iterable[Json], *, all_drivers_seen: bool
@@ -79,7 +81,7 @@ class Storage:
         self._reserved: dict[str, str] = {}
         self._namespaces: dict[str, set[str]] = defaultdict(set)
         self._claims: dict[str, _Claim] = {}
-        self._resolved: dict[Source, Volume | None] = {}
+        self._resolved: dict[VolumeRef, Volume | None] = {}
 
     def add_volume(self, pv: Json) -> None:
         volume = self._volumes[_name(pv)] = persistent_volume(pv, self._support)
@@ -99,27 +101,27 @@ class Storage:
     def namespaces_claiming(self, volume_id: str) -> set[str]:
         return self._namespaces.get(volume_id, set())
 
-    def resolve(self, source: Source) -> Volume | None:
-        """None for a volume that SELinux leaves alone. Add the namespace's claims first."""
-        if source not in self._resolved:
-            volume = self._inline(source) if source.inline else self._claimed(source)
-            self._resolved[source] = volume if volume and volume.matters else None
-        return self._resolved[source]
+    def resolve(self, ref: VolumeRef) -> Volume | None:
+        """Find the volume, or None if SELinux does not affect it. Add the claims first."""
+        if ref not in self._resolved:
+            volume = self._inline(ref) if ref.inline else self._claimed(ref)
+            self._resolved[ref] = volume if volume and volume.is_affected_by_selinux else None
+        return self._resolved[ref]
 
-    def _inline(self, source: Source) -> Volume | None:
-        entry = unpack(source.inline or b"")
+    def _inline(self, ref: VolumeRef) -> Volume | None:
+        entry = unpack(ref.inline or b"")
         if "csi" not in entry:
             return in_tree_volume(entry, self._support)
-        volume_id = f"inline-csi:{source.namespace}/{source.name}"
+        volume_id = f"inline-csi:{ref.namespace}/{ref.name}"
         return replace(csi_volume(volume_id, entry["csi"], self._support), per_pod=True)
 
-    def _claimed(self, source: Source) -> Volume | None:
-        key = f"{source.namespace}/{source.name}"
+    def _claimed(self, ref: VolumeRef) -> Volume | None:
+        key = f"{ref.namespace}/{ref.name}"
         claim = self._claims.get(key)
-        if claim is None and source.claim_template:
-            claim = _Claim.of({"spec": unpack(source.claim_template)})
+        if claim is None and ref.claim_template:
+            claim = _Claim.of({"spec": unpack(ref.claim_template)})
         volume_name = (claim and claim.volume_name) or self._reserved.get(key)
-        volume_id = f"{'ephemeral' if source.per_pod else 'claim'}:{key}"
+        volume_id = f"{'ephemeral' if ref.per_pod else 'claim'}:{key}"
         if volume_name in self._volumes:
             volume = self._volumes[volume_name]
         elif claim is None:
@@ -130,7 +132,7 @@ class Storage:
                 volume = replace(volume, doubt="its PersistentVolume was not seen")
         if volume is None:
             return None
-        return replace(volume, per_pod=True) if source.per_pod else replace(volume, claim=key)
+        return replace(volume, per_pod=True) if ref.per_pod else replace(volume, claim=key)
 
     def _provisioned(self, volume_id: str, claim: _Claim) -> Volume | None:
         """The volume that the claim's class would make."""

@@ -1,4 +1,4 @@
-"""Volumes, identified by their backing whatever the claims in front of them are called."""
+"""Identifies a volume by its backing storage, and says what SELinux does to it."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,50 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from kubectl_secaudit.model.objects import Json, dig, labels_of
-from kubectl_secaudit.selinux.drivers import MIGRATED, keeps_labels
+
+# In-tree volume types that the kubelet hands to a CSI driver, and the field that names the disk.
+MIGRATED = {
+    "awsElasticBlockStore": ("ebs.csi.aws.com", "volumeID"),
+    "azureDisk": ("disk.csi.azure.com", "diskURI"),
+    "azureFile": ("file.csi.azure.com", "shareName"),
+    "cinder": ("cinder.csi.openstack.org", "volumeID"),
+    "gcePersistentDisk": ("pd.csi.storage.gke.io", "pdName"),
+    "portworxVolume": ("pxd.portworx.com", "volumeID"),
+    "vsphereVolume": ("csi.vsphere.vmware.com", "volumePath"),
+}
+MIGRATED_PROVISIONERS = {
+    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
+    "kubernetes.io/azure-disk": "disk.csi.azure.com",
+    "kubernetes.io/azure-file": "file.csi.azure.com",
+    "kubernetes.io/cinder": "cinder.csi.openstack.org",
+    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
+    "kubernetes.io/portworx-volume": "pxd.portworx.com",
+    "kubernetes.io/vsphere-volume": "csi.vsphere.vmware.com",
+}
+
+# Drivers that keep labels. Matched as suffixes, since Rook and OpenShift add a prefix.
+_LABELLED_DRIVERS = (
+    "block.csi.ibm.com",
+    "cephfs.csi.ceph.com",
+    "cinder.csi.openstack.org",
+    "csi.hetzner.cloud",
+    "disk.csi.azure.com",
+    "dobs.csi.digitalocean.com",
+    "ebs.csi.aws.com",
+    "pd.csi.storage.gke.io",
+    "rbd.csi.ceph.com",
+    "spectrumscale.csi.ibm.com",
+    "topolvm.io",
+)
+# Block devices that become an NFS export when the claim is ReadWriteMany.
+_NFS_WHEN_SHARED = ("csi.vsphere.vmware.com", "driver.longhorn.io", "pxd.portworx.com")
+_UNLABELLED_DRIVERS = ("file.csi.azure.com", "secrets-store.csi.k8s.io")
+# Words in the names of NFS, SMB and object store drivers.
+_UNLABELLED_WORDS = frozenset(
+    ("blob", "cifs", "efs", "filestore", "gcsfuse", "isilon", "nas", "nfs", "s3", "smb")
+)
+_LABELLED_FILESYSTEMS = ("btrfs", "ext2", "ext3", "ext4", "gfs2", "gpfs", "xfs", "zfs")
+_UNLABELLED_FILESYSTEMS = ("cifs", "fuse", "nfs", "ntfs", "smb", "vfat")
 
 # The in-tree types that a pod can name itself, with no claim.
 INLINE_TYPES = ("iscsi", "fc", "rbd", *MIGRATED)
@@ -20,10 +63,13 @@ ContextSupport = Mapping[str, bool | None]
 
 @dataclass(frozen=True, slots=True)
 class Volume:
-    """A volume as one claim or inline source presents it. None means that the API does not say."""
+    """A volume, as seen through one claim or one inline source."""
 
+    # Names the backing storage, so that two claims on one disk have the same id.
     id: str
+    # The kubelet can mount it with an SELinux context. None if the API does not show this.
     context_mount: bool | None = None
+    # Its files are relabelled when a pod starts. None if the API does not show this.
     relabelled: bool | None = None
     # `namespace/name`
     claim: str | None = None
@@ -33,11 +79,11 @@ class Volume:
     per_pod: bool = False
     # A pod in any namespace could name the same backing without a claim.
     in_tree: bool = False
-    # Why nothing about it is certain, as the end of a sentence.
+    # Why no conflict on it can be certain. It completes the sentence "Not certain: ...".
     doubt: str | None = None
 
     @property
-    def matters(self) -> bool:
+    def is_affected_by_selinux(self) -> bool:
         return self.context_mount is not False or self.relabelled is not False
 
     @property
@@ -53,7 +99,7 @@ def csi_volume(
     volume_id: str, csi: Json, support: ContextSupport, access_modes: frozenset[str] = frozenset()
 ) -> Volume:
     driver, attributes = str(csi.get("driver")), mapping_at(csi, "volumeAttributes")
-    relabelled = keeps_labels(
+    relabelled = _keeps_labels(
         driver,
         str(csi.get("fsType") or ""),
         attributes,
@@ -62,6 +108,24 @@ def csi_volume(
     if has_own_context([f"{key}={value}" for key, value in attributes.items()]):
         relabelled = False
     return Volume(volume_id, support[driver], relabelled, access_modes=access_modes)
+
+
+def _keeps_labels(
+    driver: str, fs_type: str, attributes: Mapping[str, object], *, many_writers: bool
+) -> bool | None:
+    """Whether a driver's filesystem has a label on each file. None where that is not known."""
+    names = f"{driver}.{attributes.get('backendType', '')}"
+    words = names.replace("-", ".").replace("/", ".").split(".")
+    # The driver goes first: provisioners stamp their default fsType on NFS volumes too.
+    if driver in _UNLABELLED_DRIVERS or not _UNLABELLED_WORDS.isdisjoint(words):
+        return False
+    if fs_type.lower().startswith(_UNLABELLED_FILESYSTEMS):
+        return False
+    if driver in _NFS_WHEN_SHARED:
+        return not many_writers
+    if driver.endswith(_LABELLED_DRIVERS) or fs_type.lower() in _LABELLED_FILESYSTEMS:
+        return True
+    return None
 
 
 def in_tree_volume(
@@ -88,7 +152,7 @@ def in_tree_volume(
 
 
 def persistent_volume(pv: Json, support: ContextSupport) -> Volume | None:
-    """None for NFS, hostPath and the like, which are never given a label."""
+    """The volume of a PersistentVolume. None for NFS, hostPath and others with no labels."""
     spec = mapping_at(pv, "spec")
     modes = access_modes_of(spec)
     volume: Volume | None
@@ -119,12 +183,12 @@ def access_modes_of(spec: Json) -> frozenset[str]:
 
 @cache
 def _one_copy(access_modes: frozenset[str]) -> frozenset[str]:
-    """A set for each of many thousand claims would outweigh the claims."""
+    """Share equal sets, since a set for each claim would take more memory than the claim."""
     return access_modes
 
 
 def mapping_at(obj: object, *keys: str) -> Json:
-    """Storage objects in files have not been through the server, so their types may be wrong."""
+    """The mapping at a path, or {}. Objects in files may have fields of the wrong type."""
     value = dig(obj, *keys)
     return value if isinstance(value, dict) else {}
 

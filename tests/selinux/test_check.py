@@ -355,7 +355,7 @@ def test_a_tenant_gets_an_answer_with_less_confidence(cluster, namespace, add, l
     assert (told["code"], told["selinuxMount"]) == (1, "off")
     assert {(c["confidence"], c["severity"]) for c in told["conflicts"]} == {("possible", "medium")}
     assert told["conflicts"][0]["fix"]["patches"]
-    assert any("PersistentVolumes may not be read" in note for note in told["notes"])
+    assert any("not allowed to list PersistentVolumes" in note for note in told["notes"])
 
     assumed = live(kubeconfig=kubeconfig, node_selinux="auto")
     assert (assumed["code"], {c["severity"] for c in assumed["conflicts"]}) == (0, {"low"})

@@ -5,8 +5,7 @@ import random
 import pytest
 
 from kubectl_secaudit.model.results import Subject
-from kubectl_secaudit.selinux.fix.search import Change
-from kubectl_secaudit.selinux.patches import changed_workload
+from kubectl_secaudit.selinux.fix.search import SELinuxEdit
 from kubectl_secaudit.workloads.workload import Workload
 from tests.sandbox.cluster import manifest
 from tests.selinux.scenes import (
@@ -110,9 +109,8 @@ def follow(obj, instruction):
         True if "to Recursive" in instruction else False if "remove" in instruction else None
     )
     subject = Subject("default", obj["kind"], obj["metadata"]["name"])
-    return changed_workload(
-        Workload.of(subject, obj, live=False), Change(level, recursive)
-    ).object()
+    before = Workload.of(subject, obj, live=False)
+    return SELinuxEdit(level, recursive).edited_workload(before).object()
 
 
 @pytest.mark.parametrize("seed", range(25))

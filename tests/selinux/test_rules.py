@@ -258,7 +258,7 @@ def test_spc_t_may_relabel_under_other_runtimes(offline):
 
 def test_pods_with_a_directory_and_a_node_each_are_not_compared_in_pairs(offline, monkeypatch):
     compared = []
-    for name in ("contexts_differ", "levels_clash"):
+    for name in ("contexts_differ", "relabels_conflict"):
         rule = getattr(rules, name)
         monkeypatch.setattr(
             rules,

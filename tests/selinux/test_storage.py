@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubectl_secaudit.selinux.storage import Source, Storage
+from kubectl_secaudit.selinux.storage import Storage, VolumeRef
 from tests.selinux.scenes import (
     CEPHFS,
     EBS,
@@ -147,5 +147,5 @@ def test_storage_objects_of_the_wrong_shape_tell_nothing(junk):
     storage.add_volume(volume("one", {"csi": junk, "iscsi": junk}, claimRef=junk, accessModes=junk))
     storage.add_volume(volume("two", csi("v", volumeAttributes=junk), mountOptions=junk))
     storage.add_claim(in_namespace("shop", claim() | {"spec": junk}))
-    found = storage.resolve(Source("shop", "data"))
+    found = storage.resolve(VolumeRef("shop", "data"))
     assert (found.id, found.context_mount, found.relabelled) == ("claim:shop/data", False, True)

@@ -1,132 +1,209 @@
-"""Puts a solution into words: its patches and edits, what it costs, and what must happen first."""
+"""Writes out a chosen fix: its summary, its patches and instructions, and its cautions."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from kubectl_secaudit.model.conflicts import Edit, Fix
-from kubectl_secaudit.model.objects import annotations_of, dig, labels_of
-from kubectl_secaudit.selinux.conflicts import Clash, find_clashes
-from kubectl_secaudit.selinux.consumers import Owner, Setting, User, names_of
-from kubectl_secaudit.selinux.fix.search import Change
-from kubectl_secaudit.selinux.fix.verify import Solution, describe
+from kubectl_secaudit.model.conflicts import Edit, Fix, Patch
+from kubectl_secaudit.model.objects import Json, annotations_of, dig, labels_of
+from kubectl_secaudit.selinux.conflicts import ConsumerConflict, find_conflicts
+from kubectl_secaudit.selinux.consumers import VolumeConsumer
+from kubectl_secaudit.selinux.fix.search import (
+    CHANGE_POLICY,
+    NO_EDIT,
+    CandidateFix,
+    Edits,
+    SELinuxEdit,
+)
 from kubectl_secaudit.selinux.labels import same_level
-from kubectl_secaudit.selinux.patches import edits_for, patch_for
+from kubectl_secaudit.selinux.owners import WorkloadPods, by_subject
+from kubectl_secaudit.selinux.pods import own_options
+from kubectl_secaudit.selinux.rules import ClusterTraits
+from kubectl_secaudit.workloads.kinds import DEPLOYMENT, builtin_named
+from kubectl_secaudit.workloads.workload import Workload
 
 _MANAGER_LABELS = ("helm.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/name")
 _MANAGER_ANNOTATIONS = ("meta.helm.sh/release-name", "argocd.argoproj.io/tracking-id")
+_MOST_NAMES = 3
 
 
-def fix_of(
-    solution: Solution, users: Sequence[User], clashes: Iterable[Clash], setting: Setting
+def render_fix(
+    fix: CandidateFix,
+    consumers: Sequence[VolumeConsumer],
+    conflicts: Iterable[ConsumerConflict],
+    traits: ClusterTraits,
 ) -> Fix:
-    """`users` and `clashes` are those of the solution's volumes."""
-    changes = dict(sorted(solution.changes.items(), key=lambda item: item[0].subject))
-    stale = _stale_owners(clashes, changes)
-    patches, edits = [], []
-    for owner, change in changes.items():
+    """`consumers` and `conflicts` are those on the volumes of the fix."""
+    edits = {owner: fix.edits[owner] for owner in by_subject(fix.edits)}
+    patches, instructions = [], []
+    for owner, edit in edits.items():
         if owner.can_be_patched and owner.workload:
-            patches.append(patch_for(owner.workload, change))
+            patches.append(_patch(owner.workload, edit))
         else:
-            edits += edits_for(owner, change)
-    edits += [Edit(owner.subject, _replacement(owner)) for owner in stale]
-    cautions = [*_costs(changes, users), *_steps(changes, users, setting)]
-    if solution.untried:
-        untried = names_of(sorted(solution.untried, key=lambda owner: owner.subject))
+            instruction = _instruction(owner, edit)
+            instructions += [Edit(subject, instruction) for subject in owner.subjects]
+    # The next pods of these workloads are already right. Only their old pods conflict.
+    outdated = {c.owner for conflict in conflicts for c in conflict.consumers() if c.outdated}
+    to_restart = by_subject(outdated - edits.keys())
+    instructions += [Edit(owner.subject, _restart_instruction(owner)) for owner in to_restart]
+    cautions = [*_costs(edits, consumers), *_steps(edits, consumers, traits)]
+    if fix.untried:
+        untried = _names(by_subject(fix.untried))
         cautions.append(f"The change to {untried} was not tried in a dry-run.")
-    return Fix(_summary(changes, stale), tuple(patches), tuple(edits), tuple(cautions))
+    return Fix(_summary(edits, to_restart), tuple(patches), tuple(instructions), tuple(cautions))
 
 
-def _stale_owners(clashes: Iterable[Clash], changes: Mapping[Owner, Change]) -> list[Owner]:
-    """Those whose next pods are right already, while their old ones conflict."""
-    stale = {user.owner for clash in clashes for user in clash.users() if user.outdated}
-    return sorted(stale - changes.keys(), key=lambda owner: owner.subject)
-
-
-def _replacement(owner: Owner) -> str:
-    if not owner.is_planned:
-        return "Its new pods are admitted with other settings. Stop all its old pods together."
-    recreate = "set spec.strategy.type to Recreate, or " * (owner.subject.kind == "Deployment")
-    return f"Keep its old and new pods apart: {recreate}stop the old pods before applying it."
-
-
-def _summary(changes: Mapping[Owner, Change], stale: list[Owner]) -> str:
-    owners: dict[Change, list[Owner]] = defaultdict(list)
-    for owner, change in changes.items():
-        owners[change].append(owner)
-    sentences = [
-        f"Set {describe(change)} on {names_of(alike)}." for change, alike in owners.items()
-    ]
-    if stale:
-        sentences.append(f"Stop the old pods of {names_of(stale)} before new ones start.")
+def _summary(edits: Edits, to_restart: list[WorkloadPods]) -> str:
+    owners: dict[SELinuxEdit, list[WorkloadPods]] = defaultdict(list)
+    for owner, edit in edits.items():
+        owners[edit].append(owner)
+    sentences = [f"Set {edit} on {_names(alike)}." for edit, alike in owners.items()]
+    if to_restart:
+        sentences.append(f"Stop the old pods of {_names(to_restart)} before new ones start.")
     return " ".join(sentences)
 
 
-def _costs(changes: Mapping[Owner, Change], users: Sequence[User]) -> Iterator[str]:
-    relevelled = [
-        (user, level)
-        for user in users
-        if (level := changes.get(user.owner, Change()).level)
-        and not all(same_level(mount.level, level) for mount in user.usage.mounts)
-    ]
-    if relevelled:
+def _names(owners: Iterable[WorkloadPods]) -> str:
+    """Name the first few, and count the rest."""
+    subjects = list(dict.fromkeys(subject for owner in owners for subject in owner.subjects))
+    names = [str(subject) for subject in subjects[:_MOST_NAMES]]
+    if len(subjects) > _MOST_NAMES:
+        names.append(f"{len(subjects) - _MOST_NAMES} more")
+    if len(names) == 1:
+        return names[0]
+    return f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def _patch(workload: Workload, edit: SELinuxEdit) -> Patch:
+    spec, keys = workload.template()["spec"], (*workload.kind.template_keys, "spec")
+    containers = list(edit.containers_to_edit(spec))
+    is_builtin = workload.kind.is_builtin
+    if containers and not is_builtin:
+        # A custom resource takes no strategic patch, and a merge patch would replace the list.
+        return Patch(workload.subject, "json", _json_patch(workload, edit, "/" + "/".join(keys)))
+    context: Json = {}
+    if edit.level and dig(own_options(spec), "level") != edit.level:
+        context["seLinuxOptions"] = {"level": edit.level}
+    if edit.recursive is not None:
+        context[CHANGE_POLICY] = "Recursive" if edit.recursive else None
+    body: Json = {"securityContext": context} if context else {}
+    for list_name, _, container in containers:
+        options = {"seLinuxOptions": {"level": edit.level}}
+        body.setdefault(list_name, []).append(
+            {"name": container["name"], "securityContext": options}
+        )
+    for key in reversed(keys):
+        body = {key: body}
+    return Patch(workload.subject, "strategic" if is_builtin else "merge", body)
+
+
+def _json_patch(workload: Workload, edit: SELinuxEdit, root: str) -> list[Json]:
+    context = edit.edited_workload(workload).template()["spec"]["securityContext"]
+    operations = [{"op": "add", "path": f"{root}/securityContext", "value": context}]
+    for list_name, index, container in edit.containers_to_edit(workload.template()["spec"]):
+        path = f"{root}/{list_name}/{index}"
+        level_path = f"{path}/securityContext/seLinuxOptions/level"
+        operations.append({"op": "test", "path": f"{path}/name", "value": container["name"]})
+        operations.append({"op": "add", "path": level_path, "value": edit.level})
+    return operations
+
+
+def _instruction(owner: WorkloadPods, edit: SELinuxEdit) -> str:
+    """Say how to edit a workload that cannot be patched."""
+    fields = " and ".join(_fields_to_set(owner, edit))
+    if owner.is_planned:
+        origin = owner.subject.origin
+        place = f"{origin.file}:{origin.line()}" if origin else "its manifest"
+        return f"In {place}, {fields}."
+    if owner.operator:
+        return f"Through {owner.operator}, which would undo a patch, {fields}."
+    return f"It cannot be changed in place. Create it again, and {fields}."
+
+
+def _fields_to_set(owner: WorkloadPods, edit: SELinuxEdit) -> Iterator[str]:
+    root = ".".join((*owner.kind.template_keys, "spec", ""))
+    if owner.operator and not owner.is_planned:
+        # Each operator has its own place for a pod's settings.
+        root = ""
+    if edit.level:
+        where = ", on any container that has seLinuxOptions of its own too"
+        if owner.workload:
+            spec = owner.workload.template()["spec"]
+            names = [container["name"] for _, _, container in edit.containers_to_edit(spec)]
+            where = f", in the securityContext of {', '.join(names)} too" if names else ""
+        yield f'set {root}securityContext.seLinuxOptions.level to "{edit.level}"{where}'
+    if edit.recursive:
+        yield f"set {root}securityContext.{CHANGE_POLICY} to Recursive"
+    elif edit.recursive is False:
+        yield f"remove {root}securityContext.{CHANGE_POLICY}"
+
+
+def _restart_instruction(owner: WorkloadPods) -> str:
+    if not owner.is_planned:
+        return "Its new pods are admitted with other settings. Stop all its old pods together."
+    recreate = ""
+    if owner.kind is DEPLOYMENT:
+        recreate = "set spec.strategy.type to Recreate, or "
+    return f"Keep its old and new pods apart: {recreate}stop the old pods before applying it."
+
+
+def _costs(edits: Edits, consumers: Sequence[VolumeConsumer]) -> Iterator[str]:
+    shares_a_level = False
+    replaced: set[str] = set()
+    for consumer in consumers:
+        level = edits.get(consumer.owner, NO_EDIT).level
+        if level and not all(same_level(mount.level, level) for mount in consumer.mounts):
+            shares_a_level = True
+            old_levels = (label.level for label in consumer.labels if label.level)
+            replaced.update(old for old in old_levels if not same_level(old, level))
+    if shares_a_level:
         yield "Pods with one level are no longer isolated from each other by SELinux."
-    replaced = sorted(
-        {
-            label.level
-            for user, level in relevelled
-            for label in user.usage.labels
-            if label.level and not same_level(label.level, level)
-        }
-    )
     if replaced:
-        yield f"This replaces a level that is in use: {', '.join(replaced[:5])}."
-    if any(change.recursive for change in changes.values()):
+        yield f"This replaces a level that is in use: {', '.join(sorted(replaced)[:5])}."
+    if any(edit.recursive for edit in edits.values()):
         yield "With Recursive, every file is relabelled at each pod start: slow on a large volume."
 
 
 def _steps(
-    changes: Mapping[Owner, Change], users: Sequence[User], setting: Setting
+    edits: Edits, consumers: Sequence[VolumeConsumer], traits: ClusterTraits
 ) -> Iterator[str]:
-    running = [user for user in users if user.pods and user.owner in changes]
-    if blocking := _in_the_way(running, changes, setting):
+    running = [consumer for consumer in consumers if consumer.pods and consumer.owner in edits]
+    if blocking := {old.owner for old in running if _blocks_rollout(old, edits[old.owner], traits)}:
         yield (
-            f"Stop the old pods of {names_of(blocking)} first (scale to zero, or delete them): "
-            "in a rolling update they would conflict with the new ones."
+            f"Stop the old pods of {_names(by_subject(blocking))} first (scale to zero, or delete "
+            "them): in a rolling update they would conflict with the new ones."
         )
-    patched = [owner for owner in changes if owner.can_be_patched]
-    has_pods = {user.owner for user in running}
-    if idle := [owner for owner in patched if owner in has_pods and not _rolls_itself(owner)]:
-        yield f"A patch does not replace the existing pods of {names_of(idle)}. Delete them."
+    patched = [owner for owner in edits if owner.can_be_patched]
+    has_pods = {consumer.owner for consumer in running}
+    if idle := [owner for owner in patched if owner in has_pods and not _replaces_pods(owner)]:
+        yield f"A patch does not replace the existing pods of {_names(idle)}. Delete them."
     if managed := [owner for owner in patched if _is_managed(owner)]:
-        yield f"Change the source of {names_of(managed)} too, or its next release undoes the patch."
+        yield f"Change the source of {_names(managed)} too, or its next release undoes the patch."
 
 
-def _in_the_way(
-    running: list[User], changes: Mapping[Owner, Change], setting: Setting
-) -> list[Owner]:
-    """Owners whose old pods would conflict today with their own successors."""
-    blocking = set()
-    for old in running:
-        usage = changes[old.owner].applied_to(old.usage)
-        new = replace(old, usage=usage, pods=(), nodes=frozenset(), upcoming=True, retiring=False)
-        meeting = [replace(old, upcoming=False, retiring=True), new]
-        if any(clash.now for clash in find_clashes(meeting, setting)):
-            blocking.add(old.owner)
-    return sorted(blocking, key=lambda owner: owner.subject)
+def _blocks_rollout(old: VolumeConsumer, edit: SELinuxEdit, traits: ClusterTraits) -> bool:
+    """Whether old pods would conflict today with the edited pods that replace them."""
+    new = replace(
+        edit.edited_consumer(old), pods=(), nodes=frozenset(), is_next=True, retiring=False
+    )
+    both = [replace(old, is_next=False, retiring=True), new]
+    return any(conflict.now for conflict in find_conflicts(both, traits))
 
 
-def _rolls_itself(owner: Owner) -> bool:
+def _replaces_pods(owner: WorkloadPods) -> bool:
+    """Whether its controller replaces the existing pods when the template changes."""
     spec = owner.workload.object()["spec"] if owner.workload else {}
-    return not (
-        owner.subject.kind in ("CronJob", "ReplicaSet", "ReplicationController")
-        or spec.get("paused")
+    # Another project's CronJob is assumed to behave like the built-in one.
+    kind = builtin_named(owner.kind.name) or owner.kind
+    return kind.replaces_pods and not (
+        spec.get("paused")
         or dig(spec, "updateStrategy", "type") == "OnDelete"
         or dig(spec, "updateStrategy", "rollingUpdate", "partition")
     )
 
 
-def _is_managed(owner: Owner) -> bool:
+def _is_managed(owner: WorkloadPods) -> bool:
+    """Whether Helm, Flux or Argo CD deploys it."""
     obj = owner.workload.object() if owner.workload else {}
     return any(key in labels_of(obj) for key in _MANAGER_LABELS) or any(
         key in annotations_of(obj) for key in _MANAGER_ANNOTATIONS

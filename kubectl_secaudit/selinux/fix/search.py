@@ -1,4 +1,4 @@
-"""Works out, on the model alone, the sets of changes that would leave no conflict."""
+"""Searches for the edits that would leave no conflict. It does not ask the cluster."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
-from kubectl_secaudit.selinux.conflicts import Clash, find_clashes
-from kubectl_secaudit.selinux.consumers import Owner, Setting, User
+from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.selinux.conflicts import ConsumerConflict, find_conflicts
+from kubectl_secaudit.selinux.consumers import VolumeConsumer, by_volume
 from kubectl_secaudit.selinux.labels import (
     CATEGORY_COUNT,
     NO_LABEL,
@@ -15,177 +16,223 @@ from kubectl_secaudit.selinux.labels import (
     clearance,
     is_private,
 )
-from kubectl_secaudit.selinux.usage import Usage
+from kubectl_secaudit.selinux.owners import WorkloadPods
+from kubectl_secaudit.selinux.pods import own_options
+from kubectl_secaudit.selinux.rules import ClusterTraits
+from kubectl_secaudit.workloads.workload import Workload
 
+CHANGE_POLICY = "seLinuxChangePolicy"
 _MOST_LEVELS = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
-    """What to set on an owner's pods. None leaves a setting as it is."""
+class SELinuxEdit:
+    """What to set on a workload's pods. None leaves a field as it is."""
 
     level: str | None = None
     recursive: bool | None = None
 
-    def __or__(self, later: "Change") -> "Change":
+    def __or__(self, later: "SELinuxEdit") -> "SELinuxEdit":
         recursive = self.recursive if later.recursive is None else later.recursive
-        return Change(later.level or self.level, recursive)
+        return SELinuxEdit(later.level or self.level, recursive)
 
-    def applied_to(self, usage: Usage) -> Usage:
-        mounts = usage.mounts
+    def __str__(self) -> str:
+        parts = [f"the level {self.level}"] if self.level else []
+        if self.recursive is not None:
+            parts.append("Recursive" if self.recursive else "the default seLinuxChangePolicy")
+        return " and ".join(parts)
+
+    def edited_consumer(self, consumer: VolumeConsumer) -> VolumeConsumer:
+        mounts = consumer.mounts
         if self.level:
             mounts = frozenset(
                 mount._replace(label=(mount.label or NO_LABEL)._replace(level=self.level))
                 for mount in mounts
             )
-        return Usage(mounts, usage.recursive if self.recursive is None else self.recursive)
+        recursive = consumer.recursive if self.recursive is None else self.recursive
+        return replace(consumer, mounts=mounts, recursive=recursive)
+
+    def edited_workload(self, workload: Workload) -> Workload:
+        template = workload.template()
+        spec = template["spec"]
+        if self.level:
+            for holder in [spec, *(container for _, _, container in self.containers_to_edit(spec))]:
+                context = holder.setdefault("securityContext", {})
+                context.setdefault("seLinuxOptions", {})["level"] = self.level
+        if self.recursive:
+            spec.setdefault("securityContext", {})[CHANGE_POLICY] = "Recursive"
+        elif self.recursive is False:
+            spec.get("securityContext", {}).pop(CHANGE_POLICY, None)
+        return workload.with_template(template)
+
+    def containers_to_edit(self, spec: Json) -> Iterator[tuple[str, int, Json]]:
+        """Containers whose own options would override the new level, with their list and index."""
+        if not self.level:
+            return
+        for list_name in ("initContainers", "containers"):
+            for index, container in enumerate(spec.get(list_name) or ()):
+                options = own_options(container)
+                overrides = options is not None and options.get("level") != self.level
+                if overrides and container.get("volumeMounts"):
+                    yield list_name, index, container
 
 
-Changes = Mapping[Owner, Change]
+NO_EDIT = SELinuxEdit()
+Edits = dict[WorkloadPods, SELinuxEdit]
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
-    changes: Changes
-    # Every volume that a changed owner mounts. None of them has a conflict afterwards.
+class CandidateFix:
+    """Edits that work only together."""
+
+    edits: Edits
+    # Every volume that an edited workload mounts. None of them has a conflict afterwards.
     volumes: frozenset[str]
+    # The workloads whose edit could not be tried in a dry-run.
+    untried: frozenset[WorkloadPods] = frozenset()
 
 
-class Planner:
-    """Holds the users as they will be once every old pod has been replaced."""
+class FixSearch:
+    """Finds candidate fixes on a model of the consumers once every old pod has been replaced."""
 
-    def __init__(self, users: Iterable[User], setting: Setting) -> None:
-        self._setting = setting
-        self._users: dict[str, dict[Owner, list[User]]] = defaultdict(dict)
-        self._volumes: dict[Owner, set[str]] = {}
-        self._running: set[Owner] = set()
-        self._homes: dict[Clearance | None, set[str]] = defaultdict(set)
-        by_owner: dict[Owner, list[User]] = defaultdict(list)
-        for user in users:
-            by_owner[user.owner].append(user)
-            self._running.update([user.owner] if user.pods else ())
-            for label in user.usage.labels:
-                self._homes[clearance(label.level)].add(user.owner.subject.namespace)
+    def __init__(self, consumers: Iterable[VolumeConsumer], traits: ClusterTraits) -> None:
+        self._traits = traits
+        self._consumers: dict[str, dict[WorkloadPods, list[VolumeConsumer]]] = defaultdict(dict)
+        self._volumes: dict[WorkloadPods, set[str]] = {}
+        self._running: set[WorkloadPods] = set()
+        self._namespaces_by_level: dict[Clearance | None, set[str]] = defaultdict(set)
+        by_owner: dict[WorkloadPods, list[VolumeConsumer]] = defaultdict(list)
+        for consumer in consumers:
+            owner = consumer.owner
+            by_owner[owner].append(consumer)
+            if consumer.pods:
+                self._running.add(owner)
+            for label in consumer.labels:
+                self._namespaces_by_level[clearance(label.level)].add(owner.subject.namespace)
         for owner, own in by_owner.items():
-            self.settle(owner, [user for user in own if not user.outdated])
+            self.set_consumers(owner, [consumer for consumer in own if not consumer.outdated])
 
-    def settle(self, owner: Owner, users: Sequence[User]) -> None:
-        """From now on, these are the owner's users."""
+    def set_consumers(self, owner: WorkloadPods, consumers: Sequence[VolumeConsumer]) -> None:
         for volume in self._volumes.get(owner, ()):
-            del self._users[volume][owner]
-        self._volumes[owner] = {user.volume.id for user in users}
-        for user in users:
-            self._users[user.volume.id].setdefault(owner, []).append(user)
+            del self._consumers[volume][owner]
+        self._volumes[owner] = {consumer.volume.id for consumer in consumers}
+        for consumer in consumers:
+            self._consumers[consumer.volume.id].setdefault(owner, []).append(consumer)
 
-    def changed(self, owner: Owner, change: Change) -> list[User]:
+    def predict(self, owner: WorkloadPods, edit: SELinuxEdit) -> list[VolumeConsumer]:
+        """The workload's consumers after the edit, if admission leaves the edit alone."""
         return [
-            replace(user, usage=change.applied_to(user.usage))
+            edit.edited_consumer(consumer)
             for volume in sorted(self._volumes[owner])
-            for user in self._users[volume][owner]
+            for consumer in self._consumers[volume][owner]
         ]
 
-    def clashes(self, volumes: Iterable[str], instead: Mapping[Owner, list[User]]) -> list[Clash]:
-        """The conflicts on these volumes, with some owners' users swapped for others."""
-        swapped: dict[str, list[User]] = defaultdict(list)
-        for users in instead.values():
-            for user in users:
-                swapped[user.volume.id].append(user)
+    def conflicts(
+        self, volumes: Iterable[str], instead: Mapping[WorkloadPods, list[VolumeConsumer]]
+    ) -> list[ConsumerConflict]:
+        """The conflicts on these volumes, if some workloads had other consumers `instead`."""
+        swapped = by_volume(consumer for own in instead.values() for consumer in own)
         found = []
         for volume in sorted(volumes):
-            kept = (own for owner, own in self._users[volume].items() if owner not in instead)
-            users = [*(user for own in kept for user in own), *swapped[volume]]
-            found += find_clashes(users, self._setting)
+            kept = (own for owner, own in self._consumers[volume].items() if owner not in instead)
+            consumers = [consumer for own in kept for consumer in own] + swapped.get(volume, [])
+            found += find_conflicts(consumers, self._traits)
         return found
 
-    def plans(self, volume: str, namespace_level: str | None, *, opt_out: bool) -> list[Plan]:
-        """The least disruptive first. They may still join namespaces; see `joins_namespaces`."""
-        clashes, levels = self.clashes([volume], {}), self._levels(volume, namespace_level)
-        found = [
-            plan
-            for recursive in ((False, True) if opt_out else (False,))
-            for level in levels
-            if (plan := self._plan(volume, clashes, level, recursive))
-        ]
-        distinct = [plan for index, plan in enumerate(found) if plan not in found[:index]]
-        return sorted(distinct, key=self._cost)
+    def candidates(
+        self, volume: str, namespace_level: str | None, *, allow_recursive: bool
+    ) -> list[CandidateFix]:
+        """The fixes for a volume, the least disruptive first. Check each with `is_safe`."""
+        conflicts, levels = self.conflicts([volume], {}), self._levels(volume, namespace_level)
+        found = []
+        for recursive in (False, True) if allow_recursive else (False,):
+            for level in levels:
+                candidate = self._candidate(volume, conflicts, level, recursive)
+                if candidate and candidate not in found:
+                    found.append(candidate)
+        return sorted(found, key=self._cost)
 
-    def joins_namespaces(self, plan: Plan) -> bool:
-        """Whether it would give a namespace the level of another, and so a way into its files."""
-        given = {(c.level, o.subject.namespace) for o, c in plan.changes.items() if c.level}
-        return any(
-            namespace not in (self._homes.get(clearance(level)) or {min(given)[1]})
+    def is_safe(self, candidate: CandidateFix) -> bool:
+        """False if it gives a namespace the level of another, and so access to its files."""
+        given = {(e.level, o.subject.namespace) for o, e in candidate.edits.items() if e.level}
+        # A new level belongs to the first namespace that gets it.
+        return all(
+            namespace in (self._namespaces_by_level.get(clearance(level)) or {min(given)[1]})
             for level, namespace in given
         )
 
-    def _cost(self, plan: Plan) -> tuple[int, ...]:
-        def total(owners: Iterable[Owner]) -> int:
+    def _cost(self, candidate: CandidateFix) -> tuple[int, ...]:
+        def total(owners: Iterable[WorkloadPods]) -> int:
             return sum(len(owner.subjects) for owner in owners)
 
-        changes = plan.changes
+        edits = candidate.edits
         return (
-            total(changes),
-            # An author who opted out had a reason.
-            total(owner for owner in changes if changes[owner].recursive is False),
-            total(owner for owner in changes if not owner.is_planned),
-            total(owner for owner in changes if owner in self._running),
-            total(owner for owner in changes if not owner.can_be_patched),
-            total(owner for owner in changes if changes[owner].recursive),
+            total(edits),
+            # Whoever set Recursive probably had a reason.
+            total(owner for owner in edits if edits[owner].recursive is False),
+            total(owner for owner in edits if not owner.is_planned),
+            total(owner for owner in edits if owner in self._running),
+            total(owner for owner in edits if not owner.can_be_patched),
+            total(owner for owner in edits if edits[owner].recursive),
         )
 
     def _levels(self, volume: str, namespace_level: str | None) -> list[str]:
-        """Levels worth sharing: the commonest here or on the users' other volumes, or a new one."""
-        nearby = {other for owner in self._users[volume] for other in self._volumes[owner]}
-        here, around = self._popularity([volume]), self._popularity(nearby)
+        """The levels to try: the namespace's, the most common on nearby volumes, and a new one."""
+        nearby = {other for owner in self._consumers[volume] for other in self._volumes[owner]}
+        here, around = self._count_levels([volume]), self._count_levels(nearby)
         ranked = sorted(around, key=lambda level: (-here[level], -around[level], level))
         own = [namespace_level] if namespace_level and is_private(namespace_level) else []
         return list(dict.fromkeys([*own, *ranked[:_MOST_LEVELS], self._new_level(volume)]))
 
-    def _popularity(self, volumes: Iterable[str]) -> Counter[str]:
+    def _count_levels(self, volumes: Iterable[str]) -> Counter[str]:
         levels: Counter[str] = Counter()
         for volume in volumes:
-            for owner, users in self._users[volume].items():
-                for level in {label.level for user in users for label in user.usage.labels}:
+            for owner, consumers in self._consumers[volume].items():
+                for level in {label.level for each in consumers for label in each.labels}:
                     levels[level] += len(owner.subjects)
         return Counter({level: n for level, n in levels.items() if is_private(level)})
 
     def _new_level(self, volume: str) -> str:
-        """One that no known pod has, and the same on every run."""
+        """Choose a level that no known pod has. It is the same on every run."""
         levels = (_level_from(f"{volume}#{attempt}") for attempt in count())
-        return next(level for level in levels if level and clearance(level) not in self._homes)
+        return next(
+            each for each in levels if each and clearance(each) not in self._namespaces_by_level
+        )
 
-    def _plan(self, volume: str, clashes: list[Clash], level: str, recursive: bool) -> Plan | None:
-        """Change whoever still conflicts, until nobody does or nothing more can be changed."""
-        changes: dict[Owner, Change] = {}
+    def _candidate(
+        self, volume: str, conflicts: list[ConsumerConflict], level: str, recursive: bool
+    ) -> CandidateFix | None:
+        """Edit the workloads that still conflict, until none does or no edit is left to make."""
+        edits: Edits = {}
         volumes = {volume}
-        while clashes:
-            before = dict(changes)
-            for owner, change in _next_changes(clashes, level, recursive):
-                changes[owner] = changes.get(owner, Change()) | change
+        while conflicts:
+            before = dict(edits)
+            for owner, edit in _next_edits(conflicts, level, recursive):
+                edits[owner] = edits.get(owner, NO_EDIT) | edit
                 volumes |= self._volumes[owner]
-            if changes == before:
+            if edits == before:
                 return None
-            instead = {owner: self.changed(owner, change) for owner, change in changes.items()}
-            clashes = self.clashes(volumes, instead)
-        return Plan(changes, frozenset(volumes))
+            instead = {owner: self.predict(owner, edit) for owner, edit in edits.items()}
+            conflicts = self.conflicts(volumes, instead)
+        return CandidateFix(edits, frozenset(volumes))
 
 
-def _next_changes(
-    clashes: list[Clash], level: str, recursive: bool
-) -> Iterator[tuple[Owner, Change]]:
-    # Only a level ends these, and it may end the mount conflicts on the way.
-    need_a_level = [clash for clash in clashes if clash.type != "mount"]
-    for clash in need_a_level:
-        for user in clash.users():
-            if any(mount.level != level for mount in user.usage.mounts):
-                yield user.owner, Change(level=level)
-    for user in (user for clash in clashes if not need_a_level for user in clash.users()):
-        usage = user.usage
-        if recursive and any(usage.mount_label):
-            yield user.owner, Change(recursive=True)
-        if not recursive and usage.label.level != level:
-            yield user.owner, Change(level=level)
-        if not recursive and usage.recursive:
-            yield user.owner, Change(recursive=False)
+def _next_edits(
+    conflicts: list[ConsumerConflict], level: str, recursive: bool
+) -> Iterator[tuple[WorkloadPods, SELinuxEdit]]:
+    # Only a shared level fixes these, and it may fix the mount conflicts too.
+    if need_a_level := [conflict for conflict in conflicts if conflict.type != "mount"]:
+        for consumer in (each for conflict in need_a_level for each in conflict.consumers()):
+            if any(mount.level != level for mount in consumer.mounts):
+                yield consumer.owner, SELinuxEdit(level=level)
+        return
+    for consumer in (each for conflict in conflicts for each in conflict.consumers()):
+        if recursive and any(consumer.mount_label):
+            yield consumer.owner, SELinuxEdit(recursive=True)
+        if not recursive and consumer.label.level != level:
+            yield consumer.owner, SELinuxEdit(level=level)
+        if not recursive and consumer.recursive:
+            yield consumer.owner, SELinuxEdit(recursive=False)
 
 
 def _level_from(seed: str) -> str | None:

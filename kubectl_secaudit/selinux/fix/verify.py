@@ -1,118 +1,184 @@
-"""Chooses, for each volume, the smallest plan that is safe and that admission lets through."""
+"""Chooses, for each volume, the smallest candidate fix that is safe and passes its dry-run."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-from kubectl_secaudit.selinux.consumers import Owner, Setting, User, by_volume
-from kubectl_secaudit.selinux.fix.search import Change, Plan, Planner
+from kubectl_secaudit.kube.cluster import Cluster
+from kubectl_secaudit.kube.errors import ClusterError
+from kubectl_secaudit.kube.resources import builtin
+from kubectl_secaudit.model.results import Outcome
+from kubectl_secaudit.selinux.consumers import VolumeConsumer, by_volume
+from kubectl_secaudit.selinux.dry_runs import OUTAGES, DryRuns
+from kubectl_secaudit.selinux.fix.search import NO_EDIT, CandidateFix, Edits, FixSearch, SELinuxEdit
+from kubectl_secaudit.selinux.gather import Gathered, NamespaceReader
+from kubectl_secaudit.selinux.owners import WorkloadPods
+from kubectl_secaudit.selinux.pods import summarize_next_pod
+from kubectl_secaudit.selinux.rules import ClusterTraits
+from kubectl_secaudit.workloads.exported import make_as_written
+from kubectl_secaudit.workloads.kinds import POD
+from kubectl_secaudit.workloads.workload import Workload
 
-# Each owner's users with its change as admitted, or why there are none. An owner that could not
-# be tried is left out.
-Trial = Callable[[Mapping[Owner, Change]], Mapping[Owner, list[User] | str]]
+
+@dataclass(frozen=True, slots=True)
+class NoFix:
+    """Why a fix does not work, or why a conflict has none."""
+
+    reason: str
 
 
-@dataclass(slots=True, eq=False)
-class Solution:
-    """Changes that only work together, and the volumes that they clear."""
+class EditVerifier:
+    """Dry-runs edited workloads, each edit once."""
 
-    changes: dict[Owner, Change] = field(default_factory=dict)
-    volumes: set[str] = field(default_factory=set)
-    untried: set[Owner] = field(default_factory=set)
+    def __init__(self, cluster: Cluster | None, dry_runs: DryRuns, gathered: Gathered) -> None:
+        self._cluster, self._dry_runs, self._gathered = cluster, dry_runs, gathered
+        self._results: dict[
+            tuple[WorkloadPods, SELinuxEdit], list[VolumeConsumer] | NoFix | None
+        ] = {}
+
+    def verify(self, edits: Edits) -> dict[WorkloadPods, list[VolumeConsumer] | NoFix]:
+        """Each edited workload's consumers as admitted. One that cannot be tried is left out."""
+        cluster = self._cluster
+        if cluster is None or not self._dry_runs.reach_the_server:
+            return {}
+        new = [item for item in edits.items() if item not in self._results]
+        results = cluster.map(lambda item: self._dry_run(cluster, *item), new)
+        self._results.update(zip(new, results, strict=True))
+        known = {owner: self._results[owner, edit] for owner, edit in edits.items()}
+        return {owner: result for owner, result in known.items() if result is not None}
+
+    def _dry_run(
+        self, cluster: Cluster, owner: WorkloadPods, edit: SELinuxEdit
+    ) -> list[VolumeConsumer] | NoFix | None:
+        outcome = self._gathered.outcomes[owner]
+        if outcome.reason_code in OUTAGES:
+            # Without this, each candidate would wait for the same timeout again.
+            return _not_admitted(owner, edit, outcome)
+        original = _as_if_new(cluster, owner)
+        if original is None:
+            return None
+        workload = edit.edited_workload(original)
+        outcome, pod = self._dry_runs.admit(workload)
+        if pod is not None:
+            return self._gathered.builder.build(owner, (), summarize_next_pod(workload, pod))
+        # A pod that was admitted once may be denied a second time, even without the edit.
+        if owner.workload is None and self._dry_runs.admit(original)[1] is None:
+            return None
+        return _not_admitted(owner, edit, outcome)
 
 
-class Solver:
+def _not_admitted(owner: WorkloadPods, edit: SELinuxEdit, outcome: Outcome) -> NoFix:
+    result = "is denied" if outcome.status == "denied" else "could not be tried"
+    return NoFix(f"With {edit}, {owner.subject} {result}: {outcome.reason}")
+
+
+def _as_if_new(cluster: Cluster, owner: WorkloadPods) -> Workload | None:
+    """The workload as it would be in a file, so that policies on its own kind see the edit too."""
+    if owner.workload and not owner.can_be_patched:
+        return owner.workload
+    if owner.workload:
+        obj = owner.workload.object()
+    else:
+        try:
+            obj = cluster.get(builtin(POD.name), owner.subject.name, owner.subject.namespace)
+        except ClusterError:
+            return None
+        obj["spec"].pop("nodeName", None)
+    make_as_written(obj)
+    return Workload.of(owner.subject, obj, live=False)
+
+
+class FixChooser:
+    """Chooses fixes one volume at a time, so that all of them can be applied together."""
+
     def __init__(
         self,
-        users: Sequence[User],
-        setting: Setting,
-        trial: Trial,
-        namespace_level: Callable[[str], str | None],
-        *,
-        opt_out: bool,
+        consumers: Sequence[VolumeConsumer],
+        traits: ClusterTraits,
+        verifier: EditVerifier,
+        reader: NamespaceReader,
     ) -> None:
-        """`opt_out` is whether new pods keep `Recursive`."""
-        self._planner, self._users = Planner(users, setting), by_volume(users)
-        self._trial, self._namespace_level, self._opt_out = trial, namespace_level, opt_out
-        self._solutions: dict[str, Solution] = {}
-        self._changes: dict[Owner, Change] = {}
+        self._search, self._consumers = FixSearch(consumers, traits), by_volume(consumers)
+        self._verifier, self._reader = verifier, reader
+        self._allow_recursive = traits.change_policy
+        self._fixes: dict[str, CandidateFix] = {}
+        self._edits: Edits = {}
 
-    def solve(self, volumes: Iterable[str]) -> dict[str, Solution | str]:
-        """For each volume its solution, or why none is safe. They can all be applied together."""
-        reasons = {volume: self._solve(volume) for volume in volumes}
-        return {v: self._solutions.get(v) or reason or "" for v, reason in reasons.items()}
+    def choose(self, volumes: Iterable[str]) -> dict[str, CandidateFix | NoFix]:
+        chosen = {volume: self._fixes.get(volume) or self._choose(volume) for volume in volumes}
+        # A later volume's fix may have taken in an earlier one, or cleared a volume that had none.
+        return {volume: self._fixes.get(volume, fix) for volume, fix in chosen.items()}
 
-    def _solve(self, volume: str) -> str | None:
-        if volume in self._solutions:
-            return None
-        namespaces = sorted({user.owner.subject.namespace for user in self._users[volume]})
-        level = self._namespace_level(namespaces[0]) if len(namespaces) == 1 else None
-        plans = self._planner.plans(volume, level, opt_out=self._opt_out)
-        safe = [plan for plan in plans if not self._planner.joins_namespaces(plan)]
-        refusals = []
-        for plan in safe:
-            refusal = self._adopt(plan)
-            if refusal is None:
-                return None
-            refusals.append(refusal)
-        if refusals:
-            return f"No fix passed its dry-run. {refusals[0]}"
-        return self._across_namespaces(plans[0]) if plans else self._without_a_plan()
-
-    def _adopt(self, plan: Plan) -> str | None:
-        """Take the plan on, or say what stopped it."""
-        changes = {
-            owner: self._changes.get(owner, Change()) | change
-            for owner, change in plan.changes.items()
-        }
-        tried = self._trial(changes)
-        after = {}
-        for owner, change in changes.items():
-            users = tried[owner] if owner in tried else self._planner.changed(owner, change)
-            if isinstance(users, str):
-                return f"With {describe(change)}, {owner.subject} {users}"
-            after[owner] = users
-        if self._planner.clashes(plan.volumes, after):
-            return self._undone(changes, after)
-        for owner, users in after.items():
-            self._planner.settle(owner, users)
-        self._changes.update(changes)
-        self._record(Solution(changes, set(plan.volumes), changes.keys() - tried.keys()))
-        return None
-
-    def _record(self, solution: Solution) -> None:
-        for earlier in {self._solutions[v] for v in solution.volumes if v in self._solutions}:
-            solution.changes = earlier.changes | solution.changes
-            solution.volumes |= earlier.volumes
-            solution.untried |= earlier.untried
-        self._solutions.update(dict.fromkeys(solution.volumes, solution))
-
-    def _undone(self, changes: Mapping[Owner, Change], after: Mapping[Owner, list[User]]) -> str:
-        for owner, change in changes.items():
-            if any(change.applied_to(user.usage) != user.usage for user in after[owner]):
-                return (
-                    f"Admission undoes {describe(change)} on the pods of {owner.subject}; "
-                    "`kubectl secaudit diff` can name who does."
-                )
-        return "The pods still conflict as admitted."
-
-    def _across_namespaces(self, plan: Plan) -> str:
-        names = sorted({u.owner.subject.namespace for v in plan.volumes for u in self._users[v]})
-        return (
-            f"Only a level shared across the namespaces {', '.join(names)} would end this, and it "
-            "would open each one's files to the others' pods. Give each namespace a volume of its "
-            "own, or move these workloads into one."
-        )
-
-    def _without_a_plan(self) -> str:
-        dropped = "" if self._opt_out else ", and admission drops Recursive on this cluster"
-        return (
+    def _choose(self, volume: str) -> CandidateFix | NoFix:
+        namespaces = self._namespaces([volume])
+        level = self._reader.openshift_level(namespaces[0]) if len(namespaces) == 1 else None
+        candidates = self._search.candidates(volume, level, allow_recursive=self._allow_recursive)
+        failures = []
+        for candidate in filter(self._search.is_safe, candidates):
+            result = self._try(candidate)
+            if isinstance(result, CandidateFix):
+                return result
+            failures.append(result)
+        if failures:
+            return NoFix(f"No fix passed its dry-run. {failures[0].reason}")
+        if candidates:
+            names = ", ".join(self._namespaces(candidates[0].volumes))
+            return NoFix(
+                f"Only a level shared across the namespaces {names} would end this, and it would "
+                "open each one's files to the others' pods. Give each namespace a volume of its "
+                "own, or move these workloads into one."
+            )
+        dropped = "" if self._allow_recursive else ", and admission drops Recursive on this cluster"
+        return NoFix(
             "The labels differ in user, role or type, which cannot be changed without changing "
             f"what a container may do{dropped}. Make them alike, or stop sharing the volume."
         )
 
+    def _try(self, candidate: CandidateFix) -> CandidateFix | NoFix:
+        """Verify a candidate on top of the fixes chosen so far, and keep it if it works."""
+        edits = {o: self._edits.get(o, NO_EDIT) | edit for o, edit in candidate.edits.items()}
+        verified = self._verifier.verify(edits)
+        after = {}
+        for owner, edit in edits.items():
+            result = verified[owner] if owner in verified else self._search.predict(owner, edit)
+            if isinstance(result, NoFix):
+                return result
+            after[owner] = result
+        if self._search.conflicts(candidate.volumes, after):
+            return _still_conflicting(edits, after)
 
-def describe(change: Change) -> str:
-    parts = [f"the level {change.level}"] if change.level else []
-    if change.recursive is not None:
-        parts.append("Recursive" if change.recursive else "the default seLinuxChangePolicy")
-    return " and ".join(parts)
+        for owner, consumers in after.items():
+            self._search.set_consumers(owner, consumers)
+        self._edits.update(edits)
+        return self._keep(
+            CandidateFix(edits, candidate.volumes, frozenset(edits.keys() - verified))
+        )
+
+    def _keep(self, fix: CandidateFix) -> CandidateFix:
+        """Merge a fix with the earlier fixes that share a volume with it."""
+        for volume in sorted(fix.volumes):
+            earlier = self._fixes.get(volume)
+            if earlier is None:
+                continue
+            fix = CandidateFix(
+                earlier.edits | fix.edits,
+                earlier.volumes | fix.volumes,
+                earlier.untried | fix.untried,
+            )
+            for merged in earlier.volumes:
+                del self._fixes[merged]
+        self._fixes.update(dict.fromkeys(fix.volumes, fix))
+        return fix
+
+    def _namespaces(self, volumes: Iterable[str]) -> list[str]:
+        consumers = (consumer for volume in volumes for consumer in self._consumers[volume])
+        return sorted({consumer.owner.subject.namespace for consumer in consumers})
+
+
+def _still_conflicting(edits: Edits, after: Mapping[WorkloadPods, list[VolumeConsumer]]) -> NoFix:
+    for owner, edit in edits.items():
+        if any(edit.edited_consumer(consumer) != consumer for consumer in after[owner]):
+            return NoFix(
+                f"Admission undoes {edit} on the pods of {owner.subject}; "
+                "`kubectl secaudit diff` can name who does."
+            )
+    return NoFix("The pods still conflict as admitted.")
