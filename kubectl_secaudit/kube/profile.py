@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from kubectl_secaudit.kube.auth.kubeconfig import Kubeconfig, load_kubeconfig
 from kubectl_secaudit.kube.errors import ClusterError, config_error
-from kubectl_secaudit.kube.kubeconfig import Kubeconfig, load_kubeconfig
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.reason_codes import ReasonCode

@@ -6,8 +6,8 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from kubectl_secaudit.kube.bodies import json_object
-from kubectl_secaudit.kube.endpoint import NoReply, Reply
 from kubectl_secaudit.kube.errors import ApiError, ClusterError, excerpt
+from kubectl_secaudit.kube.http import NoReply, Reply
 from kubectl_secaudit.model.objects import dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
 

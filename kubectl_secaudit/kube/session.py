@@ -14,16 +14,16 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from kubectl_secaudit.kube import replies
+from kubectl_secaudit.kube.auth.credentials import Credentials, impersonation_headers
+from kubectl_secaudit.kube.auth.exec_plugin import Credential
 from kubectl_secaudit.kube.bodies import encode, json_object
-from kubectl_secaudit.kube.credentials import Credentials, impersonation_headers
-from kubectl_secaudit.kube.endpoint import Endpoint, NoReply, Reply, Request
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
-from kubectl_secaudit.kube.exec_plugin import Credential
+from kubectl_secaudit.kube.http import Endpoint, NoReply, Reply, Request
 from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.options import DEFAULT_REQUEST_TIMEOUT, ConnectionOptions
-from kubectl_secaudit.kube.pacing import Breaker, Limiter
 from kubectl_secaudit.kube.profile import Profile
 from kubectl_secaudit.kube.proxies import is_loopback
+from kubectl_secaudit.kube.retry import Breaker, Limiter
 from kubectl_secaudit.kube.service_proxy import proxy_path
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.reason_codes import ReasonCode

@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 
 from kubectl_secaudit.kube import replies
 from kubectl_secaudit.kube.bodies import encode, json_object
-from kubectl_secaudit.kube.endpoint import Endpoint, NoReply, Reply, Request
 from kubectl_secaudit.kube.errors import ClusterError, WebhookCallError, excerpt
+from kubectl_secaudit.kube.http import Endpoint, NoReply, Reply, Request
 from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.options import DEFAULT_CONCURRENCY
-from kubectl_secaudit.kube.pacing import Breaker
+from kubectl_secaudit.kube.retry import Breaker
 from kubectl_secaudit.kube.service_proxy import proxy_path
 from kubectl_secaudit.kube.session import Session
 from kubectl_secaudit.model.objects import Json, dig

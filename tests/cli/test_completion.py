@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from kubectl_secaudit.cli.completion_scripts import SCRIPTS
-from kubectl_secaudit.cli.completion_words import complete
+from kubectl_secaudit.cli.completion.scripts import SCRIPTS
+from kubectl_secaudit.cli.completion.words import complete
 from kubectl_secaudit.cli.main import COMMANDS
 from tests.kube.scenes import deployment, exec_user, is_running
 from tests.sandbox import faulty_proxy, tools

@@ -8,7 +8,7 @@ import tempfile
 
 import pytest
 
-from kubectl_secaudit.kube import credentials
+from kubectl_secaudit.kube.auth import credentials
 from tests.kube.scenes import exec_user, failure, is_running, outcome, plugin_runs
 from tests.sandbox import faulty_proxy as faults
 

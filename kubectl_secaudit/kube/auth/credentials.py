@@ -6,13 +6,13 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from kubectl_secaudit.kube import library
+from kubectl_secaudit.kube.auth.exec_plugin import Credential, ExecPlugin
+from kubectl_secaudit.kube.auth.kubeconfig import expect
+from kubectl_secaudit.kube.auth.tls import read_pem
 from kubectl_secaudit.kube.auth_provider import id_token
 from kubectl_secaudit.kube.errors import ClusterError, config_error
-from kubectl_secaudit.kube.exec_plugin import Credential, ExecPlugin
-from kubectl_secaudit.kube.kubeconfig import expect
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.kube.profile import Profile
-from kubectl_secaudit.kube.tls import read_pem
 from kubectl_secaudit.model.objects import Json
 
 # A plugin whose credentials are born expired is not run again for every request.

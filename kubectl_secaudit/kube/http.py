@@ -14,10 +14,10 @@ from urllib3 import exceptions
 
 from kubectl_secaudit import __version__
 from kubectl_secaudit.kube import library, trace
+from kubectl_secaudit.kube.auth.tls import tls_context
 from kubectl_secaudit.kube.connections import tuned
 from kubectl_secaudit.kube.errors import config_error, excerpt
 from kubectl_secaudit.kube.proxies import proxy_for
-from kubectl_secaudit.kube.tls import tls_context
 from kubectl_secaudit.model.objects import Json
 
 _USER_AGENT = ("User-Agent", f"kubectl-secaudit/{__version__}")

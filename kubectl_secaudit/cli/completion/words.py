@@ -84,7 +84,7 @@ def _matching(candidates: Iterable[str], partial: str, directive: int = _NO_FILE
 
 
 def _values(option: click.Option, partial: str, typed: dict[str, Any]) -> Completion:
-    from kubectl_secaudit.cli import completion_names as names
+    from kubectl_secaudit.cli.completion import names
 
     if isinstance(option.type, click.Choice):
         return _matching(map(str, option.type.choices), partial)
@@ -110,7 +110,7 @@ def _arguments(command: click.Command, partial: str, typed: dict[str, Any]) -> C
 
 def _targets(given: Sequence[str], partial: str, typed: dict[str, Any]) -> Completion:
     """As `kubectl get`: `TYPE[,TYPE] NAME...`, or `TYPE/NAME...`."""
-    from kubectl_secaudit.cli import completion_names as names
+    from kubectl_secaudit.cli.completion import names
 
     if given and "/" not in given[0]:
         found = names.objects(given[0].split(","), typed)

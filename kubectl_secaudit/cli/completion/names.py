@@ -21,7 +21,7 @@ _PATH_FIELDS = ("kubeconfig", "client_certificate", "client_key", "certificate_a
 
 def kubeconfig_entries(section: str, typed: dict[str, Any]) -> list[str]:
     """`section` is context, cluster or user."""
-    from kubectl_secaudit.kube.kubeconfig import load_kubeconfig
+    from kubectl_secaudit.kube.auth.kubeconfig import load_kubeconfig
 
     return sorted(getattr(load_kubeconfig(_connection(typed).kubeconfig), f"{section}s"))
 

@@ -2,7 +2,7 @@
 
 import click
 
-from kubectl_secaudit.cli.completion_scripts import SCRIPTS
+from kubectl_secaudit.cli.completion.scripts import SCRIPTS
 
 
 class _CompletionCommand(click.Command):
@@ -10,7 +10,7 @@ class _CompletionCommand(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args[:1] == ["--words"]:
-            from kubectl_secaudit.cli.completion_words import print_candidates
+            from kubectl_secaudit.cli.completion.words import print_candidates
 
             print_candidates(args[1:])
             ctx.exit()
