@@ -8,12 +8,8 @@ NAME = "kubectl-secaudit"
 
 analysis = Analysis(
     ["entry.py"],
-    # These are imported by name, where PyInstaller cannot see it.
-    hiddenimports=[
-        *collect_submodules("kubectl_secaudit"),
-        "kubernetes.client.api_client",
-        "requests_oauthlib",
-    ],
+    # Commands and formats are imported by name, where PyInstaller cannot see it.
+    hiddenimports=collect_submodules("kubectl_secaudit"),
     datas=collect_data_files("kubectl_secaudit"),
     # Optional imports of our dependencies that the plugin never reaches. readline is GPL.
     excludes=["curses", "pkg_resources", "readline", "setuptools", "sqlite3", "tkinter"],

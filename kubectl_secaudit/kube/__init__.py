@@ -1,1 +1,1 @@
-"""The one door to the cluster. Nothing here can persist anything."""
+"""Everything that talks to a cluster. Nothing here can persist an object."""

@@ -1,21 +1,23 @@
-"""The one door to a cluster. It reads, dry-runs and asks; it has no way to persist anything."""
+"""The only way to a cluster: reads, dry-runs and access reviews. Nothing can be persisted."""
 
 from __future__ import annotations
 
 import builtins
+import logging
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from kubectl_secaudit.kube import listing, server_info, trace
-from kubectl_secaudit.kube.bodies import json_object
-from kubectl_secaudit.kube.errors import ApiError
+from kubectl_secaudit.kube.auth.kubeconfig import Profile, context_namespace, select_profile
+from kubectl_secaudit.kube.errors import ApiError, ClusterError
 from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.kube.parallel import Progress, parallel_map
-from kubectl_secaudit.kube.profile import Profile, context_namespace, select_profile
+from kubectl_secaudit.kube.replies import json_object
 from kubectl_secaudit.kube.resources import BUILTINS, Resource, builtin, find_named
 from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
 if TYPE_CHECKING:
     from kubectl_secaudit.kube.session import Parser
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 
+_PAGE_SIZE = 500
+_MOST_TOKEN_EXPIRIES = 3
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
@@ -34,21 +38,28 @@ class DryRunReply:
 
 
 def connect(options: ConnectionOptions) -> Cluster:
-    """Reads the kubeconfig. Nothing is dialled, and no credential plugin runs, until a request."""
-    trace.enable(options.verbose)
+    """Read the kubeconfig. No connection opens and no credential plugin runs until a request."""
+    _set_up_request_log(options.verbose)
     return Cluster(select_profile(options), options)
 
 
+def _set_up_request_log(verbose: bool) -> None:
+    # Only this package's logger: the libraries' own can show headers.
+    log = logging.getLogger(__package__)
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO if verbose else logging.WARNING)
+
+
 def configured_namespace(options: ConnectionOptions) -> str:
-    """-n, else the context's, else "default". Needs no kubeconfig."""
+    """The namespace from -n, else the context's, else "default". Works with no kubeconfig."""
     return options.namespace or context_namespace(options)
 
 
 class Cluster:
-    """Thread-safe. Every method that asks the server may raise ClusterError."""
+    """A thread-safe client for one cluster. Any request may raise ClusterError."""
 
     def __init__(self, profile: Profile, options: ConnectionOptions) -> None:
-        # Imported here, so that a run with no cluster loads no HTTP or TLS code.
+        # Imported here, so that a run with no cluster loads neither `kubernetes` nor TLS.
         from kubectl_secaudit.kube.discovery import Discovery
         from kubectl_secaudit.kube.session import Session
         from kubectl_secaudit.kube.webhooks import ServiceWebhooks
@@ -62,23 +73,11 @@ class Cluster:
         self._once = Once()
 
     def version(self) -> tuple[int, int]:
-        version: tuple[int, int] = self._once.get(
-            "version", lambda: self._session.get("/version", server_info.parse_version)
-        )
-        return version
+        return self._discovery.version()
 
     def feature_gates(self) -> Mapping[str, bool] | None:
-        """None when the server's metrics may not be read, or do not tell."""
-        return self._once.get("gates", self._read_feature_gates)
-
-    def _read_feature_gates(self) -> Mapping[str, bool] | None:
-        try:
-            gates = self._session.get("/metrics", server_info.parse_feature_gates, accept="*/*")
-        except ApiError as error:
-            if error.status in (403, 404):
-                return None
-            raise
-        return gates or None
+        """The server's feature gates, or None if its metrics are forbidden or do not list them."""
+        return self._discovery.feature_gates()
 
     def get(self, resource: Resource, name: str, namespace: str | None = None) -> Json:
         path = resource.path(namespace or self.namespace, name)
@@ -94,24 +93,24 @@ class Cluster:
         field_selector: str | None = None,
         metadata_only: bool = False,
     ) -> Iterator[Json]:
-        """With no namespace, across all of them. A page is fetched when it is reached."""
+        """List objects, in all namespaces if none is given. Pages are fetched as needed."""
         path = resource.path(namespace)
         accept = _METADATA_ONLY if metadata_only else "application/json"
         query = {
             "labelSelector": selector,
             "fieldSelector": field_selector,
-            "limit": str(listing.PAGE_SIZE),
+            "limit": str(_PAGE_SIZE),
         }
 
         def fetch_page(token: str | None) -> Any:
-            return self._session.get(path, listing.parse_page, query | {"continue": token}, accept)
+            return self._session.get(path, _parse_page, query | {"continue": token}, accept)
 
-        return listing.paged(resource, fetch_page)
+        return _listed(resource, fetch_page)
 
     def dry_run_create(
         self, resource: Resource, namespace: str | None, obj: Json, *, as_user: str | None = None
     ) -> DryRunReply:
-        """`as_user` takes the place of any other impersonation. A refusal is an ApiError."""
+        """Dry-run a create. A denial raises ApiError. `as_user` replaces other impersonation."""
         path = resource.path(namespace or self.namespace)
         return DryRunReply(*self._session.dry_run(path, obj, _expecting(resource), as_user))
 
@@ -157,14 +156,14 @@ class Cluster:
         return self.dry_run_create(resource, namespace, review, as_user=as_user).object
 
     def served(self, group: str, plural: str) -> Resource | None:
-        """In its preferred version. None only when it is surely not served."""
+        """A resource in its preferred version, or None if it is certainly not served."""
         return self._discovery.served(group, plural)
 
     def serves_group(self, group: str) -> bool:
         return self._discovery.serves_group(group)
 
     def resolve(self, name: str) -> Resource:
-        """A resource type as `kubectl get` takes it: `deploy`, `rollouts.argoproj.io`."""
+        """Look up a type as `kubectl get` does, such as `deploy` or `rollouts.argoproj.io`."""
         return find_named(name, BUILTINS) or self._discovery.resolve(name)
 
     def resource_for(self, api_version: str, kind: str) -> Resource | None:
@@ -177,6 +176,7 @@ class Cluster:
     def map(
         self, function: Callable[[T], R], items: Sequence[T], progress: Progress | None = None
     ) -> builtins.list[R]:
+        """Call `function` on each item, --concurrency at a time. Results keep their order."""
         return parallel_map(function, items, self._concurrency, progress)
 
 
@@ -186,3 +186,58 @@ def _expecting(resource: Resource) -> Parser:
         return obj if dig(obj, "kind") == resource.kind else None
 
     return parse
+
+
+def _listed(resource: Resource, fetch_page: Callable[[str | None], Json]) -> Iterator[Json]:
+    """Yield each object of a paged list once. `fetch_page` takes a continue token."""
+    seen: set[str] = set()
+    for items in _pages(fetch_page):
+        # Taken off the page as they go, so that only what the caller keeps stays in memory.
+        items.reverse()
+        while items:
+            item = items.pop()
+            metadata = item["metadata"]
+            key = f"{metadata.get('namespace')}/{metadata.get('name')}"
+            if key not in seen:
+                seen.add(key)
+                metadata.pop("managedFields", None)
+                item["apiVersion"], item["kind"] = resource.api_version, resource.kind
+                yield item
+
+
+def _pages(fetch_page: Callable[[str | None], Json]) -> Iterator[list[Json]]:
+    token = None
+    used: set[str] = set()
+    expiries = 0
+    while True:
+        try:
+            page = fetch_page(token)
+        except ApiError as error:
+            expiries += 1
+            if error.status != 410 or token is None or expiries > _MOST_TOKEN_EXPIRIES:
+                raise
+            # The server may offer to go on from the same name at a newer revision. If not,
+            # start again; the caller skips what it has seen.
+            token = error.continue_token or None
+            used.clear()
+            continue
+        yield page["items"] or []
+        token = dig(page, "metadata", "continue")
+        if not token:
+            return
+        if token in used:
+            raise ClusterError(
+                "The API server sent the same page of a list twice; "
+                "check any cache or proxy in front of it.",
+                ReasonCode.SERVER_ERROR,
+            )
+        used.add(token)
+
+
+def _parse_page(body: bytes) -> Json | None:
+    page = json_object(body)
+    if page is None or "items" not in page:
+        return None
+    items = page["items"] or []
+    is_list = isinstance(items, list) and all(type(dig(i, "metadata")) is dict for i in items)
+    return page if is_list else None

@@ -1,10 +1,14 @@
-"""What a cluster serves. An API that is down is unknown, and never taken for absent."""
+"""What a cluster serves: its version, its feature gates and its resources.
 
+An API that is down raises an error. It is never reported as absent.
+"""
+
+import re
 from collections.abc import Iterator
 
-from kubectl_secaudit.kube.bodies import json_object
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
 from kubectl_secaudit.kube.once import Once
+from kubectl_secaudit.kube.replies import json_object
 from kubectl_secaudit.kube.resources import Resource, find_named, group_path
 from kubectl_secaudit.kube.session import Session
 from kubectl_secaudit.model.errors import InputError
@@ -16,12 +20,33 @@ _AGGREGATED = ",".join(
     f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
     for version in ("v2", "v2beta1")
 )
+_GATE = re.compile(rb'\nkubernetes_feature_enabled\{[^}\n]*?name="([^"]+)"[^}\n]*\} (\d)')
 
 
 class Discovery:
+    """Asks the server each question once in a run. Thread-safe."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._once = Once()
+
+    def version(self) -> tuple[int, int]:
+        version: tuple[int, int] = self._once.get(
+            "version", lambda: self._session.get("/version", _parse_version)
+        )
+        return version
+
+    def feature_gates(self) -> dict[str, bool] | None:
+        return self._once.get("gates", self._read_feature_gates)
+
+    def _read_feature_gates(self) -> dict[str, bool] | None:
+        try:
+            gates = self._session.get("/metrics", _parse_feature_gates, accept="*/*")
+        except ApiError as error:
+            if error.status in (403, 404):
+                return None
+            raise
+        return gates or None
 
     def serves_group(self, group: str) -> bool:
         return bool(self._versions(group))
@@ -58,7 +83,7 @@ class Discovery:
         )
 
     def _of_group(self, group: str, failures: list[ClusterError]) -> Iterator[Resource]:
-        """The preferred version first. A version that cannot be read is added to `failures`."""
+        """A group's resources, preferred version first. Read errors are added to `failures`."""
         for version in self._versions(group):
             try:
                 yield from self._resources(group, version)
@@ -96,6 +121,27 @@ class Discovery:
                     raise
                 listed = []
         return [_resource(group, version, each) for each in listed if "/" not in each["name"]]
+
+
+def _parse_version(body: bytes) -> tuple[int, int] | None:
+    """Read /version. An emulated version wins, because it decides what the server accepts."""
+    info = json_object(body) or {}
+    candidates = (
+        f"{info.get('emulationMajor')}.{info.get('emulationMinor')}",
+        f"{info.get('major')}.{info.get('minor')}",
+        str(info.get("gitVersion")),
+    )
+    for candidate in candidates:
+        # Managed clusters append to the number, as in "31+".
+        if match := re.match(r"v?(\d+)\.(\d+)", candidate):
+            return int(match[1]), int(match[2])
+    return None
+
+
+def _parse_feature_gates(body: bytes) -> dict[str, bool] | None:
+    if not body.startswith(b"# "):
+        return None
+    return {name.decode(errors="replace"): value == b"1" for name, value in _GATE.findall(body)}
 
 
 def _parse_groups(body: bytes) -> dict[str, dict[str, Json]] | None:

@@ -46,7 +46,7 @@ _LONGEST_QUOTE = 200
 
 
 class ClusterError(SecauditError):
-    """`reason_code` is stable, and goes into reports."""
+    """A request to the cluster failed. `reason_code` is stable, and goes into reports."""
 
     def __init__(self, text: str, reason_code: ReasonCode) -> None:
         super().__init__(text)
@@ -58,7 +58,7 @@ class WebhookCallError(ClusterError):
 
 
 class ApiError(ClusterError):
-    """The API server itself refused. A page from something in front of it is never this."""
+    """An error from the API server itself. A page from a proxy in front of it is never this."""
 
     def __init__(
         self,
@@ -107,6 +107,6 @@ def config_error(text: str) -> ClusterError:
 
 
 def excerpt(text: str) -> str:
-    """Another program's words, fit to stand in a sentence: one short line with no secrets."""
+    """Shorten another program's output to one line with no secrets, for use in a message."""
     line = " ".join(_CONTROL.sub(" ", mask_text(text)).split()).rstrip(".")
     return line if len(line) <= _LONGEST_QUOTE else "..." + line[-_LONGEST_QUOTE:]

@@ -1,30 +1,43 @@
-"""One HTTP exchange over kept-alive connections: no retry, no redirect, bounded time and size."""
+"""One HTTP exchange over kept-alive connections: no retry, no redirect, bounded time and size.
+
+The `kubernetes` package provides the API client and its connection pool. Its typed models are
+never used, because they drop the fields that they do not know.
+"""
 
 import http.client
+import json
+import logging
 import ssl
 import time
 import warnings
 from collections.abc import Iterator
+from concurrent import futures
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import urlsplit
 
 import urllib3
+from kubernetes.client import ApiClient, Configuration
 from urllib3 import exceptions
+from urllib3.contrib.socks import SOCKSProxyManager
 
 from kubectl_secaudit import __version__
-from kubectl_secaudit.kube import library, trace
 from kubectl_secaudit.kube.auth.tls import tls_context
-from kubectl_secaudit.kube.connections import tuned
 from kubectl_secaudit.kube.errors import config_error, excerpt
-from kubectl_secaudit.kube.proxies import proxy_for
+from kubectl_secaudit.kube.proxies import Proxy, proxy_for
+from kubectl_secaudit.kube.replies import NoReply, Reply
+from kubectl_secaudit.model.masking import mask_text
 from kubectl_secaudit.model.objects import Json
 
 _USER_AGENT = ("User-Agent", f"kubectl-secaudit/{__version__}")
 _CONNECT_TIMEOUT = 10.0
+# A socket's own timeout gets this long to fire first, because its error says more.
+_TIMEOUT_GRACE = 0.25
 _CHUNK = 1 << 20
-_NO_RETRIES = urllib3.Retry(False)
-_ADDRESS_FIELDS = ("server", "tls-server-name", "insecure-skip-tls-verify")
+
+# The log of -v. It is never given a header or a body.
+_log = logging.getLogger(__name__)
+# Threads start only as they are needed. The limit is far above the highest --concurrency.
+_senders = futures.ThreadPoolExecutor(max_workers=4096)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,100 +46,119 @@ class Request:
     path: str
     # A name may repeat.
     headers: tuple[tuple[str, str], ...] = ()
-    body: bytes | None = None
+    body: Json | None = None
+    # Seconds for the whole exchange. None is no limit.
     timeout: float | None = None
     # The largest reply, in bytes after decompression.
     limit: int = 1 << 29
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
-    status: int
-    headers: urllib3.HTTPHeaderDict
-    body: bytes
-
-
-class NoReply(Exception):
-    """`kind` is connect, tls, timeout, broken or huge. The text is a clause on what happened."""
-
-    def __init__(self, kind: str, text: str) -> None:
-        super().__init__(text)
-        self.kind = kind
-
-
 class Endpoint:
-    """A server that is described as a kubeconfig's cluster entry is. Thread-safe."""
+    """The connections to one server, which a kubeconfig cluster entry describes. Thread-safe."""
 
     def __init__(self, cluster: Json, connections: int, client_pem: bytes | None = None) -> None:
         self._url: str = cluster["server"]
-        url = urlsplit(self._url)
-        settings = library.load_settings({k: cluster[k] for k in _ADDRESS_FIELDS if k in cluster})
-        settings.connection_pool_maxsize = connections
         self._proxy = proxy_for(self._url, cluster.get("proxy-url"))
-        if self._proxy:
-            settings.proxy, settings.proxy_headers = self._proxy.url, self._proxy.headers
-        if not settings.verify_ssl:
+        url = urlsplit(self._url)
+        if cluster.get("insecure-skip-tls-verify"):
             warnings.simplefilter("ignore", exceptions.InsecureRequestWarning)
-        extra = {}
+        tls = {}
         if url.scheme == "https":
-            # One context for all connections, so that certificates are parsed once.
-            extra["ssl_context"] = tls_context(cluster, client_pem)
-            if self._proxy and self._proxy.url.startswith("https:"):
-                settings.proxy_ssl_context = tls_context(cluster, None)
+            # The client takes a key only as a file, so it gets a ready context. Older clients
+            # also set `ca_certs` to the public CAs, which urllib3 would add to that context.
+            tls = {"ssl_context": tls_context(cluster, client_pem), "ca_certs": None}
         try:
-            self._pool: Any = library.pool_manager(settings).connection_from_url(self._url, extra)
+            if self._proxy:
+                manager = _proxy_pools(self._proxy, cluster, connections)
+            else:
+                manager = _api_client_pools(cluster, connections)
+            self._pool = manager.connection_from_url(self._url, tls)
         except exceptions.LocationValueError:
             raise config_error(f"{self._url!r} is not a usable address; correct it.") from None
-        self._pool.ConnectionCls = tuned(self._pool.ConnectionCls)
         # A proxy that forwards plain HTTP, with no tunnel, needs the whole URL.
         self._prefix = self._url if self._pool.proxy and url.scheme == "http" else url.path
 
     def exchange(self, request: Request) -> Reply:
+        """Send a request and read its whole reply. Raises NoReply."""
         started = time.monotonic()
-        result: object = "interrupted"
         try:
-            reply = self._exchange(request)
-            result = reply.status
-            return reply
+            reply = self._send_in_time(request)
         except NoReply as error:
-            result = f"failed ({error})"
+            self._log_result(request, f"failed ({error})", started)
             raise
-        finally:
-            seconds = time.monotonic() - started
-            trace.request(request.method, self._url + request.path, result, seconds)
+        self._log_result(request, str(reply.status), started)
+        return reply
 
-    def _exchange(self, request: Request) -> Reply:
-        timeout = request.timeout
+    def _log_result(self, request: Request, result: str, started: float) -> None:
+        if _log.isEnabledFor(logging.INFO):
+            url = mask_text(self._url + request.path)
+            milliseconds = (time.monotonic() - started) * 1000
+            _log.info("%s %s %s in %.0f ms", request.method, url, result, milliseconds)
+
+    def _send_in_time(self, request: Request) -> Reply:
+        if request.timeout is None:
+            return self._send(request)
+        # A socket's timeout starts again with each byte, so it never ends a reply that drips in.
+        # Another thread sends the request, and this one stops waiting for it in time.
+        sending = _senders.submit(self._send, request)
+        try:
+            return sending.result(request.timeout + _TIMEOUT_GRACE)
+        except futures.TimeoutError:
+            raise self._naming_proxy(_timed_out(request.timeout)) from None
+
+    def _send(self, request: Request) -> Reply:
+        headers = urllib3.HTTPHeaderDict((_USER_AGENT, *request.headers))
+        headers.setdefault("Accept", "application/json")
+        body = None
+        if request.body is not None:
+            headers["Content-Type"] = "application/json"
+            body = json.dumps(request.body, separators=(",", ":")).encode()
+        connect_timeout = _CONNECT_TIMEOUT if request.timeout else None
         try:
             response = self._pool.urlopen(
                 request.method,
                 self._prefix + request.path,
-                body=request.body,
-                headers=_headers(request),
-                timeout=_timeouts(timeout),
-                retries=_NO_RETRIES,
+                body=body,
+                headers=headers,
+                timeout=urllib3.Timeout(total=request.timeout, connect=connect_timeout, read=None),
+                retries=False,
                 redirect=False,
                 assert_same_host=False,
                 preload_content=False,
             )
             return Reply(response.status, response.headers, _read(response, request.limit))
         except (exceptions.HTTPError, http.client.HTTPException, OSError, ValueError) as error:
-            kind, text = _explain(error, timeout)
-            through = f", through the proxy {self._proxy.address}" if self._proxy else ""
-            raise NoReply(kind, text + through) from None
+            raise self._naming_proxy(_explain(error, request.timeout)) from None
+
+    def _naming_proxy(self, failure: NoReply) -> NoReply:
+        if self._proxy is None:
+            return failure
+        return NoReply(failure.kind, f"{failure}, through the proxy {self._proxy.address}")
 
 
-def _headers(request: Request) -> urllib3.HTTPHeaderDict:
-    headers = urllib3.HTTPHeaderDict((_USER_AGENT, *request.headers))
-    headers.setdefault("Accept", "application/json")
-    if request.body is not None:
-        headers["Content-Type"] = "application/json"
-    return headers
+def _api_client_pools(cluster: Json, connections: int) -> urllib3.PoolManager:
+    settings = Configuration(host=cluster["server"])
+    settings.verify_ssl = not cluster.get("insecure-skip-tls-verify")
+    settings.tls_server_name = cluster.get("tls-server-name")
+    settings.connection_pool_maxsize = connections
+    # The client would choose a proxy from the environment, by other rules than kubectl's.
+    settings.proxy = None
+    pools: urllib3.PoolManager = ApiClient(settings).rest_client.pool_manager
+    return pools
 
 
-def _timeouts(seconds: float | None) -> urllib3.Timeout:
-    connect = _CONNECT_TIMEOUT if seconds else None
-    return urllib3.Timeout(total=seconds, connect=connect, read=None)
+def _proxy_pools(proxy: Proxy, cluster: Json, connections: int) -> urllib3.PoolManager:
+    """Connect through a proxy. Before version 37, the client has no SOCKS and no proxy CA."""
+    name = cluster.get("tls-server-name")
+    if proxy.url.startswith("socks"):
+        return SOCKSProxyManager(proxy.url, maxsize=connections, server_hostname=name)
+    return urllib3.ProxyManager(
+        proxy.url,
+        proxy_headers=proxy.headers,
+        proxy_ssl_context=tls_context(cluster, None) if proxy.url.startswith("https:") else None,
+        maxsize=connections,
+        server_hostname=name,
+    )
 
 
 def _read(response: urllib3.BaseHTTPResponse, limit: int) -> bytes:
@@ -137,15 +169,15 @@ def _read(response: urllib3.BaseHTTPResponse, limit: int) -> bytes:
             chunks.append(chunk)
             size += len(chunk)
             if size > limit:
+                response.close()
                 raise NoReply("huge", f"the reply is larger than {limit >> 20} MiB")
-            if len(chunk) < _CHUNK and response.length_remaining == 0:
-                break
-    except BaseException:
-        response.close()
-        raise
     finally:
         response.release_conn()
     return b"".join(chunks)
+
+
+def _timed_out(seconds: float) -> NoReply:
+    return NoReply("timeout", f"timed out with no complete reply in {seconds:g}s")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -155,8 +187,8 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or next(wrapped, None) or error.__context__
 
 
-def _explain(error: Exception, timeout: float | None) -> tuple[str, str]:
-    """In words that are the same on every run: urllib3's own hold memory addresses."""
+def _explain(error: Exception, timeout: float | None) -> NoReply:
+    """Describe a failure in stable words. urllib3's own messages hold memory addresses."""
     causes = list(_causes(error))
     root = causes[-1]
 
@@ -165,15 +197,19 @@ def _explain(error: Exception, timeout: float | None) -> tuple[str, str]:
 
     if caused_by(TimeoutError):
         if caused_by(exceptions.ConnectTimeoutError) or timeout is None:
-            return "timeout", "the connection timed out"
-        return "timeout", f"timed out with no complete reply in {timeout:g}s"
+            return NoReply("timeout", "the connection timed out")
+        return _timed_out(timeout)
     if isinstance(root, ssl.SSLCertVerificationError):
-        return "tls", f"its TLS certificate is not trusted ({excerpt(root.verify_message)})"
+        return NoReply(
+            "tls", f"its TLS certificate is not trusted ({excerpt(root.verify_message)})"
+        )
     if isinstance(root, ssl.SSLError) and "EOF" not in str(root):
-        return "tls", f"the TLS handshake failed ({str(root.reason).lower().replace('_', ' ')})"
+        return NoReply(
+            "tls", f"the TLS handshake failed ({str(root.reason).lower().replace('_', ' ')})"
+        )
     if caused_by(exceptions.NewConnectionError, exceptions.ProxyError):
         words = excerpt(getattr(root, "strerror", None) or str(root))
-        return "connect", words[:1].lower() + words[1:]
+        return NoReply("connect", words[:1].lower() + words[1:])
     if isinstance(error, ValueError):
-        return "connect", "its address or TLS server name is not valid"
-    return "broken", "the connection was reset or closed before the reply was complete"
+        return NoReply("connect", "its address or TLS server name is not valid")
+    return NoReply("broken", "the connection was reset or closed before the reply was complete")

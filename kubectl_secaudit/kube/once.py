@@ -10,7 +10,10 @@ T = TypeVar("T")
 
 
 class Once:
-    """Remembers a SecauditError too, so that a thousand pods do not each repeat one refusal."""
+    """Computes each key's value once, for all threads.
+
+    A SecauditError is remembered too, so that a thousand pods do not repeat one failed request.
+    """
 
     def __init__(self) -> None:
         self._locks: dict[Hashable, threading.Lock] = {}

@@ -1,4 +1,4 @@
-"""kubectl's connection flags as one value. Every command imports this, so it stays light."""
+"""kubectl's connection flags as one value. Every command imports this, so it imports little."""
 
 from dataclasses import dataclass, field
 

@@ -1,57 +1,56 @@
-"""A parallel map that Ctrl-C ends at once.
-
-concurrent.futures joins its threads at exit, so one stalled request would hold the process.
-"""
+"""Calls a function on many items in a thread pool."""
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from itertools import islice
+from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+# Is told how many items are done, and how many there are.
 Progress = Callable[[int, int], None]
-
-_PROGRESS_INTERVAL = 0.1
 
 
 def parallel_map(
     function: Callable[[T], R], items: Sequence[T], threads: int, progress: Progress | None = None
 ) -> list[R]:
-    """Results in the order of `items`. `progress` is called on the caller's thread.
+    """Return the results in the order of `items`. `progress` is called on the caller's thread.
 
     After a failure no new item is started, and the earliest item's exception is raised.
     """
-    results: dict[int, Any] = {}
+    results: dict[int, R] = {}
     failures: dict[int, BaseException] = {}
-    indexes = iter(range(len(items)))
-    taking = threading.Lock()
     stop = threading.Event()
 
-    def work() -> None:
-        while not stop.is_set():
-            with taking:
-                index = next(indexes, None)
-            if index is None:
-                return
-            try:
-                results[index] = function(items[index])
-            except BaseException as error:
-                failures[index] = error
-                stop.set()
+    def run(index: int) -> None:
+        if stop.is_set():
+            return
+        try:
+            results[index] = function(items[index])
+        except BaseException as error:
+            failures[index] = error
+            stop.set()
 
-    workers = [threading.Thread(target=work, daemon=True) for _ in range(min(threads, len(items)))]
-    report = progress or (lambda done, total: None)
+    indexes = iter(range(len(items)))
+    pending: set[Future[None]] = set()
+    pool = ThreadPoolExecutor(threads)
     try:
-        for worker in workers:
-            worker.start()
-        for worker in workers:
-            while worker.is_alive():
-                report(len(results), len(items))
-                worker.join(_PROGRESS_INTERVAL)
+        while True:
+            if not stop.is_set():
+                # Submitting a few at a time keeps memory flat. `pool.map` submits them all.
+                room = 2 * threads - len(pending)
+                pending |= {pool.submit(run, index) for index in islice(indexes, room)}
+            if progress:
+                progress(len(results), len(items))
+            if not pending:
+                break
+            pending = wait(pending, return_when=FIRST_COMPLETED).not_done
     finally:
         stop.set()
+        # Ctrl-C must not wait for a stalled request, as leaving a `with` block would.
+        pool.shutdown(wait=False)
     if failures:
         raise failures[min(failures)]
-    report(len(items), len(items))
     return [results[index] for index in range(len(items))]

@@ -1,5 +1,6 @@
 """Which proxy a request goes through, by kubectl's rules."""
 
+import contextlib
 import ipaddress
 import os
 from dataclasses import dataclass, field
@@ -7,7 +8,6 @@ from urllib.parse import unquote, urlsplit
 
 import urllib3
 
-from kubectl_secaudit.kube import library
 from kubectl_secaudit.kube.errors import config_error
 
 _SCHEMES = ("http", "https", "socks5", "socks5h")
@@ -22,11 +22,11 @@ class Proxy:
 
 
 def proxy_for(url: str, proxy_url: str | None) -> Proxy | None:
-    """A kubeconfig's `proxy-url` always applies; the environment's spares NO_PROXY and loopback."""
+    """The kubeconfig's `proxy-url`, else the environment's, which skips NO_PROXY and loopback."""
     if not proxy_url:
         proxy_url = _variable(f"{urlsplit(url).scheme}_proxy")
-        no_proxy = _variable("no_proxy").replace("*.", ".")
-        if not proxy_url or is_loopback(url) or library.bypasses_proxy(url, no_proxy):
+        exemptions = _variable("no_proxy").lower().split(",")
+        if not proxy_url or is_loopback(url) or any(_exempts(e.strip(), url) for e in exemptions):
             return None
     return _parsed(proxy_url if "://" in proxy_url else f"http://{proxy_url}")
 
@@ -37,6 +37,20 @@ def is_loopback(url: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _exempts(entry: str, url: str) -> bool:
+    """Whether a NO_PROXY entry covers a URL. It is `*`, an IP range, or `domain[:port]`."""
+    if entry == "*":
+        return True
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
+    domain = entry.removeprefix("*.").lstrip(".")
+    if not domain:
+        return False
+    return any(f".{name}".endswith(f".{domain}") for name in (host, parts.netloc.lower()))
 
 
 def _variable(name: str) -> str:

@@ -1,18 +1,17 @@
-"""Tells the API server's own answers from a fault, or from a page by something in front of it."""
+"""Reads HTTP replies: the API server's own, and error pages from something in front of it."""
 
+import json
 import re
-import time
-from email.utils import parsedate_to_datetime
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from kubectl_secaudit.kube.bodies import json_object
 from kubectl_secaudit.kube.errors import ApiError, ClusterError, excerpt
-from kubectl_secaudit.kube.http import NoReply, Reply
-from kubectl_secaudit.model.objects import dig
+from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
 
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
-# Admission picks its own status code, 401, 429 and 5xx included, and would pick it again.
+# A webhook or policy can deny with any status code, even 401, 429 or 5xx. A retry would not help.
 _FROM_ADMISSION = re.compile(r"webhook|admission|\bpolicy '", re.IGNORECASE)
 _HUNG_WEBHOOK = re.compile(
     r'failed calling webhook "([^"]+)".*(?:deadline exceeded|[ .]timeout\b)', re.I
@@ -24,6 +23,33 @@ _NEXT_STEPS = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    # Names are case-insensitive, and the values of a repeated name are joined by commas.
+    headers: Mapping[str, str]
+    body: bytes
+
+
+class NoReply(Exception):
+    """A request got no complete reply. The text is a clause that says what happened."""
+
+    def __init__(
+        self, kind: Literal["connect", "tls", "timeout", "broken", "huge"], text: str
+    ) -> None:
+        super().__init__(text)
+        self.kind = kind
+
+
+def json_object(body: bytes) -> Json | None:
+    """Parse one whole JSON object. Return None for anything else."""
+    try:
+        value = json.loads(body)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
 def warnings_of(reply: Reply) -> tuple[str, ...]:
     header = reply.headers.get("Warning")
     if not header:
@@ -32,28 +58,18 @@ def warnings_of(reply: Reply) -> tuple[str, ...]:
     return tuple(re.sub(r"\\(.)", r"\1", quoted) for quoted in _WARNING.findall(text))
 
 
-def retry_after(reply: Reply) -> float | None:
-    value = reply.headers.get("Retry-After", "").strip()
-    if value.isascii() and value.isdigit():
-        return float(value)
-    try:
-        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-    except (ValueError, OverflowError):
-        return None
-
-
 def is_from_admission(error: ClusterError) -> bool:
     return isinstance(error, ApiError) and bool(_FROM_ADMISSION.search(error.message))
 
 
 def hung_webhook(error: ApiError) -> str | None:
-    """The name of the webhook that the server waited for in vain."""
+    """The name of the webhook that the API server timed out on, if that is the error."""
     match = _HUNG_WEBHOOK.search(error.message) if error.status == 500 else None
     return match[1] if match else None
 
 
 def status_error(reply: Reply, audit_id: str | None = None) -> ApiError | None:
-    """The refusal in a reply that holds a Status."""
+    """The error in a reply whose body is a Kubernetes Status, or None for any other body."""
     status = json_object(reply.body)
     if status is None or status.get("kind") != "Status":
         return None
@@ -70,8 +86,8 @@ def status_error(reply: Reply, audit_id: str | None = None) -> ApiError | None:
     return error
 
 
-def refusal(reply: Reply, server: str, audit_id: str | None) -> ClusterError:
-    """Why a reply is not what was asked for."""
+def error_for(reply: Reply, server: str, audit_id: str | None) -> ClusterError:
+    """The error for a reply that is not what was asked for."""
     if reply.status >= 400 and (error := status_error(reply, audit_id)):
         return error
     # The server sends these three as plain text.
@@ -100,7 +116,7 @@ def describe_body(reply: Reply) -> str:
     return "an incomplete or unexpected body"
 
 
-def unanswered(failure: NoReply, server: str) -> ClusterError:
+def no_reply_error(failure: NoReply, server: str) -> ClusterError:
     step = _NEXT_STEPS.get(failure.kind, "check that the cluster is up and the context is right")
     code = {"timeout": ReasonCode.TIMEOUT, "huge": ReasonCode.SERVER_ERROR}.get(
         failure.kind, ReasonCode.UNREACHABLE

@@ -1,13 +1,61 @@
-"""Keeps a run gentle on a busy server, and short against a dead one."""
+"""When to repeat a failed request, when to slow down, and when to stop asking a dead server."""
 
+import random
 import threading
 import time
+from collections.abc import Callable
+from email.utils import parsedate_to_datetime
+from typing import TypeVar
 
 from kubectl_secaudit.kube.errors import ClusterError
+from kubectl_secaudit.kube.replies import Reply
+
+T = TypeVar("T")
+
+# Seconds before each retry. The last value repeats.
+_BACKOFF = (0.05, 0.2, 0.5, 1.0, 1.5)
+
+
+class AttemptFailed(Exception):
+    """An attempt failed because of the server or the network, not because of the request."""
+
+    def __init__(self, error: ClusterError, retries: int, retry_after: float | None = None) -> None:
+        super().__init__(error)
+        self.error = error
+        self.retries = retries
+        self.retry_after = retry_after
+
+
+def with_retries(attempt: Callable[[], T], seconds: float) -> T:
+    """Call `attempt` until it succeeds or has no retries left. No retry starts after `seconds`."""
+    give_up_at = time.monotonic() + seconds
+    retries = 0
+    while True:
+        try:
+            return attempt()
+        except AttemptFailed as failure:
+            backoff = _BACKOFF[min(retries, len(_BACKOFF) - 1)]
+            # The jitter keeps threads that failed together from coming back together.
+            pause = max(backoff, failure.retry_after or 0) + random.uniform(0, backoff / 4)
+            if retries >= failure.retries or time.monotonic() + pause > give_up_at:
+                raise
+        time.sleep(pause)
+        retries += 1
+
+
+def retry_after(reply: Reply) -> float | None:
+    """The seconds that a reply's Retry-After header asks us to wait."""
+    value = reply.headers.get("Retry-After", "").strip()
+    if value.isascii() and value.isdigit():
+        return float(value)
+    try:
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None
 
 
 class Limiter:
-    """Bounds requests in flight. The bound halves when the server throttles, and creeps back."""
+    """Limits the requests in flight. The limit halves on a 429, and then slowly grows back."""
 
     def __init__(self, most: int) -> None:
         self._most = most
@@ -29,24 +77,24 @@ class Limiter:
 
     def throttled(self, sent_at: float) -> None:
         with self._changed:
-            # Requests that were in flight together tell of one overload, not of many.
+            # Requests that were in flight together count as one overload.
             if sent_at >= self._last_cut:
                 self._limit = max(1.0, self._limit / 2)
                 self._last_cut = time.monotonic()
 
     def served(self) -> None:
-        # Each 429 costs its request a second or more, so the bound grows slowly.
+        # Each 429 costs its request a second or more, so the limit grows slowly.
         if self._limit < self._most:
             with self._changed:
                 self._limit = min(self._most, self._limit + 0.1 / self._limit)
 
 
 class Breaker:
-    """After `threshold` failures in a row, calls fail at once with the last one's cause.
+    """A circuit breaker: after `threshold` failures in a row, calls fail at once with that error.
 
-    After a rest one call is let through, and its success ends the refusals. The rest is several
-    times what the failure cost, so a thing that stays dead takes a small share of the run.
-    Times are those of `time.monotonic`.
+    After a rest, one call is let through, and its success resets the breaker. The rest is several
+    times as long as the failed call took, so a server that stays down uses little of the run.
+    All times come from `time.monotonic`.
     """
 
     def __init__(self, threshold: int, shortest_rest: float) -> None:
@@ -67,7 +115,7 @@ class Breaker:
             self._next_try = now + self._rest
 
     def tripped_since(self, moment: float) -> ClusterError | None:
-        """For a call that passed `check`, and has been waiting since."""
+        """The error that tripped the breaker after `moment`, for a call that has been waiting."""
         return self._cause if self._tripped_at > moment else None
 
     def succeeded(self) -> None:
@@ -76,8 +124,8 @@ class Breaker:
 
     def failed(self, cause: ClusterError, started: float, *, surely: bool = False) -> None:
         with self._lock:
-            # A few slow failures end up holding every thread, and then end in a row. Only those
-            # that no success overtook say something about the calls still to come.
+            # A few slow calls can fill every thread and then fail in a row, although others work.
+            # So a failure counts only if no call has succeeded since it started.
             if started >= self._last_success:
                 self._failures += 1
             if surely or self._failures >= self._threshold:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from kubectl_secaudit.kube import replies
-from kubectl_secaudit.kube.bodies import encode, json_object
 from kubectl_secaudit.kube.errors import ClusterError, WebhookCallError, excerpt
-from kubectl_secaudit.kube.http import Endpoint, NoReply, Reply, Request
+from kubectl_secaudit.kube.http import Endpoint, Request
 from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.options import DEFAULT_CONCURRENCY
+from kubectl_secaudit.kube.replies import NoReply, Reply, json_object
+from kubectl_secaudit.kube.resources import service_proxy_path
 from kubectl_secaudit.kube.retry import Breaker
-from kubectl_secaudit.kube.service_proxy import proxy_path
 from kubectl_secaudit.kube.session import Session
 from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
@@ -19,24 +19,25 @@ from kubectl_secaudit.model.reason_codes import ReasonCode
 # The API server stores no object above 3 MiB, so no honest patch comes near this.
 _LARGEST_REPLY = 8 << 20
 _NEXT_STEP = "--audit-log can name the culprit without calling it"
-# Causes that the next pod would meet too. Junk may depend on the pod, and costs no wait.
+# Failures that the next pod would meet too. A malformed reply may depend on the pod.
 _LASTING = (
     ReasonCode.FORBIDDEN,
     ReasonCode.UNREACHABLE,
     ReasonCode.TIMEOUT,
     ReasonCode.REPLY_TOO_LARGE,
 )
+_NO_REPLY_CODES = {"timeout": ReasonCode.TIMEOUT, "huge": ReasonCode.REPLY_TOO_LARGE}
 
 _by_url = Once()
 
 
 def call_url_webhook(url: str, ca_bundle: str | None, review: Json, timeout: float) -> Json:
-    """Verified against `ca_bundle` (base64, as in the API), and sent with no credentials."""
+    """Send a review to a `url` webhook, with no credentials. `ca_bundle` is base64."""
     origin, path = _split(url)
 
-    def send(body: bytes) -> Reply:
+    def send() -> Reply:
         endpoint = _by_url.get((origin, ca_bundle), lambda: _endpoint(origin, ca_bundle))
-        return endpoint.exchange(Request("POST", path, (), body, timeout, _LARGEST_REPLY))
+        return endpoint.exchange(Request("POST", path, (), review, timeout, _LARGEST_REPLY))
 
     breaker = _by_url.get((origin, ca_bundle, path), _new_breaker)
     # The path stays out of messages: some webhooks keep a secret in it.
@@ -44,22 +45,24 @@ def call_url_webhook(url: str, ca_bundle: str | None, review: Json, timeout: flo
 
 
 class ServiceWebhooks:
+    """Calls webhooks that are behind a Service, through the API server's proxy."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._breakers = Once()
 
     def call(self, service: Json, review: Json, timeout: float) -> Json:
-        breaker = self._breakers.get(proxy_path(service), _new_breaker)
+        breaker = self._breakers.get(service_proxy_path(service), _new_breaker)
         who = f"The webhook behind Service {service['namespace']}/{service['name']}"
 
-        def send(body: bytes) -> Reply:
-            reply = self._session.post_to_service(service, body, timeout, _LARGEST_REPLY)
-            refusal = replies.status_error(reply) if reply.status >= 400 else None
-            if refusal is None:
+        def send() -> Reply:
+            reply = self._session.post_to_service(service, review, timeout, _LARGEST_REPLY)
+            error = replies.status_error(reply) if reply.status >= 400 else None
+            if error is None:
                 return reply
-            if refusal.missing_right or refusal.status in (401, 429):
-                raise refusal
-            raise NoReply("connect", excerpt(refusal.message))
+            if error.missing_right or error.status in (401, 429):
+                raise error
+            raise NoReply("connect", excerpt(error.message))
 
         return _call(who, send, review, breaker)
 
@@ -94,13 +97,13 @@ def _endpoint(origin: str, ca_bundle: str | None) -> Endpoint:
         ) from None
 
 
-def _call(who: str, send: Callable[[bytes], Reply], review: Json, breaker: Breaker) -> Json:
+def _call(who: str, send: Callable[[], Reply], review: Json, breaker: Breaker) -> Json:
     if dig(review, "request", "dryRun") is not True:
         raise ValueError("A review that is not a dry-run would let the webhook act on it.")
     breaker.check()
     started = time.monotonic()
     try:
-        answer = _answer(who, _deliver(who, send, encode(review)))
+        answer = _parsed(who, _deliver(who, send))
     except WebhookCallError as error:
         if error.reason_code in _LASTING:
             breaker.failed(error, started)
@@ -109,27 +112,23 @@ def _call(who: str, send: Callable[[bytes], Reply], review: Json, breaker: Break
     return answer
 
 
-def _deliver(who: str, send: Callable[[bytes], Reply], body: bytes) -> Reply:
+def _deliver(who: str, send: Callable[[], Reply]) -> Reply:
     try:
         try:
-            return send(body)
+            return send()
         except NoReply as failure:
             if failure.kind != "broken":
                 raise
         # The other side may just have closed a connection that had been idle.
-        return send(body)
+        return send()
     except NoReply as failure:
-        code = (
-            ReasonCode(failure.kind)
-            if failure.kind in ("timeout", "huge")
-            else ReasonCode.UNREACHABLE
-        )
+        code = _NO_REPLY_CODES.get(failure.kind, ReasonCode.UNREACHABLE)
         raise WebhookCallError(f"{who} gave no answer: {failure}; {_NEXT_STEP}.", code) from None
     except ClusterError as error:
         raise WebhookCallError(str(error), error.reason_code) from None
 
 
-def _answer(who: str, reply: Reply) -> Json:
+def _parsed(who: str, reply: Reply) -> Json:
     answer = json_object(reply.body) if 200 <= reply.status < 300 else None
     if answer is not None:
         return answer

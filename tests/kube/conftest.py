@@ -1,6 +1,6 @@
 import pytest
 
-from kubectl_secaudit.kube import session
+from kubectl_secaudit.kube import retry
 from kubectl_secaudit.kube.cluster import connect
 from kubectl_secaudit.kube.options import ConnectionOptions
 from tests.sandbox.faulty_proxy import FaultyProxy
@@ -24,4 +24,4 @@ def client(cluster):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(session, "_BACKOFF", (0.001,) * len(session._BACKOFF))
+    monkeypatch.setattr(retry, "_BACKOFF", (0.001,) * len(retry._BACKOFF))

@@ -1,13 +1,11 @@
 """Reads, dry-runs, reviews and discovery on a healthy server."""
 
 import re
-import subprocess
-import sys
 
 import pytest
 
 from kubectl_secaudit import __version__
-from kubectl_secaudit.kube import listing
+from kubectl_secaudit.kube import cluster as cluster_module
 from kubectl_secaudit.kube.errors import ApiError
 from kubectl_secaudit.kube.resources import BUILTINS, Resource, builtin, guess
 from kubectl_secaudit.model.errors import InputError
@@ -78,7 +76,7 @@ class TestLists:
 
     @pytest.fixture(autouse=True)
     def _seven_in_pages_of_two(self, cluster, namespace, monkeypatch):
-        monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+        monkeypatch.setattr(cluster_module, "_PAGE_SIZE", 2)
         for name in self.NAMES:
             labels = {"labels": {"name": name}}
             cluster.create(
@@ -198,18 +196,3 @@ def test_verbose_logs_requests_and_no_credential(cluster, client, capsys):
     assert re.fullmatch(rf"GET {cluster.server}/version 200 in \d+ ms\n", capsys.readouterr().err)
     client().version()
     assert capsys.readouterr().err == ""
-
-
-def test_a_request_loads_no_typed_model_and_leaves_the_package_whole(cluster):
-    script = f"""
-import sys
-from kubectl_secaudit.kube.cluster import connect
-from kubectl_secaudit.kube.options import ConnectionOptions
-connect(ConnectionOptions({str(cluster.kubeconfig)!r})).version()
-print([name for name in sys.modules if name.startswith(("pydantic", "kubernetes.client.models"))])
-import kubernetes
-print(kubernetes.__project__, type(kubernetes.config.kube_config.ApiClient()).__name__)
-print(kubernetes.client.ApiClient.__name__, kubernetes.utils.parse_quantity("1k"))
-"""
-    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert printed == "[]\nkubernetes ApiClient\nApiClient 1000\n"

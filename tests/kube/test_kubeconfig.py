@@ -8,7 +8,7 @@ import socket
 import pytest
 import trustme
 
-from kubectl_secaudit.kube import profile
+from kubectl_secaudit.kube.auth import kubeconfig as profile
 from kubectl_secaudit.kube.cluster import configured_namespace, connect
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.kube.proxies import proxy_for

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from kubectl_secaudit.kube import listing
+from kubectl_secaudit.kube import cluster as cluster_module
 from tests.kube.scenes import CONFIG_MAPS, POD, deployment, failure, outcome
 from tests.sandbox.cluster import manifest
 from tests.sandbox.commands import Secaudit
@@ -50,7 +50,7 @@ def test_an_expired_continue_token_loses_and_repeats_nothing(new_cluster, client
     names = [f"map-{index}" for index in range(6)]
     for name in names:
         own.create(manifest("v1", "ConfigMap", name))
-    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+    monkeypatch.setattr(cluster_module, "_PAGE_SIZE", 2)
     items = client(own.kubeconfig).list(CONFIG_MAPS, "default")
     first = next(items)
     path = "/api/v1/namespaces/default/configmaps?limit=2"

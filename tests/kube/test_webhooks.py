@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubectl_secaudit.kube.errors import WebhookCallError
-from kubectl_secaudit.kube.service_proxy import proxy_path
+from kubectl_secaudit.kube.resources import service_proxy_path
 from kubectl_secaudit.kube.webhooks import call_url_webhook
 from tests.kube.scenes import POD, failure, outcome
 from tests.sandbox.cluster import rule
@@ -103,13 +103,13 @@ class TestByUrl:
     ids=repr,
 )
 def test_a_service_cannot_steer_the_post(fields):
-    assert failure(proxy_path, SERVICE | fields).reason_code == "invalid"
+    assert failure(service_proxy_path, SERVICE | fields).reason_code == "invalid"
 
 
 @given(st.text("/.%2e?#a\\", max_size=10))
 def test_any_path_stays_under_the_proxy_or_is_refused(path):
     try:
-        built = proxy_path(SERVICE | {"path": f"/{path}"})
+        built = service_proxy_path(SERVICE | {"path": f"/{path}"})
     except WebhookCallError:
         return
     assert built == f"/api/v1/namespaces/default/services/https:hook:443/proxy/{path}"

@@ -1,29 +1,33 @@
 """Who a request is sent as: a credential that is renewed in mid-run, and impersonation."""
 
+import base64
 import threading
 import time
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import quote
 
-from kubectl_secaudit.kube import library
 from kubectl_secaudit.kube.auth.exec_plugin import Credential, ExecPlugin
-from kubectl_secaudit.kube.auth.kubeconfig import expect
+from kubectl_secaudit.kube.auth.kubeconfig import Profile, expect
 from kubectl_secaudit.kube.auth.tls import read_pem
-from kubectl_secaudit.kube.auth_provider import id_token
 from kubectl_secaudit.kube.errors import ClusterError, config_error
 from kubectl_secaudit.kube.options import ConnectionOptions
-from kubectl_secaudit.kube.profile import Profile
-from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.kube.replies import json_object
+from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.reason_codes import ReasonCode
 
-# A plugin whose credentials are born expired is not run again for every request.
+# A plugin whose credentials have already expired is not run again for every request.
 _SHORTEST_LIFE = 1.0
 _TOKEN_FILE_LIFE = 60.0
-# Renewals in a row that the server may refuse before we stop asking for another.
-_FRUITLESS_RENEWALS = 2
+# Renewals in a row that the server may reject before we stop asking for another.
+_MOST_REJECTED_RENEWALS = 2
 
 
 class Credentials:
-    """Thread-safe: one thread renews while the others wait. A failure to renew is final."""
+    """Holds the current credential. One thread renews it while the others wait.
+
+    A failure to renew is final.
+    """
 
     def __init__(self, profile: Profile, options: ConnectionOptions) -> None:
         self._cluster = profile.cluster
@@ -33,7 +37,7 @@ class Credentials:
         self._lock = threading.Lock()
         self._current: Credential | None = None
         self._failure: ClusterError | None = None
-        self._fruitless = 0
+        self._rejected_renewals = 0
 
     def current(self) -> Credential:
         with self._lock:
@@ -43,16 +47,16 @@ class Credentials:
             return held
 
     def accepted(self) -> None:
-        self._fruitless = 0
+        self._rejected_renewals = 0
 
     def replace_rejected(self, rejected: Credential) -> bool:
-        """After a 401: whether there now is another credential to try."""
+        """Renew a credential that got a 401. Return whether there is a different one to try."""
         with self._lock:
             if self._current is not rejected:
                 return True
-            if self._fruitless >= _FRUITLESS_RENEWALS:
+            if self._rejected_renewals >= _MOST_REJECTED_RENEWALS:
                 return False
-            self._fruitless += 1
+            self._rejected_renewals += 1
             new = self._renew()
         same_header = new.authorization == rejected.authorization
         return not (same_header and new.client_pem == rejected.client_pem)
@@ -83,30 +87,67 @@ class Credentials:
 
 
 def _authorization(user: Json) -> str | None:
+    """The Authorization header for a user's token file, token or password."""
     if "tokenFile" in user:
-        # The file outranks an inline token in kubectl; in the Python client it is the reverse.
+        # As in kubectl, the file wins over an inline token.
         try:
-            return _from_token_file(user["tokenFile"])
+            return f"Bearer {_read_token_file(user['tokenFile'])}"
         except ClusterError:
             if "token" not in user:
                 raise
-    if "token" in user or "auth-provider" in user:
-        return library.authorization(
-            {"token": user.get("token") or id_token(user["auth-provider"])}
-        )
+    if "token" in user:
+        return f"Bearer {user['token'].strip()}"
+    if "auth-provider" in user:
+        return f"Bearer {_oidc_token(user['auth-provider']).strip()}"
     if "username" in user:
-        return library.authorization(
-            {"username": user["username"], "password": user.get("password", "")}
-        )
+        login = f"{user['username']}:{user.get('password', '')}"
+        return f"Basic {base64.b64encode(login.encode(errors='surrogateescape')).decode()}"
     return None
 
 
-def _from_token_file(path: str) -> str | None:
-    header = library.authorization({"tokenFile": path})
-    # The Python client would go on anonymously, which hides the cause.
-    if header in (None, "Bearer"):
+def _read_token_file(path: str) -> str:
+    try:
+        token = Path(path).read_text(encoding="utf-8").strip()
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not text"
+        raise config_error(
+            f"Cannot read the token file {path}: {cause}; correct the kubeconfig."
+        ) from None
+    # To go on anonymously would hide the cause.
+    if not token:
         raise config_error(f"The token file {path} is empty; log in again.")
-    return header
+    return token
+
+
+def _oidc_token(provider: Json) -> str:
+    """The stored token of an `auth-provider`. kubectl supports only the `oidc` provider.
+
+    The token is never refreshed. Many issuers revoke a refresh token when it is used, and we
+    cannot save the new one, so the user's own kubectl would stop working.
+    """
+    if provider.get("name") != "oidc":
+        raise config_error(
+            f'kubectl no longer supports the auth-provider "{provider.get("name")}"; '
+            "generate the kubeconfig again, with an exec credential plugin."
+        )
+    token = dig(provider, "config", "id-token")
+    if not isinstance(token, str) or not token or _has_expired(token):
+        raise ClusterError(
+            "The kubeconfig's OIDC id-token is missing or has expired; "
+            "run `kubectl version` to refresh it, then try again.",
+            ReasonCode.UNAUTHORIZED,
+        )
+    return token
+
+
+def _has_expired(token: str) -> bool:
+    """Whether a JWT has expired. A token that we cannot parse is left to the server."""
+    try:
+        claims = json_object(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+    except (IndexError, ValueError):
+        return False
+    expiry = dig(claims, "exp")
+    return isinstance(expiry, int | float) and expiry <= time.time()
 
 
 def _client_pem(user: Json) -> bytes | None:

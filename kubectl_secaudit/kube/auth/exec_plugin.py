@@ -18,9 +18,9 @@ from typing import Any
 from kubectl_secaudit.kube import children
 from kubectl_secaudit.kube.auth.kubeconfig import expect
 from kubectl_secaudit.kube.auth.tls import read_pem
-from kubectl_secaudit.kube.bodies import json_object
 from kubectl_secaudit.kube.errors import ClusterError, config_error, excerpt
 from kubectl_secaudit.kube.options import ConnectionOptions
+from kubectl_secaudit.kube.replies import json_object
 from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
 

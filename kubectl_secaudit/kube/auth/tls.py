@@ -4,7 +4,10 @@ import base64
 import contextlib
 import os
 import ssl
+import tempfile
 from collections.abc import Iterator
+
+import certifi
 
 from kubectl_secaudit.kube.errors import config_error
 from kubectl_secaudit.model.objects import Json
@@ -28,7 +31,7 @@ def read_pem(entry: Json, key: str) -> bytes | None:
 
 
 def tls_context(cluster: Json, client_pem: bytes | None) -> ssl.SSLContext:
-    """Trusts only the cluster's certificate authority, or the system's when it has none."""
+    """A context that trusts only the cluster's CA, or the system's CAs if the cluster has none."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.hostname_checks_common_name = False
@@ -57,8 +60,6 @@ def _trust_system(context: ssl.SSLContext) -> None:
     if os.name == "nt" or paths.cafile or paths.capath:
         return
     # A bundled OpenSSL looks for the store where the machine that built it had one.
-    import certifi
-
     stores = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
     context.load_verify_locations(next(filter(os.path.isfile, stores), certifi.where()))
 
@@ -86,14 +87,12 @@ def _present(context: ssl.SSLContext, client_pem: bytes) -> None:
 
 @contextlib.contextmanager
 def _as_file(secret: bytes) -> Iterator[str]:
-    """`ssl` takes a key only by path: memory on Linux, elsewhere a private file for a moment."""
+    """Give a key a path, which `ssl` needs: in memory on Linux, else a short-lived private file."""
     if hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd"):
         with open(os.memfd_create("client-key"), "wb", buffering=0) as file:
             file.write(secret)
             yield f"/proc/self/fd/{file.fileno()}"
         return
-    import tempfile
-
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "client.pem")
         with open(path, "wb") as private:
