@@ -4,7 +4,10 @@ import gc
 import importlib
 import os
 import signal
+import socket
 import sys
+import threading
+import time
 from collections.abc import Sequence
 from typing import NoReturn, TextIO
 
@@ -26,8 +29,14 @@ COMMANDS = {
 _NOT_CHECKED = 2
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+_TERMINATED = 143
+_SECONDS_TO_CLEAN_UP = 0.5
 # A run builds millions of small JSON objects and hardly a cycle, so frequent collection is waste.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
+
+
+class _Terminated(BaseException):
+    """Raised by SIGTERM, as KeyboardInterrupt is by Ctrl-C."""
 
 
 class _LazyGroup(click.Group):
@@ -100,7 +109,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _has_no_reader(stream: TextIO) -> bool:
-    """Whether it was this pipe that broke, and not a socket or a child's."""
+    """Whether this stream is the broken pipe, rather than a socket or a child's pipe."""
     try:
         stream.write("\n")
         stream.flush()
@@ -113,22 +122,58 @@ def main() -> NoReturn:
     if sys.stderr is None:
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    signal.signal(signal.SIGTERM, lambda number, _frame: _exit(128 + number))
     code = _INTERRUPTED
     try:
+        _handle_signals()
         code = run(sys.argv[1:])
+    except _Terminated:
+        code = _TERMINATED
     finally:
         _exit(code)
 
 
-def _exit(code: int) -> NoReturn:
-    """Leave without waiting for requests in flight, or freeing objects one by one."""
+def _handle_signals() -> None:
+    """Make Ctrl-C and SIGTERM end the run, whatever the main thread is doing.
+
+    Each raises an exception in the main thread, which then cleans up and exits. But Python runs
+    a handler only between bytecodes. If the signal comes just before a blocking call, or goes to
+    another thread, the main thread sleeps on. The wake-up socket gets every signal at once.
+    """
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.detach())
+    threading.Thread(target=_exit_after_signal, args=(reader,), daemon=True).start()
+    signal.signal(signal.SIGTERM, _raise_terminated)
+
+
+def _raise_terminated(_number: int, _frame: object) -> NoReturn:
+    raise _Terminated
+
+
+def _exit_after_signal(wakeups: socket.socket) -> NoReturn:
+    number = wakeups.recv(1)[0]
+    time.sleep(_SECONDS_TO_CLEAN_UP)
     try:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        # Not imported here: a run that never loaded it has no children.
-        if children := sys.modules.get("kubectl_secaudit.kube.children"):
-            children.end_all()
+        _end_children()
+    finally:
+        os._exit(128 + number)
+
+
+def _exit(code: int) -> NoReturn:
+    """Exit without waiting for the threads whose requests are still in flight."""
+    try:
+        # A second signal must not stop us from ending the children. Unlike SIG_IGN, an empty
+        # handler still writes to the wake-up socket.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda _number, _frame: None)
+        _end_children()
         if code < _INTERRUPTED:
             sys.stdout.flush()
     finally:
         os._exit(code)
+
+
+def _end_children() -> None:
+    from kubectl_secaudit.kube import children
+
+    children.end_all()
