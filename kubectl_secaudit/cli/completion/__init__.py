@@ -1,4 +1,4 @@
-"""`kubectl secaudit completion`."""
+"""`kubectl secaudit completion`, which prints the shell scripts and answers them."""
 
 import click
 
@@ -6,7 +6,7 @@ from kubectl_secaudit.cli.completion.scripts import SCRIPTS
 
 
 class _CompletionCommand(click.Command):
-    """`--words WORD...` is how the scripts ask. The words are not this command's flags."""
+    """Handles the scripts' `--words WORD...`, whose words must not be parsed as our own flags."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args[:1] == ["--words"]:

@@ -1,6 +1,6 @@
 """The shells' side of completion. Each hands the words to `completion --words`.
 
-The files in completions/ are copies, which a test holds to these.
+The files in completions/ are copies, and a test checks that they match.
 """
 
 _BASH = r"""# bash completion for kubectl-secaudit
