@@ -1,4 +1,4 @@
-"""Reads flags as kubectl spells them, where click differs: `-n=shop`, `--flag=true`, `1m30s`."""
+"""Accepts the flag syntax of kubectl that click lacks: `-n=shop`, `--flag=true`, `1m30s`."""
 
 import re
 from collections.abc import Mapping
@@ -21,10 +21,10 @@ class KubectlCommand(click.Command):
             if isinstance(param, click.Option)
             for name in param.opts
         }
-        return super().parse_args(ctx, _respell(args, options, ctx))
+        return super().parse_args(ctx, _in_click_syntax(args, options, ctx))
 
 
-def _respell(
+def _in_click_syntax(
     arguments: list[str], options: Mapping[str, click.Option], ctx: click.Context
 ) -> list[str]:
     waiting, words = arguments[::-1], []
@@ -49,7 +49,7 @@ def _respell(
 
 
 def _starts_with_short_switch(word: str, options: Mapping[str, click.Option]) -> bool:
-    """As in `-Rf=dir`."""
+    """Whether a word is a short switch with more flags after it, as in `-Rf=dir`."""
     option = options.get(word[:2])
     return option is not None and option.is_flag and word[2:3].isalpha()
 
@@ -61,10 +61,10 @@ def _is_true(value: str, option: click.Option, ctx: click.Context) -> bool:
 
 
 def duration(_ctx: click.Context, _param: click.Parameter, text: str | None) -> float | None:
-    """A Go duration, in seconds. A bare number is seconds."""
+    """Convert a Go duration to seconds. A bare number means seconds."""
     if text is None:
         return None
-    spelt = f"{text}s" if text.isdecimal() else text
-    if not spelt or _DURATION_PART.sub("", spelt):
+    with_unit = f"{text}s" if text.isdecimal() else text
+    if not with_unit or _DURATION_PART.sub("", with_unit):
         raise click.BadParameter(f"{text!r} is not a duration such as 30s or 2m.")
-    return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(spelt))
+    return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(with_unit))

@@ -3,25 +3,28 @@
 import contextlib
 import os
 import sys
-import time
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Iterator
 from typing import TextIO
 
 import click
 
+from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.masking import mask_text
 from kubectl_secaudit.report.text import Screen, log_line
 
 _PIPED_WIDTH = 120
 _BAR_WIDTH = 24
-_SECONDS_BETWEEN_DRAWS = 0.1
+_MOST_REDRAWS = 200
 _ERASE_LINE = "\r\x1b[K"
+# click ends a bar with a new line.
+_ERASE_PREVIOUS_LINE = "\x1b[A" + _ERASE_LINE
 
 
 def write(text: str, stream: TextIO, *, encoding: str | None = None) -> None:
-    """Write and flush, escaping what the encoding lacks. A closed pipe is no fault."""
-    data = text.encode(encoding or stream.encoding or "utf-8", "backslashreplace")
+    """Write and flush, escaping characters that the encoding lacks. A closed pipe is ignored."""
+    data = text.encode(encoding or stream.encoding, "backslashreplace")
     try:
         stream.flush()
         # With PYTHONUNBUFFERED the buffer is a raw file, which may take only a part.
@@ -51,7 +54,7 @@ def _is_terminal(stream: TextIO) -> bool:
 
 
 def tell(message: str) -> None:
-    """One line on stderr."""
+    """Print one line on stderr, with secrets masked."""
     erase = _ERASE_LINE if _is_terminal(sys.stderr) else ""
     with contextlib.suppress(SecauditError):
         write(f"{erase}{log_line(mask_text(message))}\n", sys.stderr)
@@ -69,8 +72,6 @@ def print_error(error: BaseException, *, with_traceback: bool) -> None:
         tell(f"error: {error}")
     else:
         if with_traceback:
-            import traceback
-
             for line in "".join(traceback.format_exception(error)).splitlines():
                 tell(line)
         tell(
@@ -80,22 +81,37 @@ def print_error(error: BaseException, *, with_traceback: bool) -> None:
 
 
 @contextlib.contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
-    """A callback that draws a bar on stderr, erased at the end. None unless that is a terminal."""
-    # The lines of -v would tear it.
+def progress_bar(label: str) -> Iterator[Progress | None]:
+    """Give a callback that draws a bar on stderr, or None if that is not a terminal."""
+    # The lines of -v would break the bar.
     if not _is_terminal(sys.stderr) or click.get_current_context().params["verbose"]:
         yield None
         return
-    next_draw = 0.0
+    with contextlib.ExitStack() as shown:
+        bar = None
+        last_done = last_total = 0
 
-    def draw(done: int, total: int) -> None:
-        nonlocal next_draw
-        if total and (done == total or time.monotonic() >= next_draw):
-            next_draw = time.monotonic() + _SECONDS_BETWEEN_DRAWS
-            bar = "#" * (_BAR_WIDTH * done // total)
-            write(f"{_ERASE_LINE}{label} [{bar:-<{_BAR_WIDTH}}] {done}/{total}", sys.stderr)
+        def draw(done: int, total: int) -> None:
+            nonlocal bar, last_done, last_total
+            if not total:
+                return
+            # A run can have several passes. Each gets a new bar in the same place.
+            if bar is None or total != last_total or done < last_done:
+                shown.close()
+                shown.callback(write, _ERASE_PREVIOUS_LINE, sys.stderr)
+                bar = shown.enter_context(
+                    click.progressbar(
+                        length=total,
+                        label=label,
+                        file=sys.stderr,
+                        width=_BAR_WIDTH,
+                        show_pos=True,
+                        show_eta=False,
+                        update_min_steps=max(1, total // _MOST_REDRAWS),
+                    )
+                )
+                last_done = 0
+            bar.update(done - last_done)
+            last_done, last_total = done, total
 
-    try:
         yield draw
-    finally:
-        write(_ERASE_LINE, sys.stderr)
