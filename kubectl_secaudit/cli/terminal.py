@@ -104,6 +104,7 @@ def progress_bar(label: str) -> Iterator[Progress | None]:
                         length=total,
                         label=label,
                         file=sys.stderr,
+                        bar_template="%(label)s [%(bar)s] %(info)s",
                         width=_BAR_WIDTH,
                         show_pos=True,
                         show_eta=False,
