@@ -114,6 +114,13 @@ def deployment(name="web", *, replicas=0, namespace=None, **options):
     return workload("Deployment", name, pod=options, metadata=metadata, replicas=replicas)
 
 
+def cron_job(name="backup", *, pod=None, **spec):
+    """Build a CronJob. Unlike in `workload`, other keywords add to the CronJob's own spec."""
+    obj = workload("CronJob", name, pod=pod)
+    obj["spec"].update(spec)
+    return obj
+
+
 # Storage
 
 
@@ -140,6 +147,48 @@ def volume(name, source, mode=RWX, **spec):
 def claim(name="data", mode=RWX, **spec):
     spec = {"accessModes": [mode], "resources": {"requests": SIZE}, **spec}
     return manifest("v1", "PersistentVolumeClaim", name, spec=spec)
+
+
+def _selinux_context(label):
+    if label is None:
+        return {}
+    return {"seLinuxOptions": {"level": label} if isinstance(label, str) else label}
+
+
+def mounting_container(
+    name="app", label=None, privileged=False, volumes=("data",), env=(), **mount
+):
+    """Build a container that mounts volumes. `label` is a level, or whole seLinuxOptions."""
+    context = _selinux_context(label)
+    if privileged:
+        context["privileged"] = True
+    mounts = [{"name": each, "mountPath": f"/{each}", **mount} for each in volumes]
+    return container(name, env=list(env), securityContext=context, volumeMounts=mounts)
+
+
+def mounting(
+    label=None,
+    *,
+    recursive=False,
+    privileged=False,
+    claims=("data",),
+    read_only=False,
+    mount=(),
+    **spec,
+):
+    """Build a pod spec that mounts claims. `mount` holds options of `mounting_container`."""
+    context = _selinux_context(label)
+    if recursive:
+        context["seLinuxChangePolicy"] = "Recursive"
+    return {
+        "securityContext": context,
+        "containers": [mounting_container(privileged=privileged, volumes=claims, **dict(mount))],
+        "volumes": [
+            {"name": name, "persistentVolumeClaim": {"claimName": name, "readOnly": read_only}}
+            for name in claims
+        ],
+        **spec,
+    }
 
 
 # Policies and access
