@@ -2,8 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from tests import builders
+from tests.e2e.selinux import scenes as storage
 from tests.sandbox.cluster import Sandbox, manifest
-from tests.selinux import scenes as storage
 
 NAMESPACES = [f"team-{number}" for number in range(10)]
 # A server that logged each request would be slower for both sides, and flatter every ratio.
@@ -71,7 +72,7 @@ def add_deployments(cluster: Sandbox, count: int) -> None:
 def add_pods(cluster: Sandbox, count: int) -> None:
     """Half share one volume, at three levels. The others have none."""
     namespace = cluster.make_namespace(NAMESPACES[0])
-    cluster.create(storage.csi_driver())
+    cluster.create(builders.csi_driver())
     storage.bind(cluster, namespace)
 
     def pod(number: int) -> dict:

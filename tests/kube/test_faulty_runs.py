@@ -6,10 +6,11 @@ from collections import Counter
 
 import pytest
 
+from tests import builders
+from tests.e2e.selinux import scenes as storage
 from tests.kube.scenes import deployment, exec_user, is_running
 from tests.sandbox import faulty_proxy as faults
 from tests.sandbox.faulty_proxy import is_dry_run
-from tests.selinux import scenes as storage
 
 DIFF = ("diff", "-f", "-", "-o", "json", "--request-timeout=1s")
 DEPLOYMENTS = [deployment(f"web-{index}") for index in range(12)]
@@ -98,8 +99,8 @@ def test_no_single_failing_request_turns_findings_into_a_pass(
 ):
     storage.bind(cluster, namespace)
     for name, level in (("a", storage.A), ("b", storage.B)):
-        spec = storage.spec(level, automountServiceAccountToken=False)
-        cluster.create(storage.workload(name, spec, replicas=0), namespace)
+        spec = builders.mounting(level, automountServiceAccountToken=False)
+        cluster.create(builders.deployment(name, **spec), namespace)
     webhooks.mutating("lossy", lambda pod, _: pod["spec"].pop("automountServiceAccountToken", None))
     flags = ["--node-selinux=on"] if command == "selinux" else []
     config = proxy.kubeconfig(namespace=namespace)

@@ -6,25 +6,28 @@ import shlex
 
 import pytest
 
-from tests.sandbox.cluster import Sandbox, manifest, rule
-from tests.selinux.scenes import (
+from tests.builders import (
     CEPHFS,
     EBS,
     RWOP,
     RWX,
+    csi,
+    csi_driver,
+    manifest,
+    mounting,
+    mounting_container,
+    pod,
+    workload,
+)
+from tests.e2e.selinux.scenes import (
     A,
     B,
     C,
     bind,
     conflicts,
-    container,
-    csi,
-    csi_driver,
     pairs,
-    pod,
-    spec,
-    workload,
 )
+from tests.sandbox.cluster import Sandbox, rule
 
 CONTROLLERS = ("selinux-warning-controller", "deployment", "replicaset")
 PLAIN = "plain.example.com"
@@ -59,42 +62,48 @@ def caught_up(cluster, *namespaces):
     """The controller's pairs, once it has seen a pair that was made after all the others."""
     marker = cluster.make_namespace()
     bind(cluster, marker)
-    cluster.create(pod("a", spec(A)), marker)
-    cluster.create(pod("b", spec(B)), marker)
+    cluster.create(pod("a", **mounting(A)), marker)
+    cluster.create(pod("b", **mounting(B)), marker)
     cluster.wait_for(lambda: controller_pairs(cluster, marker))
     return controller_pairs(cluster, *namespaces)
 
 
 ISCSI_DISK = {"iscsi": {"targetPortal": "192.0.2.2", "iqn": IQN, "lun": 0}}
-MIXED = spec(containers=[container("a", A), container("b", B)])
+MIXED = mounting(containers=[mounting_container("a", A), mounting_container("b", B)])
 SPC, CONFINED = ({"type": name, "level": A} for name in ("spc_t", "container_t"))
 ALL = {"a-b", "a-c", "b-c"}
 # Name: the backing, the pods, the controller's pairs, our mount pairs, our other conflicts.
 TABLE = {
-    "three": (None, [spec(privileged=True), spec(A), spec(B)], ALL, ALL, {"relabel"}),
+    "three": (None, [mounting(privileged=True), mounting(A), mounting(B)], ALL, ALL, {"relabel"}),
     "opted-out": (
         None,
-        [spec(privileged=True, recursive=True), spec(A), spec(B, recursive=True)],
+        [mounting(privileged=True, recursive=True), mounting(A), mounting(B, recursive=True)],
         *[{"a-b", "b-c"}] * 2,
         {"relabel"},
     ),
-    "spelling": (None, [spec("s0:c1,c2"), spec("s0:c2,c1")], {"a-b"}, {"a-b"}, set()),
-    "privileged": (None, [spec(A, privileged=True), spec(A)], set(), set(), set()),
-    "default-type": (None, [spec(CONFINED), spec(A)], set(), set(), set()),
-    "types": (None, [spec(CONFINED), spec(SPC)], {"a-b"}, {"a-b"}, set()),
-    "one-level": (None, [spec(A), spec()], {"a-b"}, {"a-b"}, {"relabel"}),
-    "iscsi": (ISCSI_DISK, [spec(A), spec(B)], {"a-b"}, {"a-b"}, {"relabel"}),
-    "fc": ({"fc": {"wwids": ["3600"]}}, [spec(A), spec(B)], {"a-b"}, {"a-b"}, {"relabel"}),
+    "spelling": (None, [mounting("s0:c1,c2"), mounting("s0:c2,c1")], {"a-b"}, {"a-b"}, set()),
+    "privileged": (None, [mounting(A, privileged=True), mounting(A)], set(), set(), set()),
+    "default-type": (None, [mounting(CONFINED), mounting(A)], set(), set(), set()),
+    "types": (None, [mounting(CONFINED), mounting(SPC)], {"a-b"}, {"a-b"}, set()),
+    "one-level": (None, [mounting(A), mounting()], {"a-b"}, {"a-b"}, {"relabel"}),
+    "iscsi": (ISCSI_DISK, [mounting(A), mounting(B)], {"a-b"}, {"a-b"}, {"relabel"}),
+    "fc": ({"fc": {"wwids": ["3600"]}}, [mounting(A), mounting(B)], {"a-b"}, {"a-b"}, {"relabel"}),
     "ebs": (
         {"awsElasticBlockStore": {"volumeID": "vol-2"}},
-        [spec(A), spec(B)],
+        [mounting(A), mounting(B)],
         *[{"a-b"}] * 2,
         {"relabel"},
     ),
-    "no-labels": (None, [spec(), spec(recursive=True)], {"a-b"}, set(), {"relabel"}),
-    "plain-driver": (csi("p", PLAIN), [spec(A), spec(B)], set(), set(), {"relabel"}),
-    "nfs": ({"nfs": {"server": "192.0.2.1", "path": "/"}}, [spec(A), spec(B)], set(), set(), set()),
-    "mixed": (None, [MIXED, spec(C)], set(), set(), {"within-pod", "relabel"}),
+    "no-labels": (None, [mounting(), mounting(recursive=True)], {"a-b"}, set(), {"relabel"}),
+    "plain-driver": (csi("p", PLAIN), [mounting(A), mounting(B)], set(), set(), {"relabel"}),
+    "nfs": (
+        {"nfs": {"server": "192.0.2.1", "path": "/"}},
+        [mounting(A), mounting(B)],
+        set(),
+        set(),
+        set(),
+    ),
+    "mixed": (None, [MIXED, mounting(C)], set(), set(), {"within-pod", "relabel"}),
 }
 
 
@@ -104,7 +113,7 @@ def test_where_we_agree_and_differ(judged, check, row):
     namespace = judged.make_namespace()
     bind(judged, namespace, source=backing)
     for name, pod_spec in zip("abc", specs, strict=False):
-        judged.create(pod(name, pod_spec), namespace)
+        judged.create(pod(name, **pod_spec), namespace)
     report = check("-n", namespace, kubeconfig=judged.kubeconfig)
     assert pairs(report, "mount", "pods") == ours
     assert {each["type"] for each in report["conflicts"]} - {"mount"} == others
@@ -132,18 +141,18 @@ def test_the_printed_patches_end_every_conflict(judged, check, secaudit):
     for name in ("data", "logs", "cache"):
         bind(judged, namespace, name)
     specs = {
-        "agent": spec(privileged=True),
-        "web": spec(A),
-        "api": spec(B, claims=["data", "logs"], mount={"label": C}),
-        "shipper": spec(C, claims=["logs"], recursive=True),
-        "mixed": spec(
+        "agent": mounting(privileged=True),
+        "web": mounting(A),
+        "api": mounting(B, claims=["data", "logs"], mount={"label": C}),
+        "shipper": mounting(C, claims=["logs"], recursive=True),
+        "mixed": mounting(
             claims=["cache"],
-            containers=[container("a", A, volumes=["cache"])],
-            initContainers=[container("b", B, volumes=["cache"])],
+            containers=[mounting_container("a", A, volumes=["cache"])],
+            initContainers=[mounting_container("b", B, volumes=["cache"])],
         ),
     }
     for name, pod_spec in specs.items():
-        judged.create(workload(name, pod_spec), namespace)
+        judged.create(workload("Deployment", name, pod=pod_spec), namespace)
     judged.pods(namespace, at_least=len(specs))
     assert caught_up(judged, namespace)
 
@@ -168,9 +177,13 @@ def test_the_upgrade_test_of_kep_1710(new_cluster, check):
     bind(cluster, namespace)
 
     def deploy(*, recursive):
-        specs = spec(privileged=True, recursive=recursive), spec(A), spec(B, recursive=recursive)
+        specs = (
+            mounting(privileged=True, recursive=recursive),
+            mounting(A),
+            mounting(B, recursive=recursive),
+        )
         for name, pod_spec in zip("abc", specs, strict=True):
-            cluster.apply(workload(name, pod_spec), namespace)
+            cluster.apply(workload("Deployment", name, pod=pod_spec), namespace)
         replace_pods(cluster, namespace, 3)
 
     def mount_conflicts():
@@ -225,7 +238,7 @@ def random_volumes(cluster, namespaces):
 
 def random_spec(rng, sources):
     def random_container(name):
-        return container(
+        return mounting_container(
             name,
             rng.choice(LABELS) if rng.random() < 0.15 else None,
             privileged=rng.random() < 0.15,
@@ -233,7 +246,7 @@ def random_spec(rng, sources):
             subPath=rng.choice(["", "", "a", "b"]),
         )
 
-    return spec(
+    return mounting(
         rng.choice(LABELS),
         recursive=rng.random() < 0.2,
         containers=[random_container(f"c{index}") for index in range(rng.choice([1, 1, 2]))],
@@ -261,7 +274,7 @@ def test_random_pods_conflict_exactly_as_the_controller_says(judged, check, seed
     finished = set(rng.sample(sorted(specs), 20))
     for name, pod_spec in specs.items():
         made = judged.create(
-            pod(name, pod_spec, labels={"seed": str(seed)}), rng.choice(namespaces)
+            pod(name, metadata={"labels": {"seed": str(seed)}}, **pod_spec), rng.choice(namespaces)
         )
         if name in finished:
             judged.set_status(made, {"phase": rng.choice(["Succeeded", "Failed"])})

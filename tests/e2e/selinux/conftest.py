@@ -3,7 +3,15 @@ import json
 import pytest
 
 from kubectl_secaudit.cli.main import run
-from tests.selinux.scenes import claim, csi, csi_driver, volume
+from tests.builders import (
+    claim,
+    csi,
+    csi_driver,
+    volume,
+)
+from tests.e2e.selinux.scenes import (
+    bind,
+)
 
 
 @pytest.fixture
@@ -55,3 +63,10 @@ def live(cluster, namespace, check):
         return check(*arguments, "-n", namespace, kubeconfig=kubeconfig, **options)
 
     return run_live
+
+
+@pytest.fixture
+def add(cluster, namespace):
+    """Create objects beside a bound claim, `data`."""
+    bind(cluster, namespace)
+    return lambda *objects: [cluster.create(obj, namespace) for obj in objects]

@@ -7,22 +7,24 @@ import pytest
 from kubectl_secaudit.model.results import Subject
 from kubectl_secaudit.selinux.fix.search import SELinuxEdit
 from kubectl_secaudit.workloads.workload import Workload
-from tests.sandbox.cluster import manifest
-from tests.selinux.scenes import (
+from tests.builders import (
+    claim,
+    csi,
+    csi_driver,
+    in_namespace,
+    manifest,
+    mounting,
+    mounting_container,
+    pod,
+    storage_class,
+    volume,
+    workload,
+)
+from tests.e2e.selinux.scenes import (
     A,
     B,
     C,
     changed,
-    claim,
-    container,
-    csi,
-    csi_driver,
-    in_namespace,
-    pod,
-    spec,
-    storage_class,
-    volume,
-    workload,
 )
 
 
@@ -40,7 +42,11 @@ def two_namespaces():
 
 
 def test_the_minority_takes_the_majority_level(offline):
-    report = offline(workload("a", spec(A)), workload("b", spec(B)), workload("c", spec(B)))
+    report = offline(
+        workload("Deployment", "a", pod=mounting(A)),
+        workload("Deployment", "b", pod=mounting(B)),
+        workload("Deployment", "c", pod=mounting(B)),
+    )
     assert fix(report)["summary"] == f"Set the level {B} on Deployment default/a."
     assert "input.json:4" in fix(report)["edits"][0]["instruction"]
     assert fix(report)["patches"] == []
@@ -48,30 +54,36 @@ def test_the_minority_takes_the_majority_level(offline):
 
 
 def test_one_opt_out_beats_many_levels(offline):
-    privileged = [workload(name, spec(privileged=True)) for name in "abc"]
-    report = offline(*privileged, workload("web", spec(A)))
+    privileged = [workload("Deployment", name, pod=mounting(privileged=True)) for name in "abc"]
+    report = offline(*privileged, workload("Deployment", "web", pod=mounting(A)))
     assert fix(report)["summary"] == "Set Recursive on Deployment default/web."
     assert "every file is relabelled" in " ".join(fix(report)["cautions"])
 
 
 def test_a_wide_level_is_never_handed_out(offline):
-    wide = [workload(name, spec("s0:c0.c1023")) for name in "ab"]
-    assert "c0.c1023" not in fix(offline(*wide, workload("web", spec())))["summary"]
+    wide = [workload("Deployment", name, pod=mounting("s0:c0.c1023")) for name in "ab"]
+    assert (
+        "c0.c1023"
+        not in fix(offline(*wide, workload("Deployment", "web", pod=mounting())))["summary"]
+    )
 
 
 def test_a_fix_follows_a_workload_to_its_other_volumes(offline):
     storage = [csi_driver(), storage_class("c", default=True), claim(), claim("logs")]
     report = offline(
-        *(workload(name, spec(A)) for name in ("a1", "a2", "a3")),
-        workload("both", spec(B, claims=["data", "logs"])),
-        workload("shipper", spec(B, claims=["logs"])),
+        *(workload("Deployment", name, pod=mounting(A)) for name in ("a1", "a2", "a3")),
+        workload("Deployment", "both", pod=mounting(B, claims=["data", "logs"])),
+        workload("Deployment", "shipper", pod=mounting(B, claims=["logs"])),
         storage=storage,
     )
     assert changed(report["conflicts"][0]) == ([], ["both", "shipper"])
 
 
 def test_no_level_is_shared_across_namespaces(offline):
-    red, blue = in_namespace("red", pod("a", spec(A))), in_namespace("blue", pod("b", spec(B)))
+    red, blue = (
+        in_namespace("red", pod("a", **mounting(A))),
+        in_namespace("blue", pod("b", **mounting(B))),
+    )
     for gate in ("on", "off"):
         report = offline(red, blue, storage=two_namespaces(), flags=[f"--selinux-mount={gate}"])
         assert fix(report) is None
@@ -81,18 +93,23 @@ def test_no_level_is_shared_across_namespaces(offline):
 @pytest.mark.parametrize(
     ("other", "summary"),
     [
-        (spec(privileged=True), "Set Recursive on Pod red/a."),
-        (spec("s0:c0,c1"), "Set the level s0:c0,c1 on Pod red/a."),
+        (mounting(privileged=True), "Set Recursive on Pod red/a."),
+        (mounting("s0:c0,c1"), "Set the level s0:c0,c1 on Pod red/a."),
     ],
 )
 def test_some_fixes_are_safe_across_namespaces(offline, other, summary):
-    red, blue = in_namespace("red", pod("a", spec(A))), in_namespace("blue", pod("b", other))
+    red, blue = (
+        in_namespace("red", pod("a", **mounting(A))),
+        in_namespace("blue", pod("b", **other)),
+    )
     assert fix(offline(red, blue, storage=two_namespaces()))["summary"] == summary
 
 
 def test_types_that_differ_within_a_pod_have_no_fix(offline):
-    types = [container(name, {"type": f"{name}_t", "level": A}) for name in ("spc", "container")]
-    (conflict,) = offline(pod("p", spec(containers=types)))["conflicts"]
+    types = [
+        mounting_container(name, {"type": f"{name}_t", "level": A}) for name in ("spc", "container")
+    ]
+    (conflict,) = offline(pod("p", **mounting(containers=types)))["conflicts"]
     assert conflict["fix"] is None
     assert "user, role or type" in conflict["noFixReason"]
 
@@ -100,7 +117,12 @@ def test_types_that_differ_within_a_pod_have_no_fix(offline):
 def test_an_openshift_namespace_keeps_its_own_level(offline):
     annotations = {"openshift.io/sa.scc.mcs": "s0:c26,c5"}
     namespace = manifest("v1", "Namespace", "default", metadata={"annotations": annotations})
-    assert "s0:c26,c5" in fix(offline(namespace, workload("web", spec(), replicas=2)))["summary"]
+    assert (
+        "s0:c26,c5"
+        in fix(offline(namespace, workload("Deployment", "web", pod=mounting(), replicas=2)))[
+            "summary"
+        ]
+    )
 
 
 def follow(obj, instruction):
@@ -121,7 +143,7 @@ def test_with_every_edit_made_no_conflict_is_left(offline, seed):
     flags = [f"--selinux-mount={rng.choice(['on', 'off'])}"]
     objects = {}
     for name in "abcdefgh":
-        pod_spec = spec(
+        pod_spec = mounting(
             rng.choice([None, A, B, C, "s0:c0,c1", {"type": "spc_t"}]),
             recursive=rng.random() < 0.25,
             privileged=rng.random() < 0.2,
@@ -129,7 +151,7 @@ def test_with_every_edit_made_no_conflict_is_left(offline, seed):
             claims=rng.sample(names, rng.choice([1, 1, 2])),
             mount={"label": rng.choice([None, None, None, B])},
         )
-        objects[name] = workload(name, pod_spec, replicas=rng.choice([1, 2]))
+        objects[name] = workload("Deployment", name, pod=pod_spec, replicas=rng.choice([1, 2]))
     report = offline(*objects.values(), storage=storage, flags=flags)
     edits = {(e["name"], e["instruction"]) for c in report["conflicts"] for e in c["fix"]["edits"]}
     assert len(edits) == len(dict(edits)) > 0

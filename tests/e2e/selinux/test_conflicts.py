@@ -1,0 +1,194 @@
+"""Which pods conflict, from files alone."""
+
+import pytest
+
+from kubectl_secaudit.selinux import rules
+from tests.builders import (
+    RWO,
+    RWOP,
+    claim,
+    cron_job,
+    csi,
+    csi_driver,
+    deployment,
+    mounting,
+    mounting_container,
+    pod,
+    volume,
+    workload,
+)
+from tests.e2e.selinux.scenes import (
+    A,
+    B,
+)
+
+SPC = {"type": "spc_t", "level": A}
+
+
+def kinds(report):
+    return {conflict["type"] for conflict in report["conflicts"]}
+
+
+def below(path, label=None):
+    return mounting(label, mount={"subPath": path})
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        (mounting(A), mounting(A), set()),
+        (mounting(A), mounting(B), {"mount", "relabel"}),
+        (mounting(A), mounting(), {"mount", "relabel"}),
+        (mounting(), mounting(), {"relabel"}),
+        (mounting({}), mounting(privileged=True), set()),
+        (mounting("s0:c1,c2"), mounting("s0:c2,c1"), {"mount"}),
+        (mounting("s0:c1.c3"), mounting("s0:c1,c2,c3"), {"mount"}),
+        (mounting(A), mounting(A, privileged=True), set()),
+        (mounting(A), mounting(privileged=True), {"mount"}),
+        (mounting(A, recursive=True), mounting(privileged=True), set()),
+        (mounting(A, recursive=True), mounting(A), {"mount"}),
+        (mounting(A, recursive=True), mounting(B, recursive=True), {"relabel"}),
+        (mounting(A), mounting({"type": "container_t", "level": A}), set()),
+        (mounting(SPC), mounting({"type": "container_t", "level": A}), {"mount"}),
+        (mounting({"type": "spc_t"}), mounting(), set()),
+        (mounting({"type": "container_t"}), mounting({"type": "container_t"}), {"relabel"}),
+        # The wider level can read the other's files, but takes them away when it starts.
+        (mounting("s0:c1"), mounting("s0:c1,c2"), {"mount", "relabel"}),
+        (mounting("s0:c1"), mounting("s0:c1,c2", read_only=True), {"mount"}),
+        (mounting(), mounting("s0-s0:c0.c1023", read_only=True, recursive=True), set()),
+        (mounting("s0", recursive=True), mounting(read_only=True), set()),
+        (mounting(A, read_only=True), mounting(B, read_only=True), {"mount"}),
+        (mounting(A), mounting(B, read_only=True), {"mount", "relabel"}),
+        (mounting(mount={"readOnly": True}), mounting(mount={"readOnly": True}), {"relabel"}),
+        (below("a", A), below("b", B), {"mount"}),
+        (below("a"), below("ab"), set()),
+        (below("a"), below("./a/b"), {"relabel"}),
+        (below("a"), mounting(), {"relabel"}),
+        (mounting(A), mounting(B, os={"name": "windows"}), set()),
+        (mounting(A), mounting(B, nodeSelector={"kubernetes.io/os": "windows"}), set()),
+        (mounting(A), mounting(B, containers=[mounting_container(volumes=())]), set()),
+        (mounting(A), mounting(B, containers=[mounting_container(label=A)]), set()),
+        (
+            mounting(A),
+            mounting(A, containers=[mounting_container(label={"type": "container_t"})]),
+            {"mount", "relabel"},
+        ),
+        (
+            mounting(A),
+            mounting(
+                B,
+                initContainers=[mounting_container("init")],
+                containers=[mounting_container(volumes=())],
+            ),
+            {"mount", "relabel"},
+        ),
+    ],
+)
+def test_two_pods(offline, one, other, expected):
+    report = offline(pod("one", **one), pod("other", **other))
+    assert kinds(report) == expected
+    assert report["code"] == (1 if expected else 0)
+
+
+def test_a_context_mount_takes_effect_now_and_ends_relabelling(offline):
+    pods = pod("a", **mounting(A)), pod("b", **mounting(B))
+    before = offline(*pods)["conflicts"]
+    assert [(each["type"], each["when"], each["needsSameNode"]) for each in before] == [
+        ("mount", "after-upgrade", True),
+        ("relabel", "now", False),
+    ]
+    (after,) = offline(*pods, flags=["--selinux-mount=on"])["conflicts"]
+    assert (after["type"], after["when"], after["severity"]) == ("mount", "now", "high")
+
+
+def test_read_write_once_pod_is_mounted_with_a_context_already(offline):
+    storage = [csi_driver(), volume("pv", csi("v"), RWOP), claim(mode=RWOP, volumeName="pv")]
+    (conflict,) = offline(pod("a", **mounting(A)), pod("b", **mounting(B)), storage=storage)[
+        "conflicts"
+    ]
+    assert (conflict["type"], conflict["when"]) == ("mount", "now")
+    assert not offline(workload("Deployment", "web", pod=mounting(), replicas=3), storage=storage)[
+        "conflicts"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("obj", "confidence"),
+    [
+        (workload("Deployment", "w", pod=mounting(), replicas=3), "certain"),
+        (workload("Deployment", "w", pod=mounting(A), replicas=3), None),
+        (workload("Deployment", "w", pod=mounting()), None),
+        (deployment("w", **mounting()), None),
+        (workload("StatefulSet", "w", pod=mounting(), replicas=2), "certain"),
+        (workload("DaemonSet", "w", pod=mounting()), "certain"),
+        (workload("DaemonSet", "w", pod=mounting(nodeName="n")), None),
+        (workload("Job", "w", pod=mounting()), None),
+        (workload("Job", "w", pod=mounting(), parallelism=2), "certain"),
+        (workload("Job", "w", pod=mounting(), parallelism=2, completions=1), None),
+        (cron_job("w", pod=mounting()), "possible"),
+        (cron_job("w", pod=mounting(), concurrencyPolicy="Forbid"), None),
+    ],
+)
+def test_a_workload_against_itself(offline, obj, confidence):
+    found = [(c["type"], c["pairs"], c["confidence"]) for c in offline(obj)["conflicts"]]
+    assert found == ([("relabel", [[0, 0]], confidence)] if confidence else [])
+
+
+@pytest.mark.parametrize(
+    ("value", "confidence"),
+    [
+        ({"valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}, []),
+        ({"valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}, ["certain"]),
+        ({"value": "logs"}, ["certain"]),
+        ({"valueFrom": {"configMapKeyRef": {"name": "c", "key": "k"}}}, ["possible"]),
+    ],
+)
+def test_replicas_with_a_sub_path_expression(offline, value, confidence):
+    mount = {"subPathExpr": "of/$(DIR)", "env": [{"name": "DIR", **value}]}
+    report = offline(workload("Deployment", "web", pod=mounting(mount=mount), replicas=2))
+    assert [each["confidence"] for each in report["conflicts"]] == confidence
+
+
+def test_a_daemon_set_has_one_pod_on_a_single_node_volume(offline):
+    storage = [csi_driver(), volume("pv", csi("v"), RWO), claim(mode=RWO, volumeName="pv")]
+    assert not offline(workload("DaemonSet", "agent", pod=mounting()), storage=storage)["conflicts"]
+
+
+@pytest.mark.parametrize(
+    ("second", "when"),
+    [
+        (mounting_container("b", B), "now"),
+        (mounting_container("b"), "now"),
+        (mounting_container("b", B, privileged=True), "after-upgrade"),
+        (mounting_container("b", A), None),
+        (mounting_container("b", privileged=True), None),
+        (mounting_container("b", B, volumes=()), None),
+    ],
+)
+def test_containers_of_one_pod(offline, second, when):
+    report = offline(pod("p", **mounting(containers=[mounting_container("a", A), second])))
+    found = [(each["type"], each["when"]) for each in report["conflicts"]]
+    assert found == ([("within-pod", when)] if when else [])
+
+
+def test_containers_may_differ_on_a_volume_that_is_not_storage(offline):
+    containers = [mounting_container("a", A), mounting_container("b", B)]
+    report = offline(pod("p", **mounting(containers=containers, volumes=[{"name": "data"}])))
+    assert (report["code"], report["conflicts"]) == (0, [])
+
+
+def test_pods_with_a_directory_and_a_node_each_are_not_compared_in_pairs(offline, monkeypatch):
+    compared = []
+    for name in ("contexts_differ", "relabels_conflict"):
+        rule = getattr(rules, name)
+        monkeypatch.setattr(
+            rules,
+            name,
+            lambda *pair, rule=rule, **more: compared.append(pair) or rule(*pair, **more),
+        )
+    own = [
+        pod(f"p{i}", **mounting(f"s0:c{i},c1000", mount={"subPath": f"home/{i}"}, nodeName=f"n{i}"))
+        for i in range(200)
+    ]
+    assert not offline(*own)["conflicts"]
+    assert 0 < len(compared) <= 2 * len(own)
