@@ -58,12 +58,11 @@ Settings = Mapping[str, Setting]
 
 def parse_config(text: str | bytes, origin: str) -> Config:
     try:
-        if isinstance(text, bytes):
-            text = text.decode(json.detect_encoding(text))
-        # An editor's byte order mark survives being pasted into a PolicyGroup.
-        text = text.removeprefix("\ufeff")
-        document = json.loads(text) if text.strip() else None
+        # json accepts a byte order mark only in bytes, and one can be pasted into a PolicyGroup.
+        document = json.loads(text.encode() if isinstance(text, str) else text)
     except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and not error.doc.strip():
+            return Config(origin=origin)
         raise InputError(f"{origin} is not JSON, as a pack config must be: {error}.") from error
     if document is None:
         return Config(origin=origin)

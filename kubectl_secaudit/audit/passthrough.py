@@ -1,19 +1,17 @@
 """What --passthrough writes: the input as it was read, joined where there are several files."""
 
-import codecs
 from collections.abc import Sequence
 from typing import Any
 
-from kubectl_secaudit.manifests.read import read_documents
+from kubectl_secaudit.manifests.read import decode, read_documents
 from kubectl_secaudit.model.errors import InputError
 
 
 def one_stream(files: Sequence[bytes]) -> bytes:
-    """Each file byte for byte, in a stream that holds just the objects that were audited."""
+    """One file byte for byte, or several as one UTF-8 stream of just the audited objects."""
     if len(files) == 1:
         return files[0]
-    # A byte order mark is only legal at the very start.
-    parts = [data.removeprefix(codecs.BOM_UTF8) for data in files]
+    parts = [decode(data).encode() for data in files]
     is_json = [part.lstrip().startswith(b"{") for part in parts]
     ended = [part if part.endswith(b"\n") else part + b"\n" for part in parts]
     expected = [value for data in files for value in _values(data)]
@@ -27,7 +25,7 @@ def one_stream(files: Sequence[bytes]) -> bytes:
             continue
     raise InputError(
         "--passthrough cannot join these files without changing what they mean. "
-        "Save them all as UTF-8 YAML that ends in a newline, or pass them one at a time."
+        "Save them all as YAML, or pass them one at a time."
     )
 
 

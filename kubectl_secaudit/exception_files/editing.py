@@ -1,29 +1,27 @@
 """Splices entries into an exceptions file's text, so that its comments and layout survive."""
 
-import codecs
 import json
 import re
 from collections.abc import Sequence
 
 import yaml
 
-from kubectl_secaudit.manifests.yaml_scalars import plain_value
+from kubectl_secaudit.manifests.yaml import plain_value
 from kubectl_secaudit.model.exceptions import API_VERSION, KIND, Entry
 
 _HEADER = f"apiVersion: {API_VERSION}\nkind: {KIND}\nexceptions:\n"
 _PLAIN = re.compile(r"[A-Za-z](?:[\w ./\[\];,*-]*[\w.\]*])?", re.ASCII)
 _DASH = re.compile(r"^( *)-(?:\s|$)", re.MULTILINE)
-_NOTHING = re.compile(r"|~|null|Null|NULL|\[\s*\]")
+_EMPTY_LIST = re.compile(r"|~|null|Null|NULL|\[\s*\]")
 
 
 def with_entries(data: bytes, entries: Sequence[Entry]) -> bytes:
-    """In the file's own encoding and line ends. Raises ValueError where that cannot be done."""
-    encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(
-        data[:2], "utf-8"
-    )
+    """The file with the entries added, in its own encoding and line ends.
+
+    Raises ValueError if the file has a form that cannot be added to.
+    """
+    encoding = json.detect_encoding(data)
     text = data.decode(encoding)
-    mark = "\ufeff" if text.startswith("\ufeff") else ""
-    text = text.removeprefix(mark)
     try:
         edits = _edits(text, [{**entry.globs, "reason": entry.reason} for entry in entries])
     except (yaml.YAMLError, StopIteration) as error:
@@ -31,15 +29,16 @@ def with_entries(data: bytes, entries: Sequence[Entry]) -> bytes:
     newline = "\r\n" if "\r\n" in text else "\n"
     for start, end, addition in reversed(edits):
         text = text[:start] + addition.replace("\n", newline) + text[end:]
-    return (mark + text).encode(encoding)
+    return text.encode(encoding)
 
 
-# Where a stretch of text starts and ends, and what takes its place.
+# The start and the end of a part of the text, and what replaces it.
 _Edit = tuple[int, int, str]
 _Items = Sequence[dict[str, str]]
 
 
 def _edits(text: str, items: _Items) -> list[_Edit]:
+    """The edits that add the items to the last `exceptions` list, in the style of that list."""
     # JSON may be indented with tabs, which YAML's scanner refuses. Positions stay the same.
     documents = yaml.compose_all(text.replace("\t", " "), yaml.SafeLoader)
     roots = [node for node in documents if isinstance(node, yaml.MappingNode)]
@@ -47,7 +46,7 @@ def _edits(text: str, items: _Items) -> list[_Edit]:
         return [_lines_at(text, len(text), _HEADER + _block(items, "  "))]
     key, value = next(pair for pair in reversed(roots[-1].value) if pair[0].value == "exceptions")
     start, end = value.start_mark.index, value.end_mark.index
-    if _NOTHING.fullmatch(text[start:end]):
+    if _EMPTY_LIST.fullmatch(text[start:end]):
         if roots[-1].flow_style:
             indent = _indent_at(text, start)
             return [(start, end, f"[{_flow(items, indent + '  ')}\n{indent}]")]
@@ -67,8 +66,9 @@ def _edits(text: str, items: _Items) -> list[_Edit]:
 
 
 def _lines_at(text: str, position: int, lines: str) -> _Edit:
-    is_mid_line = position > 0 and text[position - 1] != "\n"
-    return position, position, "\n" * is_mid_line + lines
+    if position > 0 and text[position - 1] != "\n":
+        lines = "\n" + lines
+    return position, position, lines
 
 
 def _indent_at(text: str, position: int) -> str:

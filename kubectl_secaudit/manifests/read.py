@@ -1,41 +1,43 @@
-"""The one reader of YAML and JSON. A file means here what it means to kubectl."""
+"""Reads YAML and JSON files. A file means here what it means to kubectl."""
 
-import codecs
 import json
+import math
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from io import BufferedIOBase
 from typing import Any, cast
 
-from kubectl_secaudit.manifests import limits
-from kubectl_secaudit.manifests.json_reader import NotJson, read_json
-from kubectl_secaudit.manifests.lines import Lines, ReadError, Steps, line_at
+from kubectl_secaudit.manifests.document import (
+    MAX_DEPTH,
+    MAX_FILE_BYTES,
+    MIB,
+    TOO_DEEP,
+    TOO_LARGE,
+    Lines,
+    OnDuplicate,
+    ReadError,
+    json_number,
+)
+from kubectl_secaudit.manifests.document import Document as Document
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.masking import mask_text
 
 STDIN_NAME = "<stdin>"
 _LONGEST_KEY_SHOWN = 80
 
-_Found = tuple[Any, Callable[[], Lines]]
-
-
-@dataclass(frozen=True, slots=True)
-class Document:
-    value: Any
-    lines: Callable[[], Lines] = field(repr=False)
-
-    def line(self, steps: Steps = ()) -> int:
-        """The line that these keys and indexes lead to, or that of the nearest parent."""
-        return line_at(self.lines(), steps)
+_SPACE = re.compile(r"\s*")
+_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
+_NUMBER = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|Infinity)|NaN")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def read_file(path: str) -> bytes:
     try:
         with open(path, "rb") as stream:
-            if os.fstat(stream.fileno()).st_size > limits.MAX_FILE_BYTES:
-                raise InputError(f"{path} {limits.TOO_LARGE}.")
+            if os.fstat(stream.fileno()).st_size > MAX_FILE_BYTES:
+                raise InputError(f"{path} {TOO_LARGE}.")
             return _read_limited(stream, path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
@@ -53,10 +55,10 @@ def read_stdin() -> bytes:
 def _read_limited(stream: BufferedIOBase, name: str) -> bytes:
     blocks, size = [], 0
     # read() would loop in C, and hold back a Ctrl-C while a pipe stalls.
-    while block := stream.read1(limits.MIB):
+    while block := stream.read1(MIB):
         size += len(block)
-        if size > limits.MAX_FILE_BYTES:
-            raise InputError(f"{name} {limits.TOO_LARGE}.")
+        if size > MAX_FILE_BYTES:
+            raise InputError(f"{name} {TOO_LARGE}.")
         blocks.append(block)
     return b"".join(blocks)
 
@@ -73,52 +75,133 @@ def iter_documents(data: bytes, name: str, warn: Callable[[str], None]) -> Itera
         shown = json.dumps(mask_text(key[:_LONGEST_KEY_SHOWN]))
         warn(f"{name}:{line}: duplicate key {shown}; the last value wins.")
 
-    if len(data) > limits.MAX_FILE_BYTES:
-        raise InputError(f"{name} {limits.TOO_LARGE}.")
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{name} {TOO_LARGE}.")
     try:
-        for value, lines in _read(_decode(data), warn_of_duplicate):
-            yield Document(value, lines)
+        yield from _read(decode(data).replace("\r\n", "\n"), warn_of_duplicate)
     except ReadError as error:
         raise InputError(f"{name}:{error.line}: {error}.") from None
     except MemoryError:
         raise InputError(f"{name} does not fit in memory; split it into smaller files.") from None
 
 
-def _decode(data: bytes) -> str:
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise ReadError(line, "this is not UTF-8, or UTF-16 with a BOM; save it as UTF-8 text")
-    if "\r---" in text:
-        # kubectl would see no separator, and drop every document but the first.
-        line = text.count("\n", 0, text.index("\r---")) + 1
-        raise ReadError(line, "lines end in a lone carriage return; save the file with LF or CRLF")
-    return text.replace("\r\n", "\n")
+def decode(data: bytes) -> str:
+    """A file's text, without its BOM. Like kubectl, this replaces the bytes that are not valid."""
+    # PyYAML cannot be given the bytes, because kubectl splits the text before it parses any YAML.
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
-def _read(text: str, warn: Callable[[int, str], None]) -> Iterator[_Found]:
+def _read(text: str, on_duplicate: OnDuplicate) -> Iterator[Document]:
+    """Like kubectl, read text that starts with a brace as JSON for as long as it is JSON."""
     if not text.lstrip().startswith("{"):
-        yield from _read_yaml(text, 1, warn)
+        yield from _read_yaml(text, 1, on_duplicate)
         return
-    try:
-        yield from read_json(text, warn)
-    except NotJson as not_json:
-        rest = text[not_json.start :]
+    end, line = 0, 1
+    while (start := _skip_space(text, end)) < len(text):
+        value_line = line + text.count("\n", end, start)
         try:
-            yield from _read_yaml(rest, not_json.start_line, warn)
-        except ReadError:
-            if rest.lstrip().removeprefix("{").lstrip().startswith('"') and "\n---" not in rest:
-                raise not_json from None
+            document, stop = _read_json(text, start, value_line, on_duplicate)
+        except json.JSONDecodeError as error:
+            yield from _read_rest_as_yaml(text[end:], line, error, on_duplicate)
+            return
+        if document.value is not None:
+            yield document
+        end, line = stop, value_line + text.count("\n", start, stop)
+
+
+def _read_rest_as_yaml(
+    rest: str, line: int, error: json.JSONDecodeError, on_duplicate: OnDuplicate
+) -> Iterator[Document]:
+    """If the rest is not YAML either, report the error of the format that it looks like."""
+    try:
+        yield from _read_yaml(rest, line, on_duplicate)
+    except ReadError:
+        if not rest.lstrip().removeprefix("{").lstrip().startswith('"') or "\n---" in rest:
             raise
+        cause = error.msg.removesuffix(" at")
+        problem = f"not valid JSON ({cause}); check the commas, quotes and brackets"
+        raise ReadError(error.lineno, problem) from None
 
 
-def _read_yaml(text: str, first_line: int, warn: Callable[[int, str], None]) -> Iterator[_Found]:
-    from kubectl_secaudit.manifests.yaml_reader import read_yaml
+def _read_yaml(text: str, first_line: int, on_duplicate: OnDuplicate) -> Iterator[Document]:
+    # A run on live workloads needs no PyYAML.
+    from kubectl_secaudit.manifests.yaml import read_yaml
 
-    for value, lines in read_yaml(text, first_line, warn):
-        yield value, _known(lines)
+    return read_yaml(text, first_line, on_duplicate)
 
 
-def _known(lines: Lines) -> Callable[[], Lines]:
-    return lambda: lines
+def _read_json(text: str, start: int, line: int, on_duplicate: OnDuplicate) -> tuple[Document, int]:
+    """The JSON value at a position, and the position after it."""
+    decoder = json.JSONDecoder(parse_float=_number, parse_constant=_number)
+    try:
+        value, stop = decoder.raw_decode(text, start)
+    except json.JSONDecodeError:
+        raise
+    except ValueError:
+        line = next(at for token, at in _tokens(text[start:], line) if _is_out_of_range(token))
+        raise ReadError(line, "a number is out of range; put it in quotes") from None
+    except RecursionError:
+        raise ReadError(line, TOO_DEEP) from None
+    source = text[start:stop]
+    tokens = _tokens(source, line)
+    lines = _json_lines(*next(tokens), tokens, on_duplicate)
+    if _SURROGATE.search(source):
+        value = _without_lone_surrogates(value)
+    return Document(value, lines), stop
+
+
+def _skip_space(text: str, position: int) -> int:
+    match = _SPACE.match(text, position)
+    return match.end() if match else position
+
+
+def _is_out_of_range(token: str) -> bool:
+    number = _NUMBER.match(token)
+    return number is not None and not math.isfinite(float(number[0]))
+
+
+def _number(text: str) -> float:
+    if _is_out_of_range(text):
+        raise ValueError
+    return json_number(float(text))
+
+
+def _without_lone_surrogates(value: Any) -> Any:
+    """Replace each half of a surrogate pair that stands alone, as kubectl does."""
+    encoded = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass")
+    return json.loads(encoded.decode("utf-16", "replace"))
+
+
+def _tokens(source: str, line: int) -> Iterator[tuple[str, int]]:
+    for match in _TOKEN.finditer(source):
+        if match[0] == "\n":
+            line += 1
+        else:
+            yield match[0], line
+
+
+def _json_lines(
+    opener: str,
+    line: int,
+    tokens: Iterator[tuple[str, int]],
+    on_duplicate: OnDuplicate,
+    depth: int = 0,
+) -> Lines:
+    """The lines of the value that starts with `opener`, in JSON that is known to be valid."""
+    if opener not in ("{", "["):
+        return line
+    if depth >= MAX_DEPTH:
+        raise ReadError(line, TOO_DEEP)
+    children: dict[Any, Lines] = {}
+    for token, token_line in tokens:
+        if token in ("}", "]"):
+            break
+        key: int | str = len(children)
+        first_token = token
+        if opener == "{":
+            key = name = json.loads(token) if "\\" in token else token[1:-1]
+            if name in children:
+                on_duplicate(token_line, name)
+            first_token = next(tokens)[0]
+        children[key] = _json_lines(first_token, token_line, tokens, on_duplicate, depth + 1)
+    return line, children

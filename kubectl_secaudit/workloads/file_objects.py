@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from kubectl_secaudit.manifests.lines import FileOrigin, Lines, Steps, line_at, lines_under
+from kubectl_secaudit.manifests.document import FileOrigin, Lines, Steps, line_at, lines_under
 from kubectl_secaudit.manifests.read import iter_documents
 from kubectl_secaudit.manifests.shapes import ShapeError, conform
 from kubectl_secaudit.model.errors import InputError
@@ -42,7 +42,7 @@ class FileObject:
 
 def read_objects(data: bytes, name: str, warn: Callable[[str], None]) -> Iterator[FileObject]:
     for document in iter_documents(data, name, warn):
-        yield from _objects(document.value, name, document.lines())
+        yield from _objects(document.value, name, document.lines)
 
 
 def _objects(value: Any, file: str, lines: Lines) -> Iterator[FileObject]:

@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubectl_secaudit.manifests import limits
+from kubectl_secaudit.manifests.document import MAX_DEPTH, MAX_FILE_BYTES
 from kubectl_secaudit.manifests.read import read_documents, read_file
 from kubectl_secaudit.model.errors import InputError
 from tests.sandbox.commands import run
@@ -26,12 +26,31 @@ SCALARS = """
     2024-01-02 2024-01-02T03:04:05Z 2024-1-2 = << inf nan .Infinity 500m 1Gi ١٢
     '1' "yes" '' "\\u00e9\\x41\\n"
 """.split()  # noqa: SIM905
-TAGGED = ["!!str 1", "!!int '1'", "!!float 1", "!!bool yes", "!!binary aGk=", "!own 1", "! 1"]
+TAGGED_KEYS = [
+    *("!!str 1", "!!str", "!!str null", "!!int '1'", "!!int 0x10", "!!float 1", "!!float 1000000"),
+    *("!!bool yes", "!!bool 'on'", "!!binary aGk=", '!!binary "aG\\r\\nk="', "!!binary /w=="),
+    *("!!timestamp 2024-01-02", "!!timestamp 2024-01-02T03:04:05Z", "!!merge a", "!!value ="),
+    *("!own 1", "! 1", "! true", "! null", "! '1'", "!!map 1", "!!seq 1", "!!python/name:a 1"),
+    *("!<tag:yaml.org,2002:int> '1'", "!<int> '1'", "&a !!str 1", "!!str &a 1"),
+]
+TAGGED_VALUES = [
+    *TAGGED_KEYS,
+    *("!!null ~", "!!null ''", "!!merge <<", "!!map {a: 1}", "!!seq [1]", "!!set {a, b}"),
+    *("!!omap [a: 1]", "!!pairs [a: 1]", "!!str {a: 1}", "!!null [1]", "!own {a: 1}", "! [1]"),
+]
+MERGE_KEYS = [
+    *("!!merge <<", "!!merge '<<'", "!<tag:yaml.org,2002:merge> <<", "! <<", "! '<<'", "&k <<"),
+    # These are ordinary keys.
+    *("*k ", "!!str <<", "!own <<", "!merge <<", "!!merge other", "!!binary PDw="),
+]
 KEYS = ["1", "0x10", "0644", "1.0", "1.5", "1e6", "1e-5", "0.1", "123456.7", "on", "n", "'y'"]
 
 READABLE = {
-    "scalars": HEAD + "spec:\n" + "".join(f"- {each}\n" for each in SCALARS + TAGGED),
+    "scalars": HEAD + "spec:\n" + "".join(f"- {each}\n" for each in SCALARS + TAGGED_VALUES),
     "keys that are not text": HEAD + "spec:\n" + "".join(f"- {key}: x\n" for key in KEYS),
+    "tagged keys": HEAD + "spec:\n" + "".join(f"- {key} : x\n" for key in TAGGED_KEYS),
+    "tagged merge keys": HEAD + "spec:\n" + "".join(f"- {key}: {{a: 1}}\n" for key in MERGE_KEYS),
+    "tagged merge values": HEAD + "a: {<<: !own {p: 1}}\nb: {<<: !!set [!!str {p: 1}]}\n",
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "BOM": CLEAN.encode("utf-8-sig"),
@@ -79,11 +98,18 @@ REFUSED = {
     "list as a key": (HEAD + "[a]: 1\n", 4, "keys must be text"),
     "infinity": (HEAD + "a: .inf\n", 4, "infinite"),
     "wrong tag": (HEAD + "a: !!int hunter2\n", 4, "!!int"),
+    "wrong tag on a key": (HEAD + "!!bool hunter2: 1\n", 4, "!!bool"),
+    "fraction as an integer": (HEAD + "a: !!int 1.0\n", 4, "!!int"),
+    "text as null": (HEAD + "a: !!null hunter2\n", 4, "!!null"),
+    "text as a time": (HEAD + "a: !!timestamp hunter2\n", 4, "!!timestamp"),
+    "tagged null key": (HEAD + "!!null '': 1\n", 4, "keys must be text"),
+    "tagged merge of a scalar": (HEAD + "a: {!!merge <<: hunter2}\n", 4, "merge only maps"),
+    "undefined tag handle": (HEAD + "a: !x!y hunter2\n", 4, "not valid YAML"),
     "bad base64": (HEAD + "a: !!binary hunter2\n", 4, "base64"),
     "text after a separator": (f"{HEAD}--- hunter2\n", 4, "only a comment"),
     "cut JSON": ('{\n"kind": "Sample",\n"a": ["hunter2"', 3, "not valid JSON"),
     "huge JSON number": (AS_JSON[:-1] + ', "a": 1e999}', 15, "out of range"),
-    "UTF-16 without a BOM": (CLEAN.encode("utf-16-le"), 1, "save it as UTF-8"),
+    "NUL": (HEAD + "a: \0hunter2\n", 4, "save the file as UTF-8"),
 }
 
 
@@ -150,6 +176,22 @@ def test_warns_once_of_a_duplicate_key(text):
     assert warnings == ['in.yaml:4: duplicate key "c"; the last value wins.']
 
 
+def test_utf16_without_a_bom_is_read_as_the_clean_file():
+    assert values(CLEAN.encode("utf-16-le")) == values(CLEAN)
+
+
+def test_a_duplicate_key_under_an_anchor_is_reported_once():
+    warnings = []
+    read("a: &a {k: 1, k: 2}\nb: *a\n", warnings.append)
+    assert warnings == ['in.yaml:1: duplicate key "k"; the last value wins.']
+
+
+def test_an_alias_has_its_own_line_and_its_fields_have_the_anchors():
+    (document,) = read("a: &a\n  k: 1\nb:\n- *a\n- <<: *a\n")
+    assert [document.line(["b", 0]), document.line(["b", 0, "k"])] == [4, 2]
+    assert [document.line(["b", 1]), document.line(["b", 1, "k"])] == [5, 2]
+
+
 def test_overriding_a_merged_key_is_no_duplicate():
     warnings = []
     read("a: &a {k: 1}\nb: {<<: *a, k: 2}\n", warnings.append)
@@ -183,6 +225,8 @@ def laughs(leaf):
 RUNAWAYS = {
     "flow nesting": (lambda: "[" * 1_000_000, "nested deeper"),
     "block nesting": (lambda: "- " * 1_000_000, "nested deeper"),
+    "nesting under an anchor": (lambda: "&a " + "[" * 1_000_000, "nested deeper"),
+    "YAML just too deep": (lambda: "[" * 101 + "1" + "]" * 101, "nested deeper"),
     "JSON nesting": (lambda: '{"a":' * 1_000_000, "nested deeper"),
     "JSON just too deep": (lambda: '{"a":' * 101 + "1" + "}" * 101, "nested deeper"),
     "nesting by alias": (
@@ -190,6 +234,10 @@ RUNAWAYS = {
         "nested deeper",
     ),
     "aliases of maps": (lambda: laughs("{}"), "aliases expand"),
+    "aliases over many documents": (
+        lambda: f"a: &a {'x' * 1000}\nb: [{'*a, ' * 1000}]\n---\n" * 20,
+        "aliases expand",
+    ),
     "aliases of long text": (lambda: laughs("x" * 100_000), "aliases expand"),
 }
 UNDER_A_MEMORY_CAP = """
@@ -217,14 +265,15 @@ def test_refuses_endless_input_under_a_memory_cap():
 
 
 def test_nesting_up_to_the_limit_is_read():
-    assert limits.depth_of(values("[" * 100 + "]" * 100)[0]) == limits.MAX_DEPTH
+    text = "[" * MAX_DEPTH + "1" + "]" * MAX_DEPTH
+    assert values(text) == values(f"&anchor {text}") == [json.loads(text)]
 
 
 def test_read_file_names_the_cause(tmp_path):
     with pytest.raises(InputError, match="No such file"):
         read_file(str(tmp_path / "absent"))
     with (tmp_path / "huge").open("wb") as huge:
-        huge.truncate(limits.MAX_FILE_BYTES + 1)
+        huge.truncate(MAX_FILE_BYTES + 1)
     with pytest.raises(InputError, match="larger than the limit"):
         read_file(huge.name)
 
@@ -240,6 +289,8 @@ FRAGMENTS = [
     *(
         '{"a":',
         "NaN",
+        "!!merge ",
+        "! ",
         "1e999",
         "1e9",
         "0x",

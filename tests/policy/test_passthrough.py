@@ -48,6 +48,7 @@ def as_yaml(name):
     "files",
     [
         [as_yaml("a"), b"\xef\xbb\xbf" + as_yaml("b")],
+        [as_yaml("a"), as_yaml("b").decode().encode("utf-16")],
         [as_json("a"), as_json("b")],
         [as_json("a"), as_yaml("b")],
         [as_yaml("a") + b"\n---\n", as_json("b")],
@@ -61,7 +62,7 @@ def test_kubectl_reads_several_files_as_one_stream(cluster, files):
 
 def test_files_that_cannot_be_joined_are_refused():
     with pytest.raises(InputError, match="cannot join"):
-        one_stream([as_yaml("a"), as_yaml("b").decode().encode("utf-16")])
+        one_stream([as_yaml("a"), as_json("b") + as_json("c")])
 
 
 def test_kubectl_applies_only_what_passes(secaudit, cluster, namespace, webhooks):
