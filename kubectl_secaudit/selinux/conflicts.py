@@ -51,18 +51,15 @@ def find_conflicts(
 
 def _is_alone(consumer: VolumeConsumer) -> bool:
     """Whether it is one pod with one mount. Most are, and need no comparison."""
-    return (
-        consumer.several is False
-        and consumer.meets_successor is False
-        and len(consumer.mounts) == 1
-    )
+    is_one_pod = consumer.several is False and consumer.meets_successor is False
+    return is_one_pod and len(consumer.mounts) == 1
 
 
 def _cohorts(
     consumers: Sequence[VolumeConsumer], key: Callable[[VolumeConsumer], Hashable]
 ) -> list[Cohort]:
     """Group the consumers that are the same to a rule that looks only at `key`."""
-    per_owner = Counter(consumer.owner for consumer in consumers)
+    per_owner = Counter(each.owner for each in consumers)
     cohorts: dict[Hashable, Cohort] = defaultdict(list)
     for consumer in consumers:
         # Between an owner's old and new pods, its update strategy decides.
@@ -77,19 +74,16 @@ def _mount(consumers: Sequence[VolumeConsumer], traits: ClusterTraits) -> Consum
     def key(consumer: VolumeConsumer) -> Hashable:
         return consumer.mount_label, consumer.recursive, consumer.is_mixed, consumer.placements
 
-    if not any(any(consumer.mount_label) for consumer in consumers):
+    if not any(any(each.mount_label) for each in consumers):
         return None
     cohorts = _cohorts(consumers, key)
-    pairs = _overlapping(
-        [[pin] for pin in pinned_nodes([cohort[0].placements for cohort in cohorts])]
-    )
+    nodes = pinned_nodes([cohort[0].placements for cohort in cohorts])
+    pairs = _overlapping([[node] for node in nodes])
     meet = partial(rules.meet_on_a_node, traits=traits)
     conflict = _compare("mount", cohorts, pairs, rules.contexts_differ, meet)
     if conflict is None:
         return None
-    now = any(
-        rules.context_applies_now(consumer.volume, traits) for consumer in conflict.consumers()
-    )
+    now = any(rules.context_applies_now(each.volume, traits) for each in conflict.consumers())
     return replace(conflict, now=now)
 
 
@@ -145,7 +139,7 @@ def _compare(
 
 def _consumer_pairs(one: Cohort, other: Cohort) -> Iterator[tuple[VolumeConsumer, VolumeConsumer]]:
     if one is other:
-        yield from ((consumer, consumer) for consumer in one)
+        yield from ((each, each) for each in one)
         yield from combinations(one, 2)
     else:
         yield from product(one, other)
@@ -157,6 +151,7 @@ def _seen(consumer: VolumeConsumer) -> bool | None:
 
 
 def _within_pod(cohorts: list[Cohort], traits: ClusterTraits) -> ConsumerConflict | None:
+    # For each cohort with a conflict: whether it is certain, and whether it takes effect now.
     found = {}
     for index, (consumer, *_) in enumerate(cohorts):
         locked_out = False if consumer.retiring else rules.containers_locked_out(consumer, traits)
@@ -167,6 +162,4 @@ def _within_pod(cohorts: list[Cohort], traits: ClusterTraits) -> ConsumerConflic
     if not found:
         return None
     certain, now = max((bool(answer), now) for answer, now in found.values())
-    return ConsumerConflict(
-        "within-pod", cohorts, [(index, index) for index in found], certain, now
-    )
+    return ConsumerConflict("within-pod", cohorts, [(i, i) for i in found], certain, now)

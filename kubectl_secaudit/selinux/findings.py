@@ -23,12 +23,13 @@ def describe_conflict(
     consumers = list(conflict.consumers())
     assumed = traits.nodes.selinux == "assumed"
     certain = conflict.certain and not assumed
-    severity: Severity = "high" if certain else "low" if assumed else "medium"
-    groups, pairs = (
-        _container_groups(consumers) if conflict.type == "within-pod" else _groups(conflict)
-    )
+    severity: Severity = "high" if certain else "medium"
+    if assumed:
+        severity = "low"
+    is_within_pod = conflict.type == "within-pod"
+    groups, pairs = _container_groups(consumers) if is_within_pod else _groups(conflict)
     apart = conflict.type == "mount" and not _together_now(conflict)
-    claims = sorted({consumer.volume.claim for consumer in consumers if consumer.volume.claim})
+    claims = sorted({each.volume.claim for each in consumers if each.volume.claim})
     sentences = [_effect(conflict, consumers, apart)]
     if _is_during_update(conflict):
         sentences.append("In the planned update, new pods start while the old ones still run.")
@@ -98,7 +99,7 @@ def _container_groups(consumers: list[VolumeConsumer]) -> tuple[tuple[PodGroup, 
 
 def _group(label: str, change_policy: str, consumers: list[VolumeConsumer]) -> PodGroup:
     pods = sorted({pod for consumer in consumers for pod in consumer.pods})
-    owners = {consumer.owner for consumer in consumers}
+    owners = {each.owner for each in consumers}
     workloads = sorted({owner.subject for owner in owners if owner.workload})
     bare = sorted(pod for owner in owners if not owner.workload for pod in owner.subjects)
     return PodGroup(label, change_policy, tuple(pods), tuple(workloads), tuple(bare))
@@ -152,10 +153,10 @@ def _effect(conflict: ConsumerConflict, consumers: list[VolumeConsumer], apart: 
 
 
 def _mount_cause(consumers: list[VolumeConsumer]) -> str:
-    levels = sorted({consumer.mount_label.level for consumer in consumers})
+    levels = sorted({each.mount_label.level for each in consumers})
     if len(levels) > 1 and all(same_level(levels[0], level) for level in levels):
         return "These pods spell one level differently, and the kubelet compares it as text."
-    if all(any(consumer.mount_label) for consumer in consumers):
+    if all(any(each.mount_label) for each in consumers):
         return "These pods ask for different SELinux contexts."
     return "Some of these pods ask for an SELinux context, and some for none."
 
@@ -169,13 +170,13 @@ def _doubts(
 ) -> Iterable[str]:
     doubts = []
     if not conflict.certain:
-        volumes = {consumer.volume for consumer in consumers}
+        volumes = {each.volume for each in consumers}
         doubts += sorted({volume.doubt for volume in volumes if volume.doubt})
         if conflict.type == "mount" and any(volume.context_mount is None for volume in volumes):
             doubts.append("the driver's CSIDriver object was not seen")
         if conflict.type != "mount" and any(volume.relabelled is None for volume in volumes):
             doubts.append("the API does not show whether this filesystem keeps labels")
-        if any(consumer.not_admitted for consumer in consumers):
+        if any(each.not_admitted for each in consumers):
             doubts.append("a pod was judged as written, not as admitted")
         if conflict.only_if_slow:
             doubts.append("the pods meet only if one run lasts until the next")

@@ -25,7 +25,9 @@ class ClusterTraits:
 
 
 def all_of(*answers: bool | None) -> bool | None:
-    return False if False in answers else None if None in answers else True
+    if False in answers:
+        return False
+    return None if None in answers else True
 
 
 def any_of(answers: Iterable[bool | None]) -> bool | None:
