@@ -109,9 +109,10 @@ def workload(kind, name="web", *, pod=None, metadata=None, api_version=None, **s
 
 
 def deployment(name="web", *, replicas=0, namespace=None, **options):
-    """Build a Deployment, by default with no replicas. It takes the options of `template`."""
+    """Build a Deployment. It takes the options of `template`; `replicas=None` omits that field."""
     metadata = {"namespace": namespace} if namespace else {}
-    return workload("Deployment", name, pod=options, metadata=metadata, replicas=replicas)
+    spec = {} if replicas is None else {"replicas": replicas}
+    return workload("Deployment", name, pod=options, metadata=metadata, **spec)
 
 
 def cron_job(name="backup", *, pod=None, **spec):

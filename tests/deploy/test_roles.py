@@ -4,16 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.admission.scenes import (
-    APPARMOR,
-    UNCONFINED,
-    deployment,
-    innocent,
-    only,
-    rows,
-    strip_apparmor,
-)
-from tests.sandbox.cluster import Sandbox, manifest
+from tests.builders import UNCONFINED, deployment, manifest
+from tests.e2e.mutators import innocent, strip_apparmor
+from tests.e2e.results import APPARMOR, only_workload, rows
+from tests.sandbox.cluster import Sandbox
 from tests.sandbox.webhooks import Webhooks
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -55,10 +49,10 @@ def test_read_only_covers_the_running_pods(cluster, shop, secaudit):
             command, "--running", "-n", shop, "-o", "json", kubeconfig=reader.kubeconfig
         )
         assert_lacks_no_right(result)
-        assert only(result)["status"] == "admitted"
+        assert only_workload(result)["status"] == "admitted"
     result = secaudit("diff", "-n", shop, "-o", "json", kubeconfig=reader.kubeconfig)
-    assert (result.code, only(result)["reasonCode"]) == (2, "forbidden")
-    assert "cannot create pods" in only(result)["reason"]
+    assert (result.code, only_workload(result)["reasonCode"]) == (2, "forbidden")
+    assert "cannot create pods" in only_workload(result)["reason"]
 
 
 def test_the_confined_account_runs_every_command_and_creates_nothing(cluster, shop, secaudit):
@@ -103,8 +97,8 @@ def test_the_replay_role_lets_the_confined_account_name_a_webhook(cluster, shop,
             webhooks.mutating("bystander", innocent, service=True),
             webhooks.mutating("old", strip_apparmor, service=True),
         ]
-        assert rows(only(run())) == [("high", "removed", APPARMOR, None)]
+        assert rows(only_workload(run())) == [("high", "removed", APPARMOR, None)]
         assert "cannot create services/proxy" in run().out
         for namespace in {hook.client_config["service"]["namespace"] for hook in hooks}:
             cluster.bind(account, "secaudit-replay", namespace)
-        assert rows(only(run())) == [("high", "removed", APPARMOR, "old.example.com")]
+        assert rows(only_workload(run())) == [("high", "removed", APPARMOR, "old.example.com")]

@@ -1,4 +1,4 @@
-"""Random chains of webhooks. Replay never names one that the server's own record contradicts."""
+"""In random chains of webhooks, replay never contradicts the server's audit log."""
 
 import copy
 import json
@@ -9,15 +9,9 @@ import jsonpatch
 import pytest
 
 from kubectl_secaudit.model import field_path
-from tests.admission.scenes import (
-    UNCONFINED,
-    annotate,
-    container,
-    deployment,
-    innocent,
-    label,
-    strip,
-)
+from tests.builders import UNCONFINED, container, deployment
+from tests.e2e.mutators import annotate, innocent, label, strip
+from tests.paths import parse
 
 HOOKS, WORKLOADS = 7, 40
 
@@ -126,7 +120,7 @@ def test_replay_gives_no_wrong_name(cluster, namespace, webhooks, diff, seed):
     for workload in report["workloads"]:
         name = workload["name"]
         for change in workload["changes"]:
-            author = true_author(steps[name], inputs[name], field_path.parse(change["path"]))
+            author = true_author(steps[name], inputs[name], parse(change["path"]))
             source = change["source"]
             total += 1
             named += source["name"] is not None

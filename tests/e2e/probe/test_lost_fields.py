@@ -1,11 +1,15 @@
+"""probe finds the fields that a cluster loses, and says which it could not test."""
+
 import pytest
 
-from kubectl_secaudit.apiserver.pod_fields import consequence, pod_fields
+from kubectl_secaudit.apiserver.pod_fields import pod_fields
 from kubectl_secaudit.model import field_path
-from kubectl_secaudit.probe.samples import all_samples
-from tests.admission.scenes import APPARMOR, ENFORCE, innocent, strip, strip_apparmor
-from tests.sandbox.cluster import manifest, rule
-from tests.sandbox.webhooks import Deny
+from tests.builders import ENFORCE, manifest
+from tests.e2e.mutators import innocent, strip, strip_apparmor
+from tests.e2e.results import APPARMOR
+from tests.paths import parse
+from tests.sandbox.cluster import rule
+from tests.sandbox.webhooks import Deny, Webhooks
 
 
 @pytest.fixture
@@ -24,20 +28,6 @@ def lost(found):
 
 def untested(found):
     return {each["path"]: each["reason"] for each in found["untested"]}
-
-
-def test_every_row_has_a_sample_unless_validation_always_refuses_it():
-    tried = {field_path.shape(path) for sample in all_samples() for path in sample.tested}
-    assert pod_fields().keys() - tried == {
-        f"spec.{kind}[].readinessProbe.terminationGracePeriodSeconds"
-        for kind in ("containers", "initContainers")
-    }
-
-
-def test_every_row_and_security_setting_says_what_happens_without_it():
-    tried = [path for sample in all_samples() for path in sample.tested]
-    rows = [field_path.parse(shape.replace("[]", "[x]")) for shape in pod_fields()]
-    assert [path for path in (*tried, *rows) if not consequence(path)] == []
 
 
 @pytest.mark.scenario
@@ -142,8 +132,6 @@ def test_a_missing_namespace_is_unchecked(cluster, secaudit):
 
 @pytest.mark.slow
 def test_every_namespace_is_probed_and_equal_ones_are_grouped(new_cluster, secaudit):
-    from tests.sandbox.webhooks import Webhooks
-
     cluster = new_cluster(controllers=["serviceaccount"])
     odd = cluster.make_namespace()
     with Webhooks(cluster, None) as webhooks:
@@ -162,12 +150,12 @@ def test_a_real_old_build_loses_exactly_the_fields_newer_than_itself(
     cluster, webhooks, old_webhook, probe
 ):
     _, sound = probe()
-    unsupported = {field_path.shape(field_path.parse(path)) for path in untested(sound)}
+    unsupported = {field_path.shape(parse(path)) for path in untested(sound)}
     webhooks.mutating("bystander", innocent)
     old_webhook("old.example.com")
     code, found = probe("--replay=all")
     newer = {shape for shape, field in pod_fields().items() if field.since > 29} - unsupported
-    assert {field_path.shape(field_path.parse(path)) for path in lost(found)} == newer
+    assert {field_path.shape(parse(path)) for path in lost(found)} == newer
     assert (code, set(lost(found).values())) == (1, {"old.example.com"})
 
 

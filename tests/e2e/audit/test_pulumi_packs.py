@@ -9,19 +9,10 @@ import venv
 
 import pytest
 
-from tests.policy.samples import (
-    EXAMPLES,
-    PRIVILEGED,
-    config_flags,
-    deployment,
-    inject_agent,
-    levels,
-    only,
-    python_pack,
-    role_binding,
-    stream,
-    workload,
-)
+from tests.builders import PRIVILEGED, deployment, role_binding, stream
+from tests.e2e.audit.packs import EXAMPLES, config_flags, python_pack
+from tests.e2e.mutators import inject_agent
+from tests.e2e.results import levels, only, only_workload
 from tests.sandbox import tools
 from tests.sandbox.cluster import Sandbox
 
@@ -55,11 +46,11 @@ def test_a_pack_blocks_or_warns_as_its_config_says(audit, webhooks, example, tmp
     webhooks.mutating("injector", inject_agent)
     result = audit(deployment(), *flags, env=env)
     assert result.code == 1
-    assert levels(workload(result)) == [
+    assert levels(only_workload(result)) == [
         "mandatory acme-kubernetes/allowed-registries",
         "advisory acme-kubernetes/network-policy-present",
     ]
-    violation = workload(result)["violations"][0]
+    violation = only_workload(result)["violations"][0]
     assert violation["message"] == "vendor.example/a:1 is not from an allowed registry"
     assert violation["introducedBy"]["name"] == "injector.example.com"
 
@@ -69,7 +60,9 @@ def test_a_pack_blocks_or_warns_as_its_config_says(audit, webhooks, example, tmp
     }
     result = audit(deployment(), *flags, *config_flags(tmp_path, config), env=env)
     assert result.code == 0
-    assert only(workload(result)["violations"])["message"].startswith("registry.example.com/app")
+    assert only(only_workload(result)["violations"])["message"].startswith(
+        "registry.example.com/app"
+    )
 
 
 def test_parameters_are_checked_against_the_packs_schema(offline, example, tmp_path):
@@ -88,7 +81,7 @@ def test_a_policy_that_throws_is_no_pass_and_silences_no_other(offline, tmp_path
             raise ValueError(container["env"][0]["value"])
     """
     policies = "on_resources('throws', throwing), on_resources('sound', objecting)"
-    odd = deployment("odd", container={"env": [{"name": "TOKEN", "value": "hunter22"}]})
+    odd = deployment("odd", app={"env": [{"name": "TOKEN", "value": "hunter22"}]})
     result = offline([odd, deployment()], *python_pack(tmp_path, policies, code=code))
     assert result.code == 2
     assert [(each["reasonCode"], levels(each)) for each in result.json["workloads"]] == [
@@ -161,9 +154,9 @@ def test_levels_stack_policies_and_other_objects(offline, tmp_path):
 
 
 def test_pulumis_mark_for_an_unknown_value_does_not_skip_a_policy(offline):
-    unknown = deployment(container={"image": "04da6b54-80e4-46f7-96ec-b56ff0331ba9"})
+    unknown = deployment(app={"image": "04da6b54-80e4-46f7-96ec-b56ff0331ba9"})
     result = offline(unknown, "--policy-pack", EXAMPLES / "pulumi-python")
-    assert (result.code, workload(result)["reasonCode"]) == (2, "policy-error")
+    assert (result.code, only_workload(result)["reasonCode"]) == (2, "policy-error")
 
 
 @pytest.mark.parametrize(
@@ -176,12 +169,12 @@ def test_a_pack_that_cannot_start_leaves_the_others_running(
     flags = python_pack(tmp_path, "on_resources('sound', objecting)", code=code)
     if hidden:
         (tmp_path / f"{hidden}.py").write_text("raise ImportError('hidden')")
-    bad = deployment(container=PRIVILEGED)
+    bad = deployment(app=PRIVILEGED)
     result = offline(
         bad, *flags, "--policy-pack", "baseline", env={"PYTHONPATH": tmp_path}, own_process=True
     )
-    assert (result.code, levels(workload(result))) == (2, ["mandatory baseline/privileged"])
-    assert complaint in workload(result)["reason"]
+    assert (result.code, levels(only_workload(result))) == (2, ["mandatory baseline/privileged"])
+    assert complaint in only_workload(result)["reason"]
 
 
 def test_a_webhook_that_only_rewords_a_violation_did_not_introduce_it(audit, webhooks, tmp_path):
@@ -192,7 +185,7 @@ def test_a_webhook_that_only_rewords_a_violation_did_not_introduce_it(audit, web
     """
     webhooks.mutating("mirror", lambda pod, _: pod["spec"]["containers"][0].update(image="m/app:1"))
     flags = python_pack(tmp_path, "on_resources('images', quoting)", code=code)
-    violation = only(workload(audit(deployment(), *flags))["violations"])
+    violation = only(only_workload(audit(deployment(), *flags))["violations"])
     assert (violation["message"], violation["introducedBy"]) == ("m/app:1", None)
 
 
@@ -213,4 +206,4 @@ def test_a_pack_runs_in_its_own_virtual_environment(offline, tmp_path):
     (packages / "only_there.py").touch()
     (packages / "sdk.pth").write_text(sysconfig.get_path("purelib"))
     result = offline(deployment(), "--policy-pack", project)
-    assert levels(workload(result)) == ["mandatory team/never"]
+    assert levels(only_workload(result)) == ["mandatory team/never"]

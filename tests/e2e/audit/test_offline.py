@@ -7,17 +7,18 @@ import sys
 import jsonschema
 import pytest
 
-from tests.policy import samples
-from tests.policy.samples import PRIVILEGED, config_flags, deployment, levels, only, workload
+from tests.builders import PRIVILEGED, deployment
+from tests.e2e.audit.packs import EXAMPLES, ROOT, config_flags
+from tests.e2e.results import levels, only, only_workload
 
-BAD = deployment(container=PRIVILEGED)
+BAD = deployment(app=PRIVILEGED)
 
 
 def test_the_default_packs_run_without_admission_and_say_so(offline):
     result = offline(BAD)
     assert result.code == 1
-    assert workload(result)["status"] == "offline"
-    violation = only(workload(result)["violations"])
+    assert only_workload(result)["status"] == "offline"
+    violation = only(only_workload(result)["violations"])
     assert violation["path"] == "spec.containers[app].securityContext.privileged"
     assert (violation["pack"], violation["introducedBy"]) == ("baseline", None)
     assert "admission and PolicyGroups were not seen" in result.out
@@ -27,19 +28,19 @@ def test_configs_pair_with_packs_by_position(offline, tmp_path):
     only_privileged = config_flags(tmp_path, {"all": "disabled", "privileged": "advisory"})
     packs = ["--policy-pack", "selinux", "--policy-pack", "restricted"]
     result = offline(BAD, *packs, "--policy-pack-config", "", *only_privileged)
-    assert (result.code, levels(workload(result))) == (0, ["advisory restricted/privileged"])
+    assert (result.code, levels(only_workload(result))) == (0, ["advisory restricted/privileged"])
 
 
 def test_a_pinned_version_has_only_its_own_checks(offline):
     result = offline(deployment(), "--policy-pack", "restricted:v1.7")
-    assert levels(workload(result)) == ["mandatory restricted/runAsNonRoot"]
+    assert levels(only_workload(result)) == ["mandatory restricted/runAsNonRoot"]
 
 
 def test_a_replaced_check_runs_when_the_config_names_it(offline, tmp_path):
     config = config_flags(tmp_path, {"all": "disabled", "hostPathVolumes": "mandatory"})
     mounting = deployment(volumes=[{"name": "root", "hostPath": {"path": "/"}}])
     result = offline(mounting, "--policy-pack", "restricted", *config)
-    assert levels(workload(result)) == ["mandatory restricted/hostPathVolumes"]
+    assert levels(only_workload(result)) == ["mandatory restricted/hostPathVolumes"]
 
 
 @pytest.mark.parametrize(
@@ -69,11 +70,11 @@ def test_the_list_shows_configured_levels_and_parameters(secaudit):
             "-o",
             "json",
             "--policy-pack",
-            samples.EXAMPLES / "registries",
+            EXAMPLES / "registries",
         ),
-        *("--policy-pack-config", samples.EXAMPLES / "registries.json"),
+        *("--policy-pack-config", EXAMPLES / "registries.json"),
     )
-    schema = json.loads((samples.ROOT / "schemas" / "policy-list.schema.json").read_text())
+    schema = json.loads((ROOT / "schemas" / "policy-list.schema.json").read_text())
     jsonschema.validate(result.json, schema)
     listed = only(result.json["policies"])
     assert (listed["name"], listed["enforcementLevel"]) == ("allowed-registries", "advisory")
@@ -81,7 +82,7 @@ def test_the_list_shows_configured_levels_and_parameters(secaudit):
 
 
 def test_the_table_says_a_shared_fault_once(secaudit):
-    objects = [deployment(name, container=PRIVILEGED) for name in ("a", "b")]
+    objects = [deployment(name, app=PRIVILEGED) for name in ("a", "b")]
     result = secaudit("audit", "--offline", "-f", "-", "--policy-pack", "baseline", stdin=objects)
     assert result.out.startswith(
         "2 workloads alike\n"

@@ -4,30 +4,18 @@ import json
 
 import pytest
 
-from tests.policy.samples import (
-    EXAMPLES,
-    PRIVILEGED,
-    ROOT,
-    config_flags,
-    deployment,
-    inject_agent,
-    levels,
-    only,
-    pack_flags,
-    policy,
-    python_pack,
-    role_binding,
-    stream,
-    workload,
-)
-from tests.sandbox.cluster import Sandbox, manifest, rule
+from tests.builders import PRIVILEGED, deployment, manifest, role_binding, stream, validating_policy
+from tests.e2e.audit.packs import EXAMPLES, ROOT, config_flags, pack_flags, python_pack
+from tests.e2e.mutators import inject_agent
+from tests.e2e.results import levels, only, only_workload
+from tests.sandbox.cluster import Sandbox, rule
 
 ONLY_PRIVILEGED = {
     "name": "baseline",
     "config": '{"all": {"enforcementLevel": "disabled"}, '
     '"privileged": {"enforcementLevel": "mandatory"}}',
 }
-BAD = deployment(container=PRIVILEGED, hostPID=True)
+BAD = deployment(app=PRIVILEGED, hostPID=True)
 DRY_RUN_ONLY = [rule("create", "pods")]
 
 
@@ -85,13 +73,13 @@ def test_nothing_local_weakens_a_group(audit, attach, tmp_path):
     attach(ONLY_PRIVILEGED)
     flags = [
         *("--policy-pack", "baseline:v1.0", *config_flags(tmp_path, {"all": "advisory"})),
-        *pack_flags(tmp_path, policy("privileged", "true"), name="baseline", config={}),
+        *pack_flags(tmp_path, validating_policy("privileged", "true"), name="baseline", config={}),
         *exceptions_flags(tmp_path, policy="baseline/privileged"),
         "--no-stand-ins",
     ]
     result = audit(BAD, *flags)
     assert result.code == 1
-    assert levels(workload(result)) == [
+    assert levels(only_workload(result)) == [
         "mandatory baseline/privileged",
         "advisory baseline/hostNamespaces",
     ]
@@ -100,7 +88,7 @@ def test_nothing_local_weakens_a_group(audit, attach, tmp_path):
 def test_groups_add_up_and_the_strictest_level_wins(audit, attach):
     attach({"name": "baseline", "version": "v1.25", "config": '{"all": "advisory"}'}, name="a")
     attach(ONLY_PRIVILEGED, name="b")
-    audited = workload(audit(BAD))
+    audited = only_workload(audit(BAD))
     assert levels(audited) == ["mandatory baseline/privileged", "advisory baseline/hostNamespaces"]
     assert [each["policyGroups"] for each in audited["violations"]] == [["a", "b"], ["a"]]
 
@@ -110,16 +98,19 @@ def test_the_example_group_reads_its_pack_from_a_config_map(audit, cluster, name
     cluster.kubectl("create", "configmap", "registry-policies", "-n", namespace, source)
     cluster.kubectl("apply", "-n", namespace, "-f", EXAMPLES / "policygroup.yaml")
     looser = config_flags(tmp_path, {"allowed-registries": {"registries": ["docker.io"]}})
-    stranger = deployment(container={"image": "docker.io/app:1"})
+    stranger = deployment(app={"image": "docker.io/app:1"})
     result = audit(stranger, "--policy-pack", EXAMPLES / "registries", *looser)
-    assert (result.code, levels(workload(result))) == (
+    assert (result.code, levels(only_workload(result))) == (
         1,
         ["mandatory registries/allowed-registries"],
     )
 
 
 def test_a_group_governs_other_objects_too(audit, cluster, namespace, attach):
-    data = {"a": stream(policy("never", "false", on=["rolebindings"])), "README": "Ask us first."}
+    data = {
+        "a": stream(validating_policy("never", "false", on=["rolebindings"])),
+        "README": "Ask us first.",
+    }
     cluster.create(manifest("v1", "ConfigMap", "rbac", data=data), namespace)
     attach({"name": "rbac", "configMapRef": {"name": "rbac"}})
     assert levels(only(audit(role_binding("view")).json["objects"])) == ["mandatory rbac/never"]
@@ -140,7 +131,7 @@ def test_a_pack_that_cannot_run_is_exit_2_and_cannot_be_excepted(
 ):
     attach(entry, ONLY_PRIVILEGED)
     result = audit(BAD, *exceptions_flags(tmp_path, reasonCode=reason_code))
-    audited = workload(result)
+    audited = only_workload(result)
     assert (result.code, audited["reasonCode"]) == (2, reason_code)
     assert complaint in audited["reason"]
     assert levels(audited) == ["mandatory baseline/privileged"]
@@ -161,10 +152,10 @@ def test_a_pulumi_pack_comes_from_the_caller_and_its_config_from_the_group(audit
     ]
     result = audit(deployment(), *flags)
     assert result.code == 1
-    assert levels(workload(result)) == ["mandatory acme-kubernetes/allowed-registries"]
+    assert levels(only_workload(result)) == ["mandatory acme-kubernetes/allowed-registries"]
 
     attach({"name": "acme-kubernetes", "version": "0.0.2"}, name="newer")
-    assert "version 0.0.2" in workload(audit(deployment(), *flags))["reason"]
+    assert "version 0.0.2" in only_workload(audit(deployment(), *flags))["reason"]
 
 
 def test_a_group_can_supply_the_parameters_that_a_pack_requires(audit, attach, tmp_path):
@@ -173,21 +164,21 @@ def test_a_group_can_supply_the_parameters_that_a_pack_requires(audit, attach, t
     assert "'n' is a required property" in audit(deployment(), *flags).err
     attach({"name": "team", "config": '{"needy": {"n": 1}}'})
     result = audit(deployment(), *flags)
-    assert (result.code, levels(workload(result))) == (1, ["mandatory team/needy"])
+    assert (result.code, levels(only_workload(result))) == (1, ["mandatory team/needy"])
 
 
 def test_groups_that_cannot_be_read_are_exit_2(audit, cluster, namespace, tmp_path):
     tenant = cluster.user(namespace, rules=DRY_RUN_ONLY)
     flags = exceptions_flags(tmp_path, reasonCode="policy-group-unreadable")
     result = audit(deployment(), *flags, kubeconfig=tenant.kubeconfig)
-    assert (result.code, workload(result)["reasonCode"]) == (2, "policy-group-unreadable")
+    assert (result.code, only_workload(result)["reasonCode"]) == (2, "policy-group-unreadable")
 
 
 def test_running_cannot_stand_in_for_the_update(
     audit, secaudit, cluster, namespace, attach, webhooks
 ):
     attach(ONLY_PRIVILEGED)
-    cluster.apply(deployment(), namespace)
+    cluster.apply(deployment(replicas=1), namespace)
     cluster.pods(namespace, "app=web")
     webhooks.mutating("injector", inject_agent)
     assert audit(deployment(), "--running").code == 1
@@ -216,7 +207,8 @@ def test_selinux_flags_cannot_weaken_a_group(audit, cluster, namespace, attach):
     users = [
         deployment(
             f"level-{level}",
-            container={"volumeMounts": [{"name": "data", "mountPath": "/data"}]},
+            replicas=1,
+            app={"volumeMounts": [{"name": "data", "mountPath": "/data"}]},
             volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
             securityContext={"seLinuxOptions": {"level": f"s0:{level}"}},
         )
@@ -244,7 +236,7 @@ def test_selinux_flags_cannot_weaken_a_group(audit, cluster, namespace, attach):
 def test_a_crd_in_the_input_cannot_redefine_a_kind_that_a_group_judges(
     audit, cluster, namespace, attach, group, kind, obj
 ):
-    data = {"a": stream(policy("never", "false", on=["pods", "rolebindings"]))}
+    data = {"a": stream(validating_policy("never", "false", on=["pods", "rolebindings"]))}
     cluster.create(manifest("v1", "ConfigMap", "strict", data=data), namespace)
     attach({"name": "strict", "configMapRef": {"name": "strict"}})
     spec = {"group": group, "scope": "Cluster", "names": {"kind": kind, "plural": "others"}}
@@ -263,7 +255,7 @@ def test_replay_off_cannot_hide_a_lost_field_from_a_group(audit, attach, webhook
 
     attach({"name": "admission"})
     assert "mandatory admission/field-lost" in levels(
-        workload(audit(deployment(), "--replay", "all"))
+        only_workload(audit(deployment(), "--replay", "all"))
     )
     result = audit(deployment(), "--replay", "off")
-    assert (result.code, workload(result)["reasonCode"]) == (2, "replay-off")
+    assert (result.code, only_workload(result)["reasonCode"]) == (2, "replay-off")

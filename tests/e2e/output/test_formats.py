@@ -1,4 +1,4 @@
-"""Every format, and exceptions, from the command line on the real control plane."""
+"""Every format, exceptions and the terminal, from the command line on a real control plane."""
 
 import contextlib
 import os

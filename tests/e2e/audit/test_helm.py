@@ -5,9 +5,10 @@ import os
 
 import pytest
 
-from tests.policy.samples import ROOT, deployment, inject_agent, stream
+from tests.builders import deployment, manifest, stream
+from tests.e2e.audit.packs import ROOT
+from tests.e2e.mutators import inject_agent
 from tests.sandbox import tools
-from tests.sandbox.cluster import manifest
 from tests.sandbox.commands import run
 
 PLUGIN = ROOT / "deploy" / "helm" / "secaudit"
@@ -29,7 +30,7 @@ def helm(request, secaudit, cluster, namespace, tmp_path):
     chart = tmp_path / "chart"
     (chart / "templates").mkdir(parents=True)
     (chart / "Chart.yaml").write_text("apiVersion: v2\nname: web\nversion: 1.0.0\n")
-    web = deployment(container={"image": "registry.example.com/app:{{ .Values.tag }}"}, replicas=0)
+    web = deployment(app={"image": "registry.example.com/app:{{ .Values.tag }}"}, replicas=0)
     abroad = manifest("v1", "ConfigMap", namespace, metadata={"namespace": "default"})
     (chart / "templates" / "web.yaml").write_text(stream(web, abroad))
 

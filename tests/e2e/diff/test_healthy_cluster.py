@@ -1,16 +1,46 @@
-"""A healthy cluster draws no finding, and no change of a webhook's can hide in the noise."""
+"""Defaults, built-in plugins and harmless webhooks do not fail a run, or hide a real change."""
 
 import random
 
 import pytest
 
 from kubectl_secaudit.model import field_path
-from tests.admission.scenes import container, deployment, only, rows
-from tests.sandbox.cluster import manifest
+from tests.builders import container, deployment, manifest
+from tests.e2e.mutators import innocent
+from tests.e2e.results import only_workload, rows, verdict
+from tests.paths import parse
+from tests.sandbox.webhooks import Webhooks
 
-MANIFESTS = ["cilium-1.16.5.yaml", "online-boutique.yaml", "longhorn.yaml", "kube-prometheus"]
-LIMITS = {"type": "Container", "default": {"cpu": "8"}, "defaultRequest": {"memory": "1Mi"}}
 PEERS = {"matchLabels": {"tier": "web"}}
+LIMITS = {"type": "Container", "default": {"cpu": "8"}, "defaultRequest": {"memory": "1Mi"}}
+MANIFESTS = ["cilium-1.16.5.yaml", "online-boutique.yaml", "longhorn.yaml", "kube-prometheus"]
+
+
+def test_optional_plugins_and_owner_enforcement(new_cluster, secaudit):
+    plugins = "AlwaysPullImages,OwnerReferencesPermissionEnforcement,ExtendedResourceToleration"
+    flags = [f"--enable-admission-plugins={plugins}", "--default-not-ready-toleration-seconds=60"]
+    cluster = new_cluster(controllers=["clusterrole-aggregation"], flags=flags)
+    namespace = cluster.make_namespace()
+    workload = deployment(app={"resources": {"limits": {"example.com/gpu": 1}}})
+
+    def run(*flags, kubeconfig=cluster.kubeconfig):
+        arguments = ("diff", "-f", "-", "-n", namespace, "-o", "json", *flags)
+        return secaudit(*arguments, stdin=workload, kubeconfig=kubeconfig)
+
+    assert rows(only_workload(run())) == []
+    assert verdict(run(kubeconfig=cluster.user(namespace, role="edit").kubeconfig)) == (
+        0,
+        "admitted",
+        None,
+    )
+    with Webhooks(cluster, namespace) as webhooks:
+        webhooks.mutating("bystander", innocent)
+        unheard = only_workload(run())["changes"]
+        assert len(unheard) >= 3
+        for change in unheard:
+            assert change["source"]["name"] is None
+            assert change["source"]["candidates"] == ["bystander.example.com", "kube-apiserver"]
+        assert rows(only_workload(run("--replay=all"))) == []
 
 
 def busy_deployment(name="web"):
@@ -190,7 +220,9 @@ def test_a_mesh_a_secrets_injector_and_an_autoscaler_exit_0(cluster, namespace, 
     furnish(cluster, namespace)
     result = diff(busy_deployment(), "--replay=all")
     assert result.code == 0
-    found = {path: name for severity, _, path, name in rows(only(result)) if severity == "low"}
+    found = {
+        path: name for severity, _, path, name in rows(only_workload(result)) if severity == "low"
+    }
     assert found == {
         "spec.containers[app].args[#0]": "secrets.example.com",
         "spec.containers[app].command": "secrets.example.com",
@@ -208,16 +240,16 @@ def test_a_mesh_a_secrets_injector_and_an_autoscaler_exit_0(cluster, namespace, 
     }
     assert (
         "NET_ADMIN"
-        in next(c for c in only(result)["changes"] if "mesh-init" in c["path"])["message"]
+        in next(c for c in only_workload(result)["changes"] if "mesh-init" in c["path"])["message"]
     )
 
 
 def test_show_builtin_lists_the_noise_with_its_source(cluster, namespace, diff):
     furnish(cluster, namespace)
     result = diff(busy_deployment(), "--show-builtin")
-    found = {path: name for _, _, path, name in rows(only(result))}
+    found = {path: name for _, _, path, name in rows(only_workload(result))}
     assert result.code == 0
-    assert {severity for severity, *_ in rows(only(result))} == {"info"}
+    assert {severity for severity, *_ in rows(only_workload(result))} == {"info"}
     assert (
         found.items()
         >= {
@@ -233,12 +265,42 @@ def test_show_builtin_lists_the_noise_with_its_source(cluster, namespace, diff):
     assert diff(busy_deployment(), "--show-builtin").out == result.out
 
 
+def test_pod_level_huge_pages_are_a_default(webhooks, diff):
+    webhooks.mutating("bystander", innocent)
+    limits = {"memory": "1Gi", "hugepages-2Mi": "100Mi"}
+    workload = deployment(
+        app={"resources": {"limits": limits}}, resources={"limits": {"memory": "2Gi"}}
+    )
+    assert rows(only_workload(diff(workload))) == []
+
+
+def test_a_null_argument_is_an_empty_one(diff):
+    workload = only_workload(diff(deployment(app={"args": ["a", None]}), "--show-pod"))
+    assert (rows(workload), workload["admittedPod"]["spec"]["containers"][0]["args"]) == (
+        [],
+        ["a", ""],
+    )
+
+
+def test_whichever_of_two_limit_ranges_wins_is_no_finding(cluster, namespace, webhooks, diff):
+    webhooks.mutating("bystander", innocent)
+    for cpu in "12":
+        limits = {"limits": [{"type": "Container", "default": {"cpu": cpu}}]}
+        cluster.apply(manifest("v1", "LimitRange", f"cpu-{cpu}", spec=limits), namespace)
+    report = diff(*(deployment(f"web-{number}") for number in range(12))).json
+    assert report["summary"]["clean"] == 12
+
+
 def other_value(value):
     if isinstance(value, bool):
         return not value
     if isinstance(value, int):
         return value + 1
     return f"1{value}" if value[:1].isdigit() else f"{value}x"
+
+
+def token_volume(pod):
+    return next(v["name"] for v in pod["spec"]["volumes"] if v["name"].startswith("kube-api"))
 
 
 def test_whichever_field_a_webhook_removes_or_changes_is_reported(
@@ -259,7 +321,7 @@ def test_whichever_field_a_webhook_removes_or_changes_is_reported(
             parent[key] = other_value(value)
 
     hook = webhooks.mutating("vandal", edit)
-    untouched = only(diff(busy_deployment(), "--show-pod"))["admittedPod"]
+    untouched = only_workload(diff(busy_deployment(), "--show-pod"))["admittedPod"]
     fields = [
         (path, value)
         for path, value in field_path.descendants({"spec": hook.calls[0].request["object"]["spec"]})
@@ -290,7 +352,7 @@ def test_whichever_field_a_webhook_removes_or_changes_is_reported(
             str(field_path.value_at(pod, path)).replace(token_volume(pod), "")
             for pod in (untouched, workload["admittedPod"])
         )
-        reported = [field_path.parse(change["path"]) for change in workload["changes"]]
+        reported = [parse(change["path"]) for change in workload["changes"]]
         if sorted(before) == sorted(after):
             assert reported == [], path
             continue
@@ -307,7 +369,3 @@ def test_whichever_field_a_webhook_removes_or_changes_is_reported(
     assert {"tolerations", "resources", "volumes"} <= {
         step for path in took_effect for step in path
     }
-
-
-def token_volume(pod):
-    return next(v["name"] for v in pod["spec"]["volumes"] if v["name"].startswith("kube-api"))

@@ -1,4 +1,7 @@
+"""A pack's config sets levels and parameters as Pulumi does."""
+
 import json
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -6,7 +9,6 @@ import pytest
 from kubectl_secaudit.audit.config import Policy, check_parameters, parse_config, resolve
 from kubectl_secaudit.audit.packs.builtin.pod_security import PodSecurityPack
 from kubectl_secaudit.model.errors import InputError
-from tests.policy.samples import ROOT
 
 SCHEMA = {
     "type": "object",
@@ -113,7 +115,9 @@ def test_parameters_are_held_to_the_schema(schema, parameters, complaint):
     ],
 )
 def test_the_published_schema_agrees_with_the_parser(value):
-    schema = json.loads((ROOT / "schemas" / "policy-pack-config.schema.json").read_text())
+    schema = json.loads(
+        (Path(__file__).parents[2] / "schemas" / "policy-pack-config.schema.json").read_text()
+    )
     if jsonschema.Draft202012Validator(schema).is_valid(value):
         assert config(value).entries.keys() == value.keys()
     else:
