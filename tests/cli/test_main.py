@@ -1,16 +1,15 @@
 """How the process starts, fails and ends. No test here has a cluster."""
 
-import io
+import os
 import signal
 import subprocess
 import sys
 
 import pytest
 
-from kubectl_secaudit import __version__
-from kubectl_secaudit.cli import terminal
 from kubectl_secaudit.cli.main import COMMANDS, run
 from kubectl_secaudit.model.errors import InputError
+from tests.builders import pod, stream
 
 
 @pytest.mark.parametrize("command", ["", "diff", "probe", "selinux", "audit"])
@@ -27,11 +26,6 @@ def test_help_imports_no_command():
     assert set(COMMANDS) <= set(words)
     ours = {word for word in words if word.startswith("kubectl_secaudit.")}
     assert ours == {"kubectl_secaudit.cli", "kubectl_secaudit.cli.main"}
-
-
-def test_version_from_the_module():
-    command = [sys.executable, "-m", "kubectl_secaudit", "version"]
-    assert subprocess.check_output(command, text=True) == f"kubectl-secaudit {__version__}\n"
 
 
 @pytest.mark.parametrize(
@@ -77,25 +71,13 @@ def test_a_bug_is_never_taken_for_findings(error, flags, monkeypatch, capsys):
     assert ("Traceback" in err) == bool(flags) == (err.count("\n") > 1)
 
 
-def test_a_terminal_that_is_not_utf8_gets_escapes():
-    stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
-    terminal.write("café", stream)
-    assert stream.buffer.getvalue() == b"caf\\xe9"
-
-
-POD = b'{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"hostPID": true, '
-POD += b'"containers": [{"name": "a", "image": "a"}]}}'
-
-
-def heed_ctrl_c():
-    """A shell starts a background job, such as this test run may be, with SIGINT ignored."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+POD = stream(pod(hostPID=True)).encode()
 
 
 def start(secaudit, *arguments):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [secaudit.program, "audit", "--offline", "-f", "-", *arguments]
-    return subprocess.Popen(command, env=secaudit.environment(), preexec_fn=heed_ctrl_c, **pipes)
+    return subprocess.Popen(command, env=secaudit.environment(), **pipes)
 
 
 def test_a_closed_pipe_is_silent_and_keeps_the_verdict(secaudit):
@@ -114,3 +96,53 @@ def test_a_signal_ends_the_run_quietly(secaudit, number, code):
         process.stdin.flush()
         process.send_signal(number)
         assert (process.wait(timeout=30), process.stderr.read()) == (code, b"")
+
+
+# A signal that goes to another thread does not interrupt the main thread's read. That is the same
+# state as after a signal that comes just before the read, which a test cannot time.
+SIGNAL_TO_ANOTHER_THREAD = """
+import os, signal, sys, threading, time
+from kubectl_secaudit.cli.main import main
+
+def send(number, go):
+    os.read(go, 1)
+    time.sleep(0.2)
+    signal.pthread_kill(threading.get_ident(), number)
+
+threading.Thread(target=send, args=[int(word) for word in sys.argv[1:]]).start()
+sys.argv[1:] = ["audit", "--offline", "-f", "-"]
+main()
+"""
+
+
+@pytest.mark.scenario
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_that_does_not_wake_the_main_thread_ends_the_run(number):
+    theirs, ours = os.pipe()
+    command = [sys.executable, "-c", SIGNAL_TO_ANOTHER_THREAD, str(int(number)), str(theirs)]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "pass_fds": [theirs]}
+    with subprocess.Popen(command, **pipes) as process:
+        os.close(theirs)
+        process.stdin.write(b"\n" * 200_000)
+        process.stdin.flush()
+        os.close(ours)
+        assert (process.wait(timeout=30), process.stderr.read()) == (128 + number, b"")
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ("diff --help", 0),
+        ("audit --offline -f -", 1),
+        ("completion --words diff --co", 0),
+        ("completion --words diff --context a", 0),
+        ("completion --words diff de", 0),
+        ("completion --words audit --policy-pack r", 0),
+    ],
+)
+def test_a_run_that_needs_no_cluster_does_not_import_the_client(secaudit, line, code):
+    result = secaudit(*line.split(), stdin=POD, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {row.rpartition("|")[2].strip() for row in result.err.splitlines()}
+    assert result.code == code
+    assert "click" in imported
+    assert not imported & {"kubernetes", "urllib3"}

@@ -1,25 +1,20 @@
 """Objects and helpers that the connection tests share."""
 
+import base64
 import json
 
 import pytest
+import trustme
 
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.resources import builtin
-from tests.sandbox.cluster import manifest
+from tests import builders
 
 PODS = builtin("Pod")
 CONFIG_MAPS = builtin("ConfigMap")
-POD_SPEC = {"containers": [{"name": "app", "image": "example.com/app:1"}]}
-POD = manifest("v1", "Pod", "web", spec=POD_SPEC)
+POD = builders.pod()
+OTHER_CA = base64.b64encode(trustme.CA().cert_pem.bytes()).decode()
 EXEC_API = "client.authentication.k8s.io/v1"
-
-
-def deployment(name: str) -> dict:
-    labels = {"app": name}
-    template = {"metadata": {"labels": labels}, "spec": POD_SPEC}
-    spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}
-    return manifest("apps/v1", "Deployment", name, spec=spec)
 
 
 def failure(function, *arguments, **keywords) -> ClusterError:
@@ -29,7 +24,7 @@ def failure(function, *arguments, **keywords) -> ClusterError:
 
 
 def outcome(connection, namespace: str = "default") -> str:
-    """Of one dry-run: "admitted", or the reason code."""
+    """Send one dry-run. Return "admitted", or the error's reason code."""
     try:
         connection.dry_run_create(PODS, namespace, POD)
     except ClusterError as error:
@@ -65,3 +60,13 @@ def is_running(pid: int) -> bool:
             return stat.read().rpartition(") ")[2][0] != "Z"
     except OSError:
         return False
+
+
+def statuses(cluster, path: str = "") -> list[int]:
+    """The status codes that the audit log holds for our requests to a path."""
+    events = cluster.plugin_requests()
+    return [each["responseStatus"]["code"] for each in events if path in each["requestURI"]]
+
+
+def username(connection) -> str:
+    return connection.whoami()["username"]

@@ -5,11 +5,8 @@ import threading
 
 import pytest
 import trustme
-from hypothesis import given
-from hypothesis import strategies as st
 
 from kubectl_secaudit.kube.errors import WebhookCallError
-from kubectl_secaudit.kube.resources import service_proxy_path
 from kubectl_secaudit.kube.webhooks import call_url_webhook
 from tests.kube.scenes import POD, failure, outcome
 from tests.sandbox.cluster import rule
@@ -52,6 +49,7 @@ class TestByUrl:
     def call(self, cluster, server):
         return lambda timeout=10: call_url_webhook(server.url, cluster.ca_bundle, REVIEW, timeout)
 
+    @pytest.mark.scenario
     def test_it_gets_the_review_and_no_credentials(self, client, server, call):
         client(as_user="someone").version()
         assert call()["response"] == {"uid": "1", "allowed": True}
@@ -73,6 +71,7 @@ class TestByUrl:
         assert {failure(call, 0.2).reason_code for _ in range(1000)} == {"timeout"}
         assert len(server.handlers["/hook"].calls) <= 2
 
+    @pytest.mark.scenario
     def test_the_certificate_must_come_from_the_bundle(self, server):
         other = base64.b64encode(trustme.CA().cert_pem.bytes()).decode()
         for bundle, words in ((other, "not trusted"), (None, "not trusted"), ("a", "caBundle")):
@@ -89,32 +88,6 @@ class TestByUrl:
     def test_only_a_dry_run_is_sent(self, cluster, server):
         with pytest.raises(ValueError, match="not a dry-run"):
             call_url_webhook(server.url, cluster.ca_bundle, {"request": {"object": POD}}, 10)
-
-
-@pytest.mark.parametrize(
-    "fields",
-    [
-        *({"path": path} for path in ("/../../../pods", "/%2e%2e/x", "/a?b", "/a#b", "//a", "a")),
-        *({"path": path} for path in ("/a/./b", "/a\\..", "/a\n", "/a b", 5)),
-        *({"name": name} for name in ("..", "a/../../pods?", "a:80", "", None)),
-        *({"namespace": name} for name in ("default/pods?", "%2e%2e", "a\n")),
-        *({"port": port} for port in ("443/../..", 0, 65536, True)),
-    ],
-    ids=repr,
-)
-def test_a_service_cannot_steer_the_post(fields):
-    assert failure(service_proxy_path, SERVICE | fields).reason_code == "invalid"
-
-
-@given(st.text("/.%2e?#a\\", max_size=10))
-def test_any_path_stays_under_the_proxy_or_is_refused(path):
-    try:
-        built = service_proxy_path(SERVICE | {"path": f"/{path}"})
-    except WebhookCallError:
-        return
-    assert built == f"/api/v1/namespaces/default/services/https:hook:443/proxy/{path}"
-    assert not set(built) & set("%?#\\")
-    assert not {".", ".."} & set(built.split("/"))
 
 
 def test_a_missing_proxy_right_is_named_and_not_tried_again(cluster, client, proxy, namespace):

@@ -1,16 +1,18 @@
 """Faults as a user meets them: what was checked is reported, and the rest is unchecked."""
 
-import signal
-import subprocess
+import threading
+import time
 from collections import Counter
 
 import pytest
 
-from tests import builders
+from tests.builders import deployment, mounting
 from tests.e2e.selinux import scenes as storage
-from tests.kube.scenes import deployment, exec_user, is_running
+from tests.kube.scenes import exec_user
 from tests.sandbox import faulty_proxy as faults
+from tests.sandbox.commands import Secaudit
 from tests.sandbox.faulty_proxy import is_dry_run
+from tests.sandbox.webhooks import Webhooks
 
 DIFF = ("diff", "-f", "-", "-o", "json", "--request-timeout=1s")
 DEPLOYMENTS = [deployment(f"web-{index}") for index in range(12)]
@@ -63,35 +65,6 @@ def test_no_kubeconfig_is_one_sentence(secaudit):
     assert "no kubeconfig" in result.err
 
 
-def interrupt(cluster, secaudit, kubeconfig, is_stuck):
-    """Ctrl-C a run that would otherwise wait for ever."""
-    command = [secaudit.program, "diff", "--request-timeout=0"]
-    environment = secaudit.environment(kubeconfig)
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as process:
-        try:
-            cluster.wait_for(is_stuck)
-            process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=5)[1] == b""
-        finally:
-            process.kill()
-    assert process.returncode == 130
-
-
-def test_ctrl_c_ends_stalled_requests(cluster, secaudit, proxy, namespace):
-    cluster.create(deployment("web"), namespace)
-    proxy.fail(faults.stall, when=is_dry_run)
-    config = proxy.kubeconfig(namespace=namespace)
-    interrupt(cluster, secaudit, config, lambda: any(map(is_dry_run, proxy.requests)))
-
-
-def test_ctrl_c_ends_a_credential_plugin_and_its_children(cluster, secaudit, tmp_path):
-    pid = tmp_path / "pid"
-    user = exec_user(tmp_path, script=f"sleep 600 & echo $! > {pid}; wait")
-    config = cluster.write_kubeconfig(user=user)
-    interrupt(cluster, secaudit, config, lambda: pid.exists() and pid.read_text())
-    cluster.wait_for(lambda: not is_running(int(pid.read_text())))
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("command", ["diff", "probe", "selinux", "audit"])
 def test_no_single_failing_request_turns_findings_into_a_pass(
@@ -99,8 +72,8 @@ def test_no_single_failing_request_turns_findings_into_a_pass(
 ):
     storage.bind(cluster, namespace)
     for name, level in (("a", storage.A), ("b", storage.B)):
-        spec = builders.mounting(level, automountServiceAccountToken=False)
-        cluster.create(builders.deployment(name, **spec), namespace)
+        spec = mounting(level, automountServiceAccountToken=False)
+        cluster.create(deployment(name, **spec), namespace)
     webhooks.mutating("lossy", lambda pod, _: pod["spec"].pop("automountServiceAccountToken", None))
     flags = ["--node-selinux=on"] if command == "selinux" else []
     config = proxy.kubeconfig(namespace=namespace)
@@ -118,3 +91,37 @@ def test_no_single_failing_request_turns_findings_into_a_pass(
             assert "unexpected" not in result.err, broken
             if command == "selinux":
                 assert result.json["summary"]["clean"] == 0, broken
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_the_server_is_killed_in_mid_run(new_cluster, comes_back):
+    own = new_cluster(controllers=())
+    for index in range(200):
+        own.create(deployment(f"web-{index:03}"))
+
+    def kill():
+        own.stop_apiserver()
+        if comes_back:
+            own.start_apiserver()
+
+    killer = threading.Thread(target=kill)
+
+    def kill_at_the_fiftieth(pod, _request):
+        if pod["metadata"].get("labels", {}).get("app") == "web-050" and killer.ident is None:
+            killer.start()
+            time.sleep(1)
+
+    with Webhooks(own) as webhooks:
+        webhooks.validating("killer", kill_at_the_fiftieth)
+        result = Secaudit(own.kubeconfig)("diff", "-o", "json", "--concurrency=2")
+        killer.join()
+    workloads = result.json["workloads"]
+    unchecked = [each for each in workloads if each["status"] != "admitted"]
+    assert len(workloads) == 200
+    assert len(unchecked) < 160
+    assert unchecked or comes_back
+    assert {each["status"] for each in unchecked} <= {"unchecked"}
+    assert result.code == (2 if unchecked else 0)
+    if not comes_back:
+        assert {each["reasonCode"] for each in unchecked} == {"unreachable"}

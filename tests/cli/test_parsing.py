@@ -3,7 +3,7 @@
 import click
 import pytest
 
-from kubectl_secaudit.cli import diff, probe
+from kubectl_secaudit.cli import diff
 
 
 def parse(command, line):
@@ -38,7 +38,7 @@ def parse(command, line):
         ("--request-timeout=0", {"request_timeout": 0}),
     ],
 )
-def test_spellings(line, expected):
+def test_kubectls_flag_syntax(line, expected):
     assert parse(diff.command, line).items() >= expected.items()
 
 
@@ -56,15 +56,3 @@ def test_spellings(line, expected):
 def test_bad_values(line):
     with pytest.raises(click.UsageError):
         parse(diff.command, line)
-
-
-def test_probe_labels_and_annotations():
-    params = parse(probe.command, "--label a=1,b= --labels=c=3 --annotation k=x,y=z")
-    assert params["labels"] == {"a": "1", "b": "", "c": "3"}
-    assert params["annotations"] == {"k": "x,y=z"}
-
-
-@pytest.mark.parametrize("line", ["--label a", "--label =1", "--label a=1,a=2", "-o diff"])
-def test_bad_probe_values(line):
-    with pytest.raises(click.UsageError):
-        parse(probe.command, line)

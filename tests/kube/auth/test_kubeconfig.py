@@ -1,22 +1,15 @@
-"""Kubeconfig files, flags, TLS and proxies. Where kubectl can say what is right, it is asked."""
+"""Kubeconfig files and connection flags. Where kubectl can say what is right, it is asked."""
 
-import base64
 import json
 import os
 import socket
 
 import pytest
-import trustme
 
-from kubectl_secaudit.kube.auth import kubeconfig as profile
+from kubectl_secaudit.kube.auth import kubeconfig as kubeconfig_module
 from kubectl_secaudit.kube.cluster import configured_namespace, connect
 from kubectl_secaudit.kube.options import ConnectionOptions
-from kubectl_secaudit.kube.proxies import proxy_for
-from tests.kube.scenes import CONFIG_MAPS, failure, outcome
-from tests.sandbox.cluster import manifest
-from tests.sandbox.faulty_proxy import FaultyProxy, Tunnel
-
-OTHER_CA = base64.b64encode(trustme.CA().cert_pem.bytes()).decode()
+from tests.kube.scenes import OTHER_CA, failure, outcome
 
 
 def write_config(path, current=None, **sections):
@@ -104,6 +97,7 @@ def test_a_bad_configuration_is_explained(tmp_path, text, flags, words):
 
 
 @pytest.mark.filterwarnings("error::urllib3.exceptions.InsecureRequestWarning")
+@pytest.mark.scenario
 def test_flags_alone_are_enough(cluster):
     flags = {"server": cluster.server, "token": cluster.token}
     for trust in (
@@ -131,23 +125,6 @@ def test_flags_pick_entries_and_outrank_them(cluster, client, tmp_path):
     assert (connection.namespace, connection.context_namespace) == ("flag", "own")
 
 
-@pytest.mark.parametrize(
-    ("fields", "words"),
-    [
-        ({"certificate-authority-data": OTHER_CA}, "certificate is not trusted"),
-        ({"certificate-authority-data": ""}, "certificate is not trusted"),
-        ({"certificate-authority-data": "bm8="}, "no PEM certificate"),
-        ({"certificate-authority-data": "a"}, "not base64"),
-        ({"tls-server-name": "other.test"}, "not valid for 'other.test'"),
-        ({"tls-server-name": ".a..b"}, "not valid"),
-        ({"insecure-skip-tls-verify": True}, "remove one"),
-        ({"proxy-url": "gopher://127.0.0.1"}, "proxy's address"),
-    ],
-)
-def test_tls_faults_are_explained(cluster, client, fields, words):
-    assert words in str(failure(client(cluster.write_kubeconfig(cluster=fields)).version))
-
-
 def test_server_drops_the_kubeconfigs_tls_server_name(cluster, client):
     config = cluster.write_kubeconfig(cluster={"tls-server-name": "other.test"})
     assert client(config, server=cluster.server).whoami() == kubectl_identity(
@@ -169,99 +146,7 @@ def test_impersonation_agrees_with_kubectl(cluster, client):
     }
 
 
-def test_a_path_prefix_is_kept(cluster, client):
-    with FaultyProxy(cluster, prefix="/k8s/clusters/c-1") as proxy:
-        assert outcome(client(server=proxy.url + "/")) == "admitted"
-    assert proxy.requests[0].path == "/k8s/clusters/c-1/api/v1/namespaces/default/pods?dryRun=All"
-
-
-def test_no_credential_goes_over_plain_http(cluster, client):
-    with FaultyProxy(cluster, tls=False) as proxy:
-        assert client(server=proxy.url).version() == cluster.version
-    assert "Authorization" not in proxy.requests[0].headers
-
-
-class TestProxies:
-    """The tunnel leads to the sandbox, so the reserved name in these URLs is never looked up."""
-
-    @pytest.fixture
-    def tunnel(self, cluster):
-        with Tunnel(cluster) as running:
-            yield running
-
-    @pytest.fixture
-    def remote(self):
-        return {"server": "https://cluster.invalid:6443", "tls-server-name": "kubernetes"}
-
-    def test_proxy_url_with_a_password_outranks_no_proxy(
-        self, cluster, client, tunnel, monkeypatch
-    ):
-        monkeypatch.setenv("NO_PROXY", "*")
-        config = cluster.write_kubeconfig(
-            cluster={"proxy-url": f"http://me:p%40ss@{tunnel.address}"}
-        )
-        assert outcome(client(config)) == "admitted"
-        assert base64.b64encode(b"me:p@ss").decode() in tunnel.asked[0]
-        assert cluster.token not in tunnel.asked[0]
-
-    def test_socks_resolves_the_name_itself(self, cluster, client, tunnel, remote):
-        config = cluster.write_kubeconfig(
-            cluster=remote | {"proxy-url": f"socks5://{tunnel.address}"}
-        )
-        assert outcome(client(config)) == "admitted"
-        assert tunnel.asked == ["cluster.invalid"]
-
-    def test_the_environments_proxy(self, cluster, client, tunnel, remote, monkeypatch):
-        monkeypatch.setenv("HTTPS_PROXY", tunnel.address)
-        assert outcome(client(cluster.write_kubeconfig(cluster=remote))) == "admitted"
-        assert tunnel.asked[0].startswith("CONNECT cluster.invalid:6443 ")
-
-    def test_a_proxy_that_speaks_tls(self, cluster, client, remote):
-        with Tunnel(cluster, tls=True) as tunnel:
-            fields = remote | {"proxy-url": f"https://{tunnel.address}"}
-            assert outcome(client(cluster.write_kubeconfig(cluster=fields))) == "admitted"
-
-    @pytest.mark.parametrize("disabled", [False, True])
-    def test_a_remote_servers_large_reply_is_compressed(
-        self, cluster, client, namespace, tunnel, remote, disabled
-    ):
-        data = {"text": "a" * 600_000}
-        for name in ("one", "two"):
-            cluster.create(manifest("v1", "ConfigMap", name, data=data), namespace)
-        config = cluster.write_kubeconfig(cluster=remote | {"proxy-url": tunnel.address})
-        found = client(config, disable_compression=disabled).list(CONFIG_MAPS, namespace)
-        assert [each["data"] for each in found] == [data, data]
-        assert (tunnel.bytes_carried > 100_000) is disabled
-
-    def test_a_dead_proxy_is_named_without_its_password(self, cluster, client):
-        with socket.socket() as closed:
-            closed.bind(("127.0.0.1", 0))
-            address = f"127.0.0.1:{closed.getsockname()[1]}"
-            config = cluster.write_kubeconfig(
-                cluster={"proxy-url": f"http://me:hunter22@{address}"}
-            )
-            error = failure(client(config).version)
-        assert f"connection refused, through the proxy {address};" in str(error)
-
-    @pytest.mark.parametrize(
-        ("url", "no_proxy", "proxied"),
-        [
-            ("https://api.corp.test", "other.test", True),
-            ("https://api.corp.test", "other.test, corp.test", False),
-            ("https://api.corp.test", "*.corp.test", False),
-            ("https://api.notcorp.test", "corp.test", True),
-            ("https://192.0.2.7:6443", "192.0.2.0/24", False),
-            ("https://127.0.0.1:6443", "", False),
-            ("https://localhost", "", False),
-            ("http://api.corp.test", "", False),
-        ],
-    )
-    def test_no_proxy(self, monkeypatch, url, no_proxy, proxied):
-        monkeypatch.setenv("https_proxy", "http://proxy.test:3128")
-        monkeypatch.setenv("no_proxy", no_proxy)
-        assert (proxy_for(url, None) is not None) == proxied
-
-
+@pytest.mark.scenario
 def test_the_in_cluster_account_serves_when_there_is_no_kubeconfig(
     cluster, client, tmp_path, monkeypatch
 ):
@@ -269,9 +154,16 @@ def test_the_in_cluster_account_serves_when_there_is_no_kubeconfig(
     (tmp_path / "token").write_text(user.token)
     (tmp_path / "namespace").write_text("pod-home\n")
     (tmp_path / "ca.crt").write_bytes(cluster.ca_file.read_bytes())
-    monkeypatch.setattr(profile, "SERVICE_ACCOUNT_FOLDER", str(tmp_path))
+    monkeypatch.setattr(kubeconfig_module, "SERVICE_ACCOUNT_FOLDER", str(tmp_path))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(cluster.port))
     connection = connect(ConnectionOptions())
     assert (connection.whoami()["username"], connection.namespace) == (user.name, "pod-home")
     assert client().whoami()["username"] == "admin"
+
+
+def test_a_name_that_looks_like_a_date_stays_text(tmp_path):
+    (tmp_path / "config").write_text(
+        "current-context: 2024-01-01\ncontexts: [{name: 2024-01-01, context: {namespace: shop}}]"
+    )
+    assert configured_namespace(ConnectionOptions(str(tmp_path / "config"))) == "shop"

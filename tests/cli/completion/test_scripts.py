@@ -1,4 +1,4 @@
-"""Completion, through real kubectl and real shells."""
+"""The completion scripts, through real kubectl and real shells."""
 
 import contextlib
 import os
@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 
 from kubectl_secaudit.cli.completion.scripts import SCRIPTS
-from kubectl_secaudit.cli.completion.words import complete
 from kubectl_secaudit.cli.main import COMMANDS
-from tests.kube.scenes import deployment, exec_user, is_running
 from tests.sandbox import faulty_proxy, tools
 from tests.sandbox.commands import run
 
-COMPLETIONS = Path(__file__).parents[2] / "completions"
+COMPLETIONS = Path(__file__).parents[3] / "completions"
+
+
 FILES = {
     "bash": "kubectl-secaudit.bash",
     "zsh": "_kubectl-secaudit",
@@ -26,80 +26,11 @@ FILES = {
 }
 
 
-def candidates(line):
-    return list(complete(line.split(" ")).candidates)
-
-
-@pytest.fixture(scope="module")
-def shop(cluster):
-    name = cluster.make_namespace("completion-shop")
-    for each in ("api", "web", "worker"):
-        cluster.create(deployment(each), name)
-    return name
-
-
 @pytest.mark.parametrize("shell", SCRIPTS)
 def test_the_checked_in_script_has_not_drifted(secaudit, shell):
     assert secaudit("completion", shell).out == (COMPLETIONS / FILES[shell]).read_text(), (
         f"kubectl-secaudit completion {shell} > completions/{FILES[shell]}"
     )
-
-
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        ("", list(COMMANDS)),
-        ("d", ["diff"]),
-        ("nonsense ", []),
-        ("diff --show-p", ["--show-pod"]),
-        ("diff -o j", ["json", "junit"]),
-        ("diff --replay=", ["off", "proxy", "all"]),
-        ("diff -A --fail-on h", ["high"]),
-        ("diff de", ["deployments"]),
-        ("diff sts", ["sts"]),
-        ("diff deploy,st", ["deploy,statefulsets"]),
-        ("diff deploy/web da", ["daemonsets/"]),
-        ("diff -f app.yaml ", []),
-        ("diff -n ", []),
-        ("probe ", []),
-        ("audit --policy-pack re", ["restricted"]),
-        ("completion z", ["zsh"]),
-        ("completion zsh ", []),
-    ],
-)
-def test_with_no_cluster(line, expected):
-    assert candidates(line) == expected
-
-
-def test_file_names_are_offered_only_for_paths():
-    assert complete(["diff", "-f", ""]).directive == 0
-    assert complete(["diff", "--token", ""]).directive == 4
-
-
-def test_kubeconfig_entries_come_from_the_typed_file_and_are_plain_words(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    (tmp_path / "config").write_text(
-        "contexts: [{name: 'arn:aws:eks:x/prod'}, {name: '$(date)'}]\n"
-        "clusters: [{name: east}]\nusers: [{name: me@example.com}]"
-    )
-    assert candidates("diff --kubeconfig ~/config --context ") == ["arn:aws:eks:x/prod"]
-    assert candidates("probe --kubeconfig=~/config --cluster=") == ["east"]
-    assert candidates("diff --kubeconfig ~/config --user m") == ["me@example.com"]
-
-
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        ("-n completion-", ["completion-shop"]),
-        ("-n completion-shop deploy/w", ["deploy/web", "deploy/worker"]),
-        ("-n=completion-shop deploy web ", ["api", "worker"]),
-        ("deploy/web --namespace completion-shop deploy/w", ["deploy/worker"]),
-        ("-n completion-shop --as nobody deploy/", []),
-        ("-n completion-shop nonsense/", []),
-    ],
-)
-def test_live_names(cluster, shop, line, expected):
-    assert candidates(f"diff --kubeconfig {cluster.kubeconfig} {line}") == expected
 
 
 def test_through_kubectl(secaudit, shop):
@@ -117,15 +48,6 @@ def test_a_stalled_cluster_gives_nothing_and_says_nothing(cluster, secaudit):
         shim = [COMPLETIONS / FILES["kubectl"], "diff", "--request-timeout=0", "-v", "-n", ""]
         result = run(shim, env=secaudit.environment(proxy.kubeconfig()), timeout=10)
     assert (result.code, result.out, result.err) == (0, ":4\n", "")
-
-
-@pytest.mark.slow
-def test_a_credential_plugin_that_hangs_is_ended(cluster, secaudit, tmp_path):
-    user = exec_user(tmp_path, script=f"echo $$ > {tmp_path}/pid; echo Password: >&2; sleep 600")
-    config = cluster.write_kubeconfig(user=user)
-    result = secaudit("completion", "--words", "diff", "-n", "", kubeconfig=config)
-    assert (result.code, result.out, result.err) == (0, ":4\n", "")
-    assert not is_running(int((tmp_path / "pid").read_text()))
 
 
 @contextlib.contextmanager

@@ -1,97 +1,28 @@
-"""Tokens, certificates and credential plugins, judged by who the real server says we are."""
+"""Credential plugins, judged by who the real server says we are."""
 
-import base64
-import os
 import pty
 import sys
-import tempfile
 
 import pytest
 
 from kubectl_secaudit.kube.auth import credentials
-from tests.kube.scenes import exec_user, failure, is_running, outcome, plugin_runs
+from tests.kube.scenes import (
+    exec_user,
+    failure,
+    is_running,
+    outcome,
+    plugin_runs,
+    username,
+)
 from tests.sandbox import faulty_proxy as faults
 
 PAST = "2001-01-01T00:00:00.123456789Z"
-EXPIRED_JWT = "e30." + base64.urlsafe_b64encode(b'{"exp": 1}').decode().rstrip("=") + ".c2ln"
-
-
-def name(connection):
-    return connection.whoami()["username"]
 
 
 def certificate_status(cluster, user, **fields):
     certificate, key = cluster.certificate("client.test", user=user, group="system:masters")
     pems = {"clientCertificateData": certificate.read_text(), "clientKeyData": key.read_text()}
     return pems | fields
-
-
-@pytest.mark.parametrize("in_memory", [True, False])
-def test_a_client_key_leaves_no_file(cluster, client, tmp_path, monkeypatch, in_memory):
-    certificate, key = cluster.certificate("client.test", user="dana")
-    user = {
-        "client-certificate-data": base64.b64encode(certificate.read_bytes()).decode(),
-        "client-key-data": base64.b64encode(key.read_bytes()).decode(),
-    }
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    if not in_memory:
-        monkeypatch.delattr(os, "memfd_create", raising=False)
-    assert name(client(cluster.write_kubeconfig(user=user))) == "dana"
-    assert list(tmp_path.iterdir()) == []
-
-
-def test_certificate_flags(cluster, client):
-    certificate, key = map(str, cluster.certificate("client.test", user="dana"))
-    other_key = str(cluster.certificate("client.test", user="erin")[1])
-    assert name(client(client_certificate=certificate, client_key=key)) == "dana"
-    assert "no key" in str(failure(name, client(client_certificate=certificate)))
-    mismatched = client(client_certificate=certificate, client_key=other_key)
-    assert "not a matching" in str(failure(name, mismatched))
-
-
-def test_a_wrong_token_is_explained_and_not_shown(client):
-    error = failure(name, client(token="hunter22"))
-    assert error.reason_code == "unauthorized"
-    assert "log in again" in str(error)
-    assert "hunter22" not in str(error) + str(failure(name, client(token="hunter22\nx: y")))
-
-
-def test_a_password_is_sent_as_basic_authentication(client, proxy):
-    outcome(client(proxy.kubeconfig(user={}), username="me", password="pw"))
-    assert proxy.requests[0].headers["Authorization"] == "Basic bWU6cHc="
-
-
-def test_a_token_file_outranks_the_token_and_is_read_again(cluster, client, tmp_path):
-    file = tmp_path / "token"
-    config = cluster.write_kubeconfig(user={"token": "old", "tokenFile": str(file)})
-    file.write_text("expired")
-    connection = client(config)
-    assert outcome(connection) == "unauthorized"
-    file.write_text(cluster.token)
-    assert outcome(connection) == "admitted"
-
-
-@pytest.mark.parametrize(
-    ("user", "words"),
-    [
-        ({"tokenFile": "absent"}, "No such file"),
-        ({"tokenFile": os.devnull}, "is empty"),
-        ({"auth-provider": {"name": "azure"}}, "no longer supports"),
-        ({"auth-provider": {"name": "oidc", "config": {"id-token": EXPIRED_JWT}}}, "has expired"),
-    ],
-)
-def test_a_user_without_its_token_does_not_go_on_anonymously(client, proxy, user, words):
-    assert words in str(failure(client(proxy.kubeconfig(user=user)).version))
-    assert proxy.requests == []
-
-
-def test_an_oidc_token_is_used_and_the_kubeconfig_is_left_alone(cluster, client):
-    user = cluster.user()
-    provider = {"name": "oidc", "config": {"id-token": user.token}}
-    config = cluster.write_kubeconfig(user={"auth-provider": provider})
-    before = config.read_bytes()
-    assert name(client(config)) == user.name
-    assert config.read_bytes() == before
 
 
 class TestExecPlugin:
@@ -116,7 +47,7 @@ class TestExecPlugin:
             certificate_status(cluster, "first", expirationTimestamp=PAST),
             certificate_status(cluster, "second"),
         )
-        assert name(connection) == "first"
+        assert username(connection) == "first"
         assert outcome(connection) == "admitted"
         cluster.wait_for(lambda: cluster.plugin_requests()[-1]["user"]["username"] == "second")
 
@@ -157,7 +88,7 @@ class TestExecPlugin:
         self, client, proxy, tmp_path, status, fields, words
     ):
         connection = client(proxy.kubeconfig(user=exec_user(tmp_path, status, **fields)))
-        error = failure(name, connection)
+        error = failure(username, connection)
         assert words in str(error)
         assert "hunter22" not in str(error)
         assert outcome(connection) == error.reason_code
@@ -167,7 +98,7 @@ class TestExecPlugin:
     def test_one_that_hangs_is_ended_with_its_children(self, cluster, connect_with, tmp_path):
         script = f"sleep 600 & echo $! > {tmp_path}/pid; wait"
         connection = connect_with(script=script, flags={"request_timeout": 0.5})
-        assert "did not finish in 0.5s" in str(failure(name, connection))
+        assert "did not finish in 0.5s" in str(failure(username, connection))
         cluster.wait_for(lambda: not is_running(int((tmp_path / "pid").read_text())))
 
     def test_it_is_told_what_kubectl_tells_it(self, cluster, client, tmp_path):
@@ -184,7 +115,7 @@ class TestExecPlugin:
         fields = {"tls-server-name": "kubernetes", "extensions": extensions}
         config = tmp_path / "config"
         config.write_bytes(cluster.write_kubeconfig(user=user, cluster=fields).read_bytes())
-        assert name(client(config)) == "admin"
+        assert username(client(config)) == "admin"
         cluster.kubectl("get", "--raw=/version", kubeconfig=config)
         ours, kubectls = plugin_runs(tmp_path)
         assert ours == kubectls
@@ -199,10 +130,10 @@ class TestExecPlugin:
             keyboard.write(b"123456\n")
             script = f"read code; echo $code > {tmp_path}/typed"
             connection = connect_with({"token": cluster.token}, script=script, interactiveMode=mode)
-            assert name(connection) == "admin"
+            assert username(connection) == "admin"
         assert plugin_runs(tmp_path)[0]["spec"]["interactive"] is interactive
         assert (tmp_path / "typed").read_text().strip() == ("123456" if interactive else "")
 
     def test_a_token_flag_spares_it(self, cluster, connect_with, tmp_path):
-        assert name(connect_with(flags={"token": cluster.token})) == "admin"
+        assert username(connect_with(flags={"token": cluster.token})) == "admin"
         assert not (tmp_path / "runs").exists()

@@ -1,0 +1,3 @@
+from tests.kube.conftest import client, proxy, quick_retries
+
+__all__ = ["client", "proxy", "quick_retries"]
