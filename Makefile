@@ -6,6 +6,9 @@ PYTEST_FLAGS ?= -n 2 --dist loadfile
 
 OLDEST_PYTHON := 3.10
 NEWEST_PYTHON := 3.14
+# The lowest versions that setup.cfg allows, such as kubernetes==29, and the highest.
+OLDEST_CLIENT = $(shell sed -En 's/^ +(kubernetes|urllib3)[^>]*>=([0-9.]+).*/\1==\2/p' setup.cfg)
+NEWEST_CLIENT = --upgrade kubernetes urllib3
 
 .PHONY: help demo sandbox test test-all test-slow test-netns test-versions scenarios lint dist bench
 
@@ -29,13 +32,13 @@ test-slow: $(VENV)/.installed
 test-netns: $(VENV)/.installed
 	$(BIN)/python -m tests.sandbox.netns $(BIN)/pytest $(PYTEST_FLAGS) -m netns
 
-# $(call scenarios_on,KUBERNETES,PYTHON)
+# $(call scenarios_on,KUBERNETES,PYTHON,CLIENT)
 scenarios_on = python="$$($(BIN)/python -m tests.sandbox.tools python python=$(2))" && \
-	SANDBOX_KUBERNETES=$(1) $(MAKE) scenarios PYTHON="$$python" VENV=.sandbox/python-$(2)
+	SANDBOX_KUBERNETES=$(1) $(MAKE) scenarios PYTHON="$$python" VENV=.sandbox/python-$(2) CLIENT="$(3)"
 
 test-versions: $(VENV)/.installed
-	+$(call scenarios_on,oldest,$(OLDEST_PYTHON))
-	+$(call scenarios_on,newest,$(NEWEST_PYTHON))
+	+$(call scenarios_on,oldest,$(OLDEST_PYTHON),$(OLDEST_CLIENT))
+	+$(call scenarios_on,newest,$(NEWEST_PYTHON),$(NEWEST_CLIENT))
 
 scenarios: $(VENV)/.installed
 	$(BIN)/pytest $(PYTEST_FLAGS) -m "scenario and not netns"
@@ -55,6 +58,6 @@ dist: $(VENV)/.installed ## Build the krew archive and manifest, the wheel and t
 
 $(VENV)/.installed: setup.cfg
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable ".[cel,pulumi,dev]"
+	$(BIN)/pip install --quiet --editable ".[cel,pulumi,dev]" $(CLIENT)
 	$(BIN)/python -m compileall -q kubectl_secaudit
 	touch $@
