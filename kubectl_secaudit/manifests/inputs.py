@@ -48,7 +48,9 @@ def _walk(folder: str, recursive: bool) -> Iterator[str]:
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
-        raise InputError(f"Cannot read {folder}: {error.strerror}. Check its rights.") from None
+        raise InputError(
+            f"Cannot read {folder}: {error.strerror}. Check its permissions."
+        ) from None
     for entry in entries:
         if entry.is_dir(follow_symlinks=False):
             if recursive:

@@ -19,11 +19,10 @@ from kubectl_secaudit.selinux.placement import Nodes, summarize_nodes
 from kubectl_secaudit.selinux.pods import PodSummary, summarize_existing_pods, summarize_next_pod
 from kubectl_secaudit.selinux.storage import Storage
 from kubectl_secaudit.selinux.volumes import Volume
-from kubectl_secaudit.workloads.exported import has_finished
 from kubectl_secaudit.workloads.kinds import JOB, POD, REPLICA_SET
 from kubectl_secaudit.workloads.live import FEW_NAMESPACES, list_workloads
 from kubectl_secaudit.workloads.owners import key_of, key_of_subject, owner_key
-from kubectl_secaudit.workloads.workload import Targets, Workload
+from kubectl_secaudit.workloads.workload import Targets, Workload, has_finished
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 # If one of these lists fails, every consumer is still found.

@@ -11,10 +11,9 @@ from kubectl_secaudit.selinux.labels import Label
 from kubectl_secaudit.selinux.placement import Placement, placement_of
 from kubectl_secaudit.selinux.storage import VolumeRef, claim_template
 from kubectl_secaudit.selinux.volumes import INLINE_TYPES
-from kubectl_secaudit.workloads.exported import has_finished
 from kubectl_secaudit.workloads.kinds import DAEMON_SET, POD
 from kubectl_secaudit.workloads.owners import ObjectKey, owner_key
-from kubectl_secaudit.workloads.workload import Workload
+from kubectl_secaudit.workloads.workload import Workload, has_finished
 
 T = TypeVar("T", bound=Hashable)
 

@@ -50,7 +50,7 @@ _SCHEDULED_MINUTE = 29_000_000
 
 @dataclass(frozen=True, slots=True)
 class Slot:
-    """What tells one pod of a controller from the next. Each kind reads only its own fields."""
+    """The values that differ between the pods of one controller. Each kind uses only some."""
 
     # The value of a StatefulSet's or DaemonSet's revision label.
     revision: str
@@ -82,7 +82,7 @@ def controller_account(workload: Workload) -> str | None:
 
 
 def pod_of(owner: Json, slot: Slot) -> Json:
-    """The pod that its direct owner submits for a slot. It takes over parts of `owner`."""
+    """The pod that its direct owner submits for a slot. It shares and changes parts of `owner`."""
     template, metadata = owner["spec"]["template"], owner["metadata"]
     written = template.get("metadata") or {}
     pod = {

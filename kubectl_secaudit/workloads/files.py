@@ -7,17 +7,52 @@ from dataclasses import dataclass, field, replace
 
 from kubectl_secaudit.apiserver.selectors import selects
 from kubectl_secaudit.kube.resources import Resource, guess
+from kubectl_secaudit.manifests.objects import FileObject, ShapeError, conform, objects_in
+from kubectl_secaudit.manifests.read import iter_documents
 from kubectl_secaudit.model.errors import InputError
-from kubectl_secaudit.model.objects import Json, dig, labels_of
+from kubectl_secaudit.model.objects import Json, containers_of, dig, labels_of
 from kubectl_secaudit.model.results import Coverage, Subject
-from kubectl_secaudit.workloads.exported import has_finished, make_as_written
-from kubectl_secaudit.workloads.file_objects import FileObject, read_objects
-from kubectl_secaudit.workloads.kinds import group_of, is_custom, is_workload, may_make_pods
+from kubectl_secaudit.workloads.controllers import (
+    JOB_NAME_LABELS,
+    JOB_UID_LABELS,
+    TEMPLATE_GENERATION,
+)
+from kubectl_secaudit.workloads.kinds import (
+    BUILTIN_KINDS,
+    JOB,
+    POD,
+    builtin_named,
+    group_of,
+    is_custom,
+    is_workload,
+    kind_of,
+    may_make_pods,
+)
 from kubectl_secaudit.workloads.owners import ObjectKey, Ownership, covered, key_of
-from kubectl_secaudit.workloads.workload import Manifest, Targets, Workload
+from kubectl_secaudit.workloads.workload import (
+    Manifest,
+    Targets,
+    Workload,
+    drop_bulk,
+    drop_entries,
+    has_finished,
+    shape_of,
+)
 
 # The cluster's resource for an apiVersion and a kind, if it has one.
 Served = Callable[[str, str], Resource | None]
+
+_UNRENDERED = "is an unrendered Helm template; pipe `helm template` into `-f -`"
+_SERVER_METADATA = (
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "selfLink",
+)
+_SERVER_ANNOTATIONS = ("deployment.kubernetes.io/revision", TEMPLATE_GENERATION)
 
 
 def file_targets(
@@ -30,18 +65,20 @@ def file_targets(
     keep_owned: bool = False,
     served: Served | None = None,
 ) -> Targets:
-    """`namespace` is the -n flag, which the files may not contradict."""
+    """The targets in some files. `namespace` is the -n flag, which they may not contradict."""
     collector = _Collector(
-        namespace or default_namespace,
-        namespace is not None,
-        selector,
-        warn,
-        not keep_owned,
-        served,
+        namespace=namespace or default_namespace,
+        enforce_namespace=namespace is not None,
+        selector=selector,
+        warn=warn,
+        trust_status=not keep_owned,
+        served=served,
     )
     for name, data in inputs:
-        for found in read_objects(data, name, warn):
-            collector.add(found)
+        for document in iter_documents(data, name, warn):
+            for found in objects_in(document, name):
+                _check(found)
+                collector.add(found)
     if not collector.objects_read:
         names = inputs[0][0] if len(inputs) == 1 else f"any of the {len(inputs)} files"
         raise InputError(
@@ -54,19 +91,21 @@ def file_targets(
 
 @dataclass
 class _Collector:
+    """Sorts the objects of the input into workloads and others, and gives each its namespace."""
+
     namespace: str
     enforce_namespace: bool
     selector: Json | None
     warn: Callable[[str], None]
-    # A gate may not, since `kubectl apply` ignores a status.
+    # False for --passthrough, because `kubectl apply` ignores a saved status.
     trust_status: bool
     served: Served | None = None
     objects_read: int = 0
-    _assumed: int = 0
+    _without_namespace: int = 0
     _workloads: list[tuple[Ownership, Workload]] = field(default_factory=list)
-    # A digest of each version of an object, with the place where it stands.
+    # A digest of each version of an object, with its file and line.
     _versions: dict[ObjectKey, dict[bytes, str]] = field(default_factory=dict)
-    # Their scope is settled last, since a CRD may follow its objects.
+    # Their scope is decided last, because a CRD may come after its objects.
     _others: list[FileObject] = field(default_factory=list)
     _crd_scopes: dict[tuple[str, str], bool] = field(default_factory=dict)
 
@@ -84,9 +123,13 @@ class _Collector:
             self._others.append(found)
 
     def drop_owned(self) -> None:
-        """`kubectl get all -o yaml` saves a Deployment with its ReplicaSets and pods."""
+        """Leave out the ReplicaSets and pods that `kubectl get all` saves beside their owner."""
         left_out = covered([ownership for ownership, _ in self._workloads])
-        kept = [(m, each) for m, each in self._workloads if not (m.owner and m.key in left_out)]
+        kept = [
+            (ownership, workload)
+            for ownership, workload in self._workloads
+            if not (ownership.owner and ownership.key in left_out)
+        ]
         if count := len(self._workloads) - len(kept):
             self.warn(f"Left out {count} of the saved objects, which their owners stand for.")
         self._workloads = kept
@@ -103,11 +146,12 @@ class _Collector:
 
     def _add_workload(self, found: FileObject) -> None:
         obj = found.value
-        self._assumed += not obj["metadata"].get("namespace")
-        self._settle_namespace(found)
+        if not obj["metadata"].get("namespace"):
+            self._without_namespace += 1
+        self._set_namespace(found)
         ownership = Ownership.of(obj)
         if "uid" not in obj["metadata"]:
-            # Someone wrote it, so its owner's template says nothing about it.
+            # It was written by hand, not saved, so it may differ from its owner's template.
             ownership = replace(ownership, owner=None)
         finished = self.trust_status and has_finished(obj)
         make_as_written(obj)
@@ -118,7 +162,7 @@ class _Collector:
     def _manifests(self) -> Iterable[Manifest]:
         for found in self._others:
             if self._is_namespaced(found.value):
-                self._settle_namespace(found)
+                self._set_namespace(found)
             else:
                 found.value["metadata"].pop("namespace", None)
             if self._is_new(found):
@@ -144,17 +188,17 @@ class _Collector:
         guessed = guess(obj["apiVersion"], obj["kind"]).namespaced
         if not is_custom(obj):
             return guessed
-        # By convention, a ClusterIssuer or ClusterPolicy is the cluster-wide twin of a kind.
-        is_twin = obj["kind"].startswith("Cluster") and obj["kind"] != "Cluster"
-        likely = guessed and not (is_twin and not obj["metadata"].get("namespace"))
+        # By convention, a kind such as ClusterIssuer or ClusterPolicy is cluster-scoped.
+        has_cluster_prefix = obj["kind"].startswith("Cluster") and obj["kind"] != "Cluster"
+        likely = guessed and not (has_cluster_prefix and not obj["metadata"].get("namespace"))
         claimed = self._crd_scopes.get((group_of(obj), obj["kind"]), likely)
-        # Only the cluster's word may take an object out of its namespace and its PolicyGroups.
+        # A cluster-scoped object escapes its namespace's PolicyGroups, so ask the cluster.
         if guessed and not claimed and self.served:
             resource = self.served(obj["apiVersion"], obj["kind"])
             return resource is not None and resource.namespaced
         return claimed
 
-    def _settle_namespace(self, found: FileObject) -> None:
+    def _set_namespace(self, found: FileObject) -> None:
         metadata = found.value["metadata"]
         own = metadata["namespace"] = metadata.get("namespace") or self.namespace
         if self.enforce_namespace and own != self.namespace:
@@ -164,11 +208,11 @@ class _Collector:
             )
 
     def _notes(self, *, has_objects: bool) -> Iterable[str]:
-        if self._assumed:
+        if self._without_namespace:
             subject = (
                 "1 workload that names"
-                if self._assumed == 1
-                else f"{self._assumed} workloads that name"
+                if self._without_namespace == 1
+                else f"{self._without_namespace} workloads that name"
             )
             yield f"Assumed the namespace {self.namespace} for {subject} none."
         if not has_objects:
@@ -179,4 +223,77 @@ def _subject(found: FileObject) -> Subject:
     obj, metadata = found.value, found.value["metadata"]
     name = metadata.get("name") or metadata["generateName"]
     namespace = metadata.get("namespace", "")
-    return Subject(namespace, obj["kind"], name, obj["apiVersion"], found.origin())
+    # A workload's paths start at its pod template, and another object's at its top.
+    origin = found.origin(kind_of(obj).template_keys if is_workload(obj) else ())
+    return Subject(namespace, obj["kind"], name, obj["apiVersion"], origin)
+
+
+def _check(found: FileObject) -> None:
+    """Raise an InputError for an object that kubectl or the server would reject."""
+    obj = found.value
+    try:
+        _check_version(obj)
+        conform(obj, shape_of(obj))
+        if not (dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName")):
+            raise ShapeError("is missing or empty; fill it in", "metadata", "name")
+        _check_rendered(obj)
+    except ShapeError as error:
+        raise InputError(f"{found.place(error.steps)}: {obj['kind']}: {error}.") from None
+
+
+def _check_version(obj: Json) -> None:
+    """Reject a workload with a removed version or a mistyped kind, which would go unchecked."""
+    if is_custom(obj):
+        return
+    kind = builtin_named(obj["kind"])
+    if kind and kind.api_version != obj["apiVersion"]:
+        raise ShapeError(
+            f"{obj['apiVersion']} is not served by any supported Kubernetes; "
+            f"use {kind.api_version}",
+            "apiVersion",
+        )
+    if not kind and _looks_like_workload(obj):
+        raise ShapeError("is not a known workload kind; check its spelling", "kind")
+
+
+def _looks_like_workload(obj: Json) -> bool:
+    return any(dig(obj, *kind.template_keys, "spec", "containers") for kind in BUILTIN_KINDS)
+
+
+def _check_rendered(obj: Json) -> None:
+    """Reject `{{` in a name or an image. Quoted, it is valid YAML, so the reader accepts it."""
+    for key in ("name", "generateName", "namespace"):
+        if "{{" in obj["metadata"].get(key, ""):
+            raise ShapeError(_UNRENDERED, "metadata", key)
+    if not is_workload(obj):
+        return
+    keys = (*kind_of(obj).template_keys, "spec")
+    spec = dig(obj, *keys)
+    for list_name, container in containers_of(spec):
+        if "{{" in container.get("image", ""):
+            raise ShapeError(
+                _UNRENDERED, *keys, list_name, spec[list_name].index(container), "image"
+            )
+
+
+def make_as_written(obj: Json) -> None:
+    """Remove what the server added to a saved workload, so that it could be created again."""
+    drop_bulk(obj)
+    drop_entries(obj["metadata"], "annotations", _SERVER_ANNOTATIONS)
+    kind = kind_of(obj)
+    if kind is JOB and not obj["spec"].get("manualSelector"):
+        _drop_generated_selector(obj)
+    if kind is POD and "uid" in obj["metadata"]:
+        # `kubectl debug` added them, and no pod can be created with any.
+        obj["spec"].pop("ephemeralContainers", None)
+    for key in _SERVER_METADATA:
+        obj["metadata"].pop(key, None)
+
+
+def _drop_generated_selector(job: Json) -> None:
+    selected = dig(job, "spec", "selector", "matchLabels") or {}
+    if not any(label in selected for label in JOB_UID_LABELS):
+        return
+    del job["spec"]["selector"]
+    for metadata in (job["metadata"], job["spec"]["template"].get("metadata", {})):
+        drop_entries(metadata, "labels", (*JOB_UID_LABELS, *JOB_NAME_LABELS))

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
 from kubectl_secaudit.kube.resources import Resource, builtin
-from kubectl_secaudit.manifests.shapes import ShapeError, conform
+from kubectl_secaudit.manifests.objects import ShapeError, conform
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Gap, Subject
-from kubectl_secaudit.workloads.exported import drop_bulk
 from kubectl_secaudit.workloads.kinds import (
     BUILTIN_KINDS,
     DEPLOYMENT,
@@ -22,8 +21,7 @@ from kubectl_secaudit.workloads.kinds import (
     may_make_pods,
 )
 from kubectl_secaudit.workloads.owners import ObjectKey, Ownership, covered, key_of, owner_key
-from kubectl_secaudit.workloads.schema import shape_of
-from kubectl_secaudit.workloads.workload import Targets, Workload
+from kubectl_secaudit.workloads.workload import Targets, Workload, drop_bulk, shape_of
 
 CONTROLLERS = tuple(builtin(kind.name) for kind in BUILTIN_KINDS if kind is not POD)
 PODS = builtin(POD.name)
@@ -34,11 +32,11 @@ FEW_NAMESPACES = 8
 
 @dataclass
 class _Found:
-    """What one list or get gave."""
+    """The result of one list or get."""
 
     workloads: list[tuple[Ownership, Workload]] = field(default_factory=list)
     without_template: list[Subject] = field(default_factory=list)
-    # Objects that their owner stands for. They were not kept, but may own others in turn.
+    # Objects that are checked through their owner. They may own others in turn.
     owned: set[ObjectKey] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
@@ -77,12 +75,12 @@ def list_workloads(
 ) -> Targets:
     """The top-most workloads in a namespace, or in all for None.
 
-    With `running_pods`, also the pods that none of them stands for. A kind that cannot be listed
-    is a Gap. When no kind can, the ClusterError is raised.
+    With `running_pods`, also the pods that none of them owns. A kind that cannot be listed is a
+    Gap. If no kind can be listed, the ClusterError is raised.
     """
     lister = _Lister(cluster, namespace, selector)
     kinds = [resource for resource in resources if resource != PODS]
-    # Each round keeps only what the rounds before it do not stand for.
+    # Owners are listed first, so that what they own need not be kept.
     later = [_REPLICA_SETS] if {_DEPLOYMENTS, _REPLICA_SETS} <= set(kinds) else []
     lister.run([kind for kind in kinds if kind not in later])
     lister.run(later)
@@ -92,6 +90,8 @@ def list_workloads(
 
 @dataclass
 class _Lister:
+    """Lists kinds in rounds, and keeps only objects whose owner no earlier round has found."""
+
     cluster: Cluster
     namespace: str | None
     selector: str | None
@@ -152,7 +152,10 @@ class _Lister:
             yield from self.cluster.list(resource, scope, selector=self.selector)
 
     def _scopes_of_unowned(self, resource: Resource, found: _Found) -> list[str | None]:
-        """A Deployment keeps ten old ReplicaSets, so their metadata is read before any template."""
+        """The namespaces that hold objects with no listed owner, or [None] if there are many.
+
+        A Deployment keeps ten old ReplicaSets, so this reads only metadata.
+        """
         scopes: set[str] = set()
         for obj in self.cluster.list(
             resource, self.namespace, selector=self.selector, metadata_only=True
@@ -168,7 +171,7 @@ class _Lister:
         return owner in self._keys or self._owner_was_not_selected(owner)
 
     def _owner_was_not_selected(self, owner: ObjectKey | None) -> bool:
-        """A selector is about the top-most owner's labels. Its children carry the template's."""
+        """Whether the selector left the owner out. Only the top owner's labels count."""
         if not self.selector or owner is None:
             return False
         return (owner.group, owner.kind) in self._listed_kinds and owner not in self._keys
@@ -210,7 +213,7 @@ def get_workloads(
 
 
 def require_namespace(cluster: Cluster, namespace: str) -> None:
-    """A list in a namespace that does not exist is empty, which must not pass as clean."""
+    """Raise an InputError if the namespace is missing, since its empty lists would look clean."""
     try:
         cluster.get(builtin("Namespace"), namespace)
     except ApiError as error:

@@ -8,8 +8,6 @@ from kubectl_secaudit.model.objects import Json, controller_of, dig
 from kubectl_secaudit.model.results import Subject
 from kubectl_secaudit.workloads.kinds import WorkloadKind, group_of, kind_of
 
-Key = tuple[str, str, str, str]
-
 
 class ObjectKey(NamedTuple):
     """Identifies an object by name, because objects in files have no uid."""

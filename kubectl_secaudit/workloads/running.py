@@ -1,6 +1,6 @@
 """A workload's pods as they run, each beside the pod that its controller submitted.
 
-That pod is rebuilt from the revision that made it, so a rollout in progress is no difference.
+That pod is rebuilt from the revision that made it, so a rollout in progress shows no change.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,6 @@ from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of, pack, unpack
 from kubectl_secaudit.workloads import controllers
-from kubectl_secaudit.workloads.exported import drop_bulk
 from kubectl_secaudit.workloads.kinds import (
     DAEMON_SET,
     JOB,
@@ -22,7 +21,7 @@ from kubectl_secaudit.workloads.kinds import (
     kind_of,
 )
 from kubectl_secaudit.workloads.owners import ObjectKey, key_of, owner_key
-from kubectl_secaudit.workloads.workload import Workload
+from kubectl_secaudit.workloads.workload import Workload, drop_bulk
 
 # A custom resource may create any of these, or create its pods itself.
 _POSSIBLE_INTERMEDIATES = (REPLICA_SET, REPLICATION_CONTROLLER, JOB, STATEFUL_SET, DAEMON_SET)
@@ -37,7 +36,7 @@ class RunningPod:
 
 
 class _Listing:
-    """One kind in one namespace, packed."""
+    """The objects of one kind in one namespace, packed to save memory."""
 
     def __init__(self, objects: Iterator[Json]) -> None:
         self._by_name: dict[str, bytes] = {}
@@ -56,14 +55,17 @@ class _Listing:
 
 
 class RunningPods:
-    """Thread-safe. It lists each kind once in each namespace, and needs only the `view` role."""
+    """Finds the running pods of workloads. It is thread-safe.
+
+    It lists each kind once in each namespace, and needs only the `view` role.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._listings = Once()
 
     def of(self, workload: Workload) -> list[RunningPod]:
-        """By name, without terminating pods, and without finished ones if there are others."""
+        """The pods by name, without terminating ones, or finished ones if there are others."""
         if workload.is_running_pod:
             return [RunningPod(workload.object(), workload.object())]
         found = [

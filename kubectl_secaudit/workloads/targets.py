@@ -43,10 +43,10 @@ def load_targets(
     running_pods: bool = False,
     keep_owned: bool = False,
 ) -> Targets:
-    """`running_pods` adds the live pods that have no template above them.
+    """Read the targets from files or from the cluster.
 
-    `keep_owned` keeps a file's saved objects whose owner is in the input too, for a gate that
-    hands all of the input on.
+    `running_pods` adds the live pods that have no template above them. `keep_owned` keeps a file's
+    saved objects even if their owner is in the input, for --passthrough, which outputs them all.
     """
     _check_flags(spec)
     try:

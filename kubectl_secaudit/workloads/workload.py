@@ -1,10 +1,22 @@
-"""A workload: an object that holds a pod template, or a Pod, which is its own."""
+"""A workload: an object that holds a pod template, or a Pod, which is its own template."""
 
 from dataclasses import dataclass, field
 
+from kubectl_secaudit.manifests.objects import Record
+from kubectl_secaudit.manifests.schema import CUSTOM_WORKLOAD, shape_of_kind
 from kubectl_secaudit.model.objects import Json, clone, dig, pack, unpack
 from kubectl_secaudit.model.results import Coverage, Subject
-from kubectl_secaudit.workloads.kinds import POD, WorkloadKind, kind_named
+from kubectl_secaudit.model.wellknown import LAST_APPLIED
+from kubectl_secaudit.workloads.kinds import (
+    CRON_JOB,
+    JOB,
+    POD,
+    WorkloadKind,
+    builtin_named,
+    is_workload,
+    kind_named,
+    kind_of,
+)
 
 
 def template_keys(kind: str) -> tuple[str, ...]:
@@ -71,3 +83,43 @@ class Targets:
     namespaces: tuple[str, ...] | None = ()
     # The input as it was read, one entry a file, for --passthrough.
     raw_input: tuple[bytes, ...] = ()
+
+
+def shape_of(obj: Json) -> Record:
+    """The shape to check an object against. Its apiVersion and kind must be text."""
+    kind = kind_of(obj)
+    if kind.is_builtin or not is_workload(obj):
+        return shape_of_kind(obj["apiVersion"], obj["kind"])
+    # A custom Pod or CronJob holds its template where the built-in one does.
+    namesake = builtin_named(kind.name)
+    if namesake and namesake in (POD, CRON_JOB):
+        return shape_of_kind(namesake.api_version, namesake.name)
+    return CUSTOM_WORKLOAD
+
+
+def has_finished(obj: Json) -> bool:
+    """Whether a Pod's or a Job's status says that it will run no more."""
+    if kind_of(obj) is POD:
+        return dig(obj, "status", "phase") in ("Succeeded", "Failed")
+    conditions = dig(obj, "status", "conditions") if kind_of(obj) is JOB else None
+    return isinstance(conditions, list) and any(
+        dig(each, "type") in ("Complete", "Failed") and dig(each, "status") == "True"
+        for each in conditions
+    )
+
+
+def drop_bulk(obj: Json) -> None:
+    """Remove the large fields that say nothing about the next pod."""
+    obj.pop("status", None)
+    obj["metadata"].pop("managedFields", None)
+    drop_entries(obj["metadata"], "annotations", (LAST_APPLIED,))
+
+
+def drop_entries(metadata: Json, map_name: str, keys: tuple[str, ...]) -> None:
+    """Remove some labels or annotations, and their map if that leaves it empty."""
+    entries = metadata.get(map_name)
+    if entries:
+        for key in keys:
+            entries.pop(key, None)
+        if not entries:
+            del metadata[map_name]

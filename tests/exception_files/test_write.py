@@ -26,6 +26,7 @@ LAYOUTS = [
     HEAD + "exceptions:\n    # - keep\n    -   workload: a\n        reason: r\n\nkind: Exceptions",
     "---\nexceptions:\n- workload: old\n  reason: |\n    # keep\n" + HEAD + "...\n",
     HEAD + "exceptions:\n  - &a {workload: a, reason: r}\n  - <<: *a\n    path: p\n---\n# keep\n",
+    HEAD + "exceptions:\n  - &a {workload: a, reason: r} # keep\n  - !!merge <<: *a\n    path: p\n",
     HEAD + "exceptions: [{workload: old, reason: r}, # keep\n  ]\n",
     HEAD + "exceptions:\n- {workload: a, reason: r}\n---\n" + HEAD + "exceptions:\n",
     "{apiVersion: secaudit.dev/v1alpha1, exceptions: null} # keep",

@@ -3,8 +3,9 @@
 import pytest
 
 from kubectl_secaudit.model.objects import clone
-from kubectl_secaudit.workloads.controllers import controller_account, controller_pod
-from tests.workloads.builders import comparable, dry_run, from_objects, load, workload
+from kubectl_secaudit.workloads.controllers import controller_pod
+from tests.builders import workload
+from tests.workloads.helpers import comparable, dry_run, from_objects, load
 
 RICH_METADATA = {
     "name": "ignored",
@@ -120,7 +121,7 @@ def test_the_predicted_pod_is_the_one_that_the_controller_makes(cluster, namespa
 )
 def test_the_account_is_one_that_may_create_the_pods(cluster, kind):
     (found,) = from_objects(CASES[kind]).workloads
-    account = controller_account(found)
+    account = found.kind.controller_account
     answer = cluster.kubectl("auth", "can-i", "create", "pods", "--as", account, check=False)
     assert answer.out.strip() == "yes"
 
@@ -140,7 +141,7 @@ def test_a_made_up_suffix_leaves_a_long_name_valid(cluster, obj):
 
 def predicted(obj):
     (found,) = from_objects(obj).workloads
-    return controller_pod(found), controller_account(found)
+    return controller_pod(found), found.kind.controller_account
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob"])

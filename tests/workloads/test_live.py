@@ -4,9 +4,10 @@ import pytest
 
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.model.errors import InputError, SecauditError
+from tests.builders import owned_by, workload
 from tests.sandbox.cluster import manifest, rule
 from tests.sandbox.processes import free_port
-from tests.workloads.builders import define_kind, load, names, owned_by, workload
+from tests.workloads.helpers import define_kind, load, names
 
 GROUP = "live.example.com"
 TOP_MOST = [

@@ -3,17 +3,10 @@
 import pytest
 
 from kubectl_secaudit.workloads.running import RunningPods
-from tests.workloads.builders import (
-    client,
-    comparable,
-    define_kind,
-    dry_run,
-    from_objects,
-    load,
-    owned_by,
-    workload,
-)
+from tests.builders import owned_by, workload
+from tests.workloads.helpers import client, comparable, define_kind, dry_run, from_objects, load
 
+OLD_IMAGE = "registry.example.com/app:1"
 NEW_IMAGE = {"spec": {"template": {"spec": {"containers": [{"name": "app", "image": "new"}]}}}}
 CLAIM = {
     "metadata": {"name": "data"},
@@ -98,7 +91,7 @@ def test_a_deployment_in_mid_rollout(cluster, namespace, running):
     cluster.patch(web, NEW_IMAGE)
     cluster.pods(namespace, at_least=2)
     images = {(image(each.pod), image(each.submitted)) for each in running("deploy/web")}
-    assert images == {("example.com/app:1", "example.com/app:1"), ("new", "new")}
+    assert images == {(OLD_IMAGE, OLD_IMAGE), ("new", "new")}
 
 
 @pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])
@@ -106,7 +99,7 @@ def test_an_old_pod_is_compared_with_its_own_revision(cluster, namespace, runnin
     owner = cluster.create(workload(kind, "a", updateStrategy={"type": "OnDelete"}), namespace)
     cluster.pods(namespace)
     cluster.patch(owner, NEW_IMAGE)
-    assert {image(each.submitted) for each in running(f"{kind}/a")} == {"example.com/app:1"}
+    assert {image(each.submitted) for each in running(f"{kind}/a")} == {OLD_IMAGE}
 
     path = f"/apis/apps/v1/namespaces/{namespace}/controllerrevisions"
     cluster.wait_for(lambda: len(cluster.items(path)) == 2, "the second revision")

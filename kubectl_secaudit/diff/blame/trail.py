@@ -6,9 +6,9 @@ from typing import Any, Literal
 from kubectl_secaudit.admission.chain import Mutator
 from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.apiserver.patches import PatchError, apply_operation
-from kubectl_secaudit.manifests.shapes import ShapeError, conform
+from kubectl_secaudit.manifests.objects import ShapeError, conform
 from kubectl_secaudit.model.objects import Json, clone, dig
-from kubectl_secaudit.workloads.schema import shape_of
+from kubectl_secaudit.workloads.workload import shape_of
 
 # The server's copy of these differs from ours, and none of them is compared.
 _UNMODELLED = (

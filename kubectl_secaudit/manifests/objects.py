@@ -1,29 +1,100 @@
-"""Checks the types in an object, so that no later layer can trip over a wrong one.
+"""Finds the Kubernetes objects in a document, and checks the types of their fields.
 
-A shape is a Leaf, a list of one shape, or a Record. The shapes themselves are in schema.py.
+After `conform`, no later code meets a wrong type. It checks a value against a shape, which is a
+Leaf, a Record, or a list that holds one shape. The shapes of Kubernetes' kinds are in schema.py.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from kubectl_secaudit.apiserver.quantity import parse_quantity
+from kubectl_secaudit.manifests.document import (
+    INT64,
+    Document,
+    FileOrigin,
+    Lines,
+    Steps,
+    line_at,
+    lines_under,
+)
 from kubectl_secaudit.model import field_path
+from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.masking import mask_text
+from kubectl_secaudit.model.objects import Json, dig, pack
+
+_KUSTOMIZE_GROUP = "kustomize.config.k8s.io/"
+
+
+@dataclass(frozen=True, slots=True)
+class FileObject:
+    """An object in a file. It has an apiVersion and a kind."""
+
+    value: Json
+    file: str
+    lines: Lines
+
+    def place(self, steps: Steps = ()) -> str:
+        """FILE:LINE of the object, or of one of its fields."""
+        return f"{self.file}:{line_at(self.lines, steps)}"
+
+    def origin(self, root_keys: tuple[str, ...]) -> FileOrigin:
+        """The origin for paths that start under these keys."""
+        rooted = dig(self.value, *root_keys), lines_under(self.lines, root_keys)
+        return FileOrigin(self.file, line_at(self.lines), pack(rooted))
+
+
+def objects_in(document: Document, file: str) -> Iterator[FileObject]:
+    """The document's object or, if it is a List, its items."""
+    found = FileObject(document.value, file, document.lines)
+    _check_type_fields(found)
+    value = found.value
+    kind, items = value["kind"], value.get("items")
+    is_typed_list = kind.endswith("List") and "items" in value
+    if not (kind == "List" or is_typed_list or isinstance(items, list)):
+        yield found
+        return
+    if not isinstance(items, list | None):
+        raise InputError(f"{found.place(['items'])}: items must be a list; check the dashes.")
+    for index, item in enumerate(items or ()):
+        if isinstance(item, dict) and not (item.get("kind") or item.get("apiVersion")):
+            # The API leaves these off the items of a typed list, such as a DeploymentList.
+            item.update(apiVersion=value["apiVersion"], kind=kind.removesuffix("List"))
+        yield from objects_in(Document(item, lines_under(found.lines, ["items", index])), file)
+
+
+def _check_type_fields(found: FileObject) -> None:
+    if not isinstance(found.value, dict):
+        raise InputError(
+            f"{found.place()}: this is not a Kubernetes object; "
+            "each document must be a map with an apiVersion and a kind."
+        )
+    if str(found.value.get("apiVersion")).startswith(_KUSTOMIZE_GROUP):
+        raise InputError(f"{found.place()}: this is a kustomization; give its folder to -k.")
+    for field in ("kind", "apiVersion"):
+        if not (isinstance(found.value.get(field), str) and found.value[field]):
+            raise InputError(
+                f"{found.place([field])}: {field} is missing or is not text; "
+                "add it, or leave the file out if it is not a manifest."
+            )
 
 
 @dataclass(frozen=True, slots=True)
 class Leaf:
+    """The shape of a single value."""
+
     description: str
     accepts: Callable[[Any], bool]
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """The shape of a map."""
+
     fields: Mapping[str, "Shape"]
     required: tuple[str, ...] = ()
-    # The shape of every other key's value. None takes anything.
+    # The shape of every other key's value. None accepts anything.
     others: "Shape | None" = None
 
 
@@ -31,7 +102,7 @@ Shape = Leaf | Record | list["Shape"]
 
 
 class ShapeError(Exception):
-    """Names the field and its type, and never its value, which might be a secret."""
+    """A field has a wrong type. The text never quotes its value, which might be a secret."""
 
     def __init__(self, problem: str, *steps: str | int) -> None:
         super().__init__(problem)
@@ -44,15 +115,15 @@ class ShapeError(Exception):
 
 
 def _is_whole(value: Any) -> bool:
-    return type(value) is int and -(2**63) <= value < 2**63
+    return type(value) is int and value in INT64
 
 
 def _is_quantity(value: Any) -> bool:
-    return type(value) in (str, int, float) and _spells_quantity(value)
+    return type(value) in (str, int, float) and _parses_as_quantity(value)
 
 
 @lru_cache(maxsize=1024)
-def _spells_quantity(value: str | float) -> bool:
+def _parses_as_quantity(value: str | float) -> bool:
     try:
         parse_quantity(value)
     except ValueError:
@@ -72,7 +143,10 @@ _FOUND = {str: "text", bool: "a boolean", dict: "a map", list: "a list", type(No
 def record(
     *, texts: str = "", flags: str = "", wholes: str = "", lists: str = "", **nested: Shape
 ) -> Record:
-    """A Record in short. `lists` hold text, and a trailing ! marks a required field."""
+    """Build a Record from field names that are grouped by type and separated by spaces.
+
+    `lists` are lists of text. A trailing ! marks a required field.
+    """
     groups: list[tuple[str, Shape]] = [
         (texts, TEXT),
         (flags, FLAG),

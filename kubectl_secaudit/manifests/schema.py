@@ -1,6 +1,6 @@
-"""The types of the fields that we walk. A field that is not listed may hold anything."""
+"""The types of the Kubernetes fields that the plugin reads. Other fields may hold anything."""
 
-from kubectl_secaudit.manifests.shapes import (
+from kubectl_secaudit.manifests.objects import (
     QUANTITY,
     TEXT,
     WHOLE,
@@ -11,8 +11,6 @@ from kubectl_secaudit.manifests.shapes import (
     record,
     requiring,
 )
-from kubectl_secaudit.model.objects import Json
-from kubectl_secaudit.workloads import kinds
 
 _TEXTS = map_of(TEXT)
 _QUANTITIES = map_of(QUANTITY)
@@ -215,7 +213,7 @@ _POD_SPEC = record(
 
 
 def _holding(name: str, shape: Shape, siblings: Record | None = None) -> Record:
-    """A map that must have this field."""
+    """The shape of a map that must have this field."""
     return Record({**(siblings.fields if siblings else {}), name: shape}, (name,))
 
 
@@ -238,32 +236,8 @@ _JOB = _controller(
     )
 )
 _CRON_JOB_FIELDS = record(texts="schedule concurrencyPolicy", flags="suspend")
-_WORKLOADS = {
-    kinds.CRON_JOB: _object(_holding("jobTemplate", _JOB, _CRON_JOB_FIELDS)),
-    kinds.DAEMON_SET: _REPLICATED,
-    kinds.DEPLOYMENT: _REPLICATED,
-    kinds.JOB: _JOB,
-    kinds.POD: _POD,
-    kinds.REPLICA_SET: _REPLICATED,
-    kinds.REPLICATION_CONTROLLER: _controller(record(wholes="replicas", selector=_TEXTS)),
-    kinds.STATEFUL_SET: _controller(
-        record(
-            texts="serviceName",
-            wholes="replicas",
-            selector=_SELECTOR,
-            ordinals=record(wholes="start"),
-            volumeClaimTemplates=[_CLAIM],
-        )
-    ),
-}
-# By the place of the template.
-_CUSTOM_WORKLOADS = {
-    kinds.POD.template_keys: _POD,
-    kinds.CRON_JOB.template_keys: _WORKLOADS[kinds.CRON_JOB],
-    kinds.DEPLOYMENT.template_keys: _controller(
-        record(wholes="replicas", volumeClaimTemplates=[_CLAIM])
-    ),
-}
+# A custom resource that holds a template at `spec.template`.
+CUSTOM_WORKLOAD = _controller(record(wholes="replicas", volumeClaimTemplates=[_CLAIM]))
 
 _PERSISTENT_VOLUME = record(
     texts="storageClassName volumeMode",
@@ -275,8 +249,24 @@ _PERSISTENT_VOLUME = record(
 _LIMITS = record(
     texts="type", default=_QUANTITIES, defaultRequest=_QUANTITIES, min=_QUANTITIES, max=_QUANTITIES
 )
-# The objects that decide how a pod is admitted, or how its volumes are mounted.
-_OTHERS = {
+_SHAPES = {
+    ("apps/v1", "DaemonSet"): _REPLICATED,
+    ("apps/v1", "Deployment"): _REPLICATED,
+    ("apps/v1", "ReplicaSet"): _REPLICATED,
+    ("apps/v1", "StatefulSet"): _controller(
+        record(
+            texts="serviceName",
+            wholes="replicas",
+            selector=_SELECTOR,
+            ordinals=record(wholes="start"),
+            volumeClaimTemplates=[_CLAIM],
+        )
+    ),
+    ("batch/v1", "CronJob"): _object(_holding("jobTemplate", _JOB, _CRON_JOB_FIELDS)),
+    ("batch/v1", "Job"): _JOB,
+    ("v1", "Pod"): _POD,
+    ("v1", "ReplicationController"): _controller(record(wholes="replicas", selector=_TEXTS)),
+    # The objects that decide how a pod is admitted, or how its volumes are mounted.
     ("v1", "LimitRange"): record(spec=record(limits=[_LIMITS])),
     ("v1", "PersistentVolume"): record(
         spec=Record({**_STORAGE_SOURCES, **_PERSISTENT_VOLUME.fields})
@@ -302,12 +292,7 @@ _OTHERS = {
 }
 
 
-def shape_of(obj: Json) -> Record:
-    """The shape for an object whose apiVersion and kind are text."""
-    if kinds.is_workload(obj):
-        kind = kinds.kind_of(obj)
-        if kind.is_builtin:
-            return _WORKLOADS[kind]
-        return _CUSTOM_WORKLOADS[kind.template_keys]
-    known = _OTHERS.get((obj["apiVersion"], obj["kind"]), record())
-    return Record({**known.fields, "metadata": _METADATA})
+def shape_of_kind(api_version: str, kind: str) -> Record:
+    """The shape of a kind's objects. For a kind that is not listed, it checks only the metadata."""
+    known = _SHAPES.get((api_version, kind), record())
+    return Record({**known.fields, "metadata": _METADATA}, known.required)

@@ -1,4 +1,4 @@
-"""Small workloads of every kind, and short ways to load them."""
+"""Short ways to load targets, and to compare a predicted pod with a real one."""
 
 import json
 import re
@@ -6,42 +6,9 @@ import re
 from kubectl_secaudit.kube.cluster import connect
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.model.objects import clone
-from kubectl_secaudit.workloads.exported import drop_bulk
 from kubectl_secaudit.workloads.files import file_targets
-from kubectl_secaudit.workloads.kinds import WORKLOAD_VERSIONS
 from kubectl_secaudit.workloads.targets import TargetSpec, load_targets
-
-
-def template(name, **spec):
-    containers = [{"name": "app", "image": "example.com/app:1"}]
-    return {"metadata": {"labels": {"app": name[:40]}}, "spec": {"containers": containers, **spec}}
-
-
-def workload(kind, name, *, pod=None, metadata=None, api_version=None, **spec):
-    """`pod` adds to the pod's spec, and the keywords to the workload's (a CronJob's Job's)."""
-    pod_template = template(name, **(pod or {}))
-    labels = pod_template["metadata"]["labels"]
-    if kind in ("Job", "CronJob"):
-        pod_template["spec"]["restartPolicy"] = "Never"
-    else:
-        selector = labels if kind == "ReplicationController" else {"matchLabels": labels}
-        spec = {"selector": dict(selector), **spec}
-    spec = {"template": pod_template, **spec}
-    if kind == "CronJob":
-        spec = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": spec}}
-    return {
-        "apiVersion": api_version or WORKLOAD_VERSIONS[kind],
-        "kind": kind,
-        "metadata": {"name": name, **(metadata or {})},
-        "spec": pod_template["spec"] if kind == "Pod" else spec,
-    }
-
-
-def owned_by(owner):
-    """Metadata for a child of `owner`."""
-    reference = {key: owner[key] for key in ("apiVersion", "kind")}
-    name, uid = owner["metadata"]["name"], owner["metadata"].get("uid", "made-up")
-    return {"ownerReferences": [{**reference, "name": name, "uid": uid, "controller": True}]}
+from kubectl_secaudit.workloads.workload import drop_bulk
 
 
 def define_kind(cluster, group, kind):

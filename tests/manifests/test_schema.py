@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubectl_secaudit.manifests import shapes
+from kubectl_secaudit.manifests import objects
 from kubectl_secaudit.model import field_path
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import clone
 from kubectl_secaudit.workloads.controllers import controller_pod
-from kubectl_secaudit.workloads.kinds import WORKLOAD_VERSIONS
-from kubectl_secaudit.workloads.schema import shape_of
-from tests.workloads.builders import from_objects, from_text, owned_by, workload
+from kubectl_secaudit.workloads.workload import shape_of
+from tests.builders import API_VERSIONS, owned_by, workload
+from tests.workloads.helpers import from_objects, from_text
 
 POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n  - name: app\n"
 
@@ -64,7 +64,7 @@ def disagreements(shape, schema, definitions, path):
     """Where a shape and the server's OpenAPI schema give a field different types."""
     reference = schema.get("allOf", [schema])[0].get("$ref", "")
     schema = definitions[reference.rpartition("/")[2]] if reference else schema
-    if isinstance(shape, shapes.Record) and schema.get("type") == "object":
+    if isinstance(shape, objects.Record) and schema.get("type") == "object":
         for name, child in schema.get("properties", {}).items():
             if name in shape.fields:
                 yield from disagreements(shape.fields[name], child, definitions, f"{path}.{name}")
@@ -75,8 +75,8 @@ def disagreements(shape, schema, definitions, path):
     elif isinstance(shape, list) and schema.get("type") == "array":
         yield from disagreements(shape[0], schema["items"], definitions, path)
     else:
-        by_name = {"Quantity": shapes.QUANTITY, "IntOrString": shapes.WHOLE_OR_TEXT}
-        by_type = {"string": shapes.TEXT, "boolean": shapes.FLAG, "integer": shapes.WHOLE}
+        by_name = {"Quantity": objects.QUANTITY, "IntOrString": objects.WHOLE_OR_TEXT}
+        by_type = {"string": objects.TEXT, "boolean": objects.FLAG, "integer": objects.WHOLE}
         if shape is not by_name.get(reference.rpartition(".")[2], by_type.get(schema.get("type"))):
             yield path
 
@@ -126,7 +126,7 @@ SAMPLES = [
         volumeClaimTemplates=[{"metadata": {"name": "data"}}],
     )
     for kind, version in [
-        *WORKLOAD_VERSIONS.items(),
+        *API_VERSIONS.items(),
         ("Rollout", "argoproj.io/v1alpha1"),
         ("CloneSet", "apps.kruise.io/v1alpha1"),
         ("CronJob", "example.com/v1"),
