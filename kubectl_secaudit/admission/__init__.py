@@ -1,1 +1,1 @@
-"""What admission does to a pod, and who does it."""
+"""Gets each workload's admitted pod, with a record of what was and was not observed."""

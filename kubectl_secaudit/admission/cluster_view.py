@@ -1,22 +1,24 @@
-"""The cluster's objects that explain a dry-run. Each is read once, and none is essential."""
+"""The one reader of the cluster's objects during a run, with the input files laid over them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
 from kubectl_secaudit.kube.once import Once
-from kubectl_secaudit.kube.resources import builtin
-from kubectl_secaudit.model.objects import Json, labels_of
+from kubectl_secaudit.kube.resources import Resource, builtin
+from kubectl_secaudit.model.objects import Json, annotations_of, labels_of
+from kubectl_secaudit.model.results import Coverage
+from kubectl_secaudit.workloads.workload import Manifest
 
 T = TypeVar("T")
 
 _WITHOUT_PLUGIN_INPUT = "what the API server takes from it may be listed as a change"
+# What a run does without each kind of object that `find` and `find_all` read.
 _WITHOUT = {
     "LimitRange": "its defaults are recognised by the pod's annotation alone",
     "MutatingWebhookConfiguration": "webhooks are not matched or replayed",
     "Namespace": "namespace selectors are judged by the namespace's name alone",
-    "Node": "DaemonSet pods are aimed at a made-up node",
     "PriorityClass": _WITHOUT_PLUGIN_INPUT,
     "RuntimeClass": _WITHOUT_PLUGIN_INPUT,
     "ServiceAccount": _WITHOUT_PLUGIN_INPUT,
@@ -24,66 +26,141 @@ _WITHOUT = {
 }
 
 
-class ClusterFacts:
-    """Every method gives None for what cannot be read, and leaves a note that says why."""
+class ClusterView:
+    """Thread-safe. With no cluster (--offline), the cluster reads as empty.
 
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
-        self.once = Once()
+    `get`, `items` and `stream` raise ClusterError, for callers that cannot go on without the
+    answer. `find`, `find_all` and `optional` give None instead, and record a note that says what
+    could not be read and what the run did without it.
+    """
+
+    def __init__(self, cluster: Cluster | None, manifests: Iterable[Manifest] = ()) -> None:
+        self._cluster = cluster
+        self._once = Once()
         self._notes: dict[str, set[str]] = {}
+        self._planned: dict[tuple[str, str], list[Json]] = {}
+        self._planned_by_name: dict[tuple[str, str, str, str], Json] = {}
+        for manifest in manifests:
+            subject = manifest.subject
+            kind = subject.api_version, subject.kind
+            self._planned.setdefault(kind, []).append(manifest.object)
+            self._planned_by_name[(*kind, subject.namespace, subject.name)] = manifest.object
 
-    def note(self, text: str, *names: str) -> None:
-        """Say something once for the whole run. All the names given with it follow it."""
-        self._notes.setdefault(text, set()).update(names)
+    @property
+    def is_offline(self) -> bool:
+        return self._cluster is None
 
-    def notes(self) -> tuple[str, ...]:
-        return tuple(
-            f"{text} {', '.join(sorted(names))}." if names else text
-            for text, names in sorted(self._notes.items())
+    @property
+    def cluster(self) -> Cluster:
+        """The connection, for dry-runs and reviews. An offline run must not ask for it."""
+        assert self._cluster is not None
+        return self._cluster
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Compute something once in the run. Its SecauditError is remembered too."""
+        return self._once.get(key, compute)
+
+    def get(self, resource: Resource, name: str, namespace: str | None = None) -> Json | None:
+        """One live object, read once. None if it does not exist."""
+
+        def read() -> Json | None:
+            try:
+                return self._cluster.get(resource, name, namespace) if self._cluster else None
+            except ApiError as error:
+                if error.status == 404:
+                    return None
+                raise
+
+        return self.once(("get", resource, namespace, name), read)
+
+    def items(
+        self, resource: Resource, namespace: str | None = None, *, name: str | None = None
+    ) -> list[Json]:
+        """The live objects of a kind, read once. With no namespace, those of all namespaces."""
+        selector = f"metadata.name={name}" if name else None
+        return self.once(
+            ("list", resource, namespace, name),
+            lambda: list(self.stream(resource, namespace, field_selector=selector)),
         )
 
-    def optional(self, key: tuple[object, ...], read: Callable[[], T], cannot: str) -> T | None:
-        """Read once. `cannot` says what was wanted and what is done without it."""
+    def stream(
+        self,
+        resource: Resource,
+        namespace: str | None = None,
+        *,
+        field_selector: str | None = None,
+        metadata_only: bool = False,
+    ) -> Iterator[Json]:
+        """The live objects of a kind that is too large to keep, such as pods."""
+        if self._cluster:
+            yield from self._cluster.list(
+                resource, namespace, field_selector=field_selector, metadata_only=metadata_only
+            )
 
-        def attempt() -> T | None:
-            try:
-                return read()
-            except ClusterError as error:
-                if not (isinstance(error, ApiError) and error.status == 404):
-                    self.note(f"Cannot {cannot} ({error.reason_code}).")
-                return None
+    def optional(self, key: Hashable, read: Callable[[], T], wanted: str) -> T | None:
+        """Read once. `wanted` follows "Cannot" in the note: what was wanted, and the effect."""
+        try:
+            return self.once(("optional", key), read)
+        except ClusterError as error:
+            if not (isinstance(error, ApiError) and error.status == 404):
+                self.note(f"Cannot {wanted} ({error.reason_code}).")
+            return None
 
-        result: T | None = self.once.get(key, attempt)
-        return result
-
-    def get(self, kind: str, name: str, namespace: str | None = None) -> Json | None:
+    def find(self, kind: str, name: str, namespace: str | None = None) -> Json | None:
         resource = builtin(kind)
         return self.optional(
-            ("get", kind, namespace, name),
-            lambda: self.cluster.get(resource, name, namespace),
+            (kind, namespace, name),
+            lambda: self.get(resource, name, namespace),
             f"get {resource.plural}, so {_WITHOUT[kind]}",
         )
 
-    def all(self, kind: str, namespace: str | None = None) -> list[Json] | None:
+    def find_all(self, kind: str, namespace: str | None = None) -> list[Json] | None:
         resource = builtin(kind)
         return self.optional(
-            ("list", kind, namespace),
-            lambda: list(self.cluster.list(resource, namespace)),
+            (kind, namespace),
+            lambda: self.items(resource, namespace),
             f"list {resource.plural}, so {_WITHOUT[kind]}",
         )
 
     def namespace_labels(self, name: str) -> dict[str, str] | None:
-        namespace = self.get("Namespace", name)
+        namespace = self.find("Namespace", name)
         return None if namespace is None else labels_of(namespace)
-
-    def node_labels(self) -> dict[str, dict[str, str]]:
-        def read() -> dict[str, dict[str, str]]:
-            nodes = self.cluster.list(builtin("Node"), metadata_only=True)
-            return {node["metadata"]["name"]: labels_of(node) for node in nodes}
-
-        return self.optional(("nodes",), read, f"list nodes, so {_WITHOUT['Node']}") or {}
 
     def release(self) -> int | None:
         """The server's minor version."""
-        cannot = "read the server's version, so feature gates are judged without it"
-        return self.optional(("release",), lambda: self.cluster.version()[1], cannot)
+        wanted = "read the server's version, so feature gates are judged without it"
+        return self.optional("release", lambda: self.cluster.version()[1], wanted)
+
+    def planned(self, kind: str, name: str, namespace: str = "") -> Json | None:
+        """The object of a built-in kind, as the input files have it."""
+        resource = builtin(kind)
+        scope = namespace if resource.namespaced else ""
+        return self._planned_by_name.get((resource.api_version, kind, scope, name))
+
+    def all_planned(self, kind: str) -> list[Json]:
+        """Every object of a built-in kind in the input files, in their order."""
+        return self._planned.get((builtin(kind).api_version, kind), [])
+
+    def as_applied(self, kind: str, name: str, namespace: str = "") -> Json | None:
+        """The live object with the input's labels and annotations; or whichever one exists."""
+        live = self.get(builtin(kind), name, namespace or None)
+        planned = self.planned(kind, name, namespace)
+        if live is None or planned is None:
+            return live or planned
+        metadata = dict(live["metadata"])
+        for key, read in (("labels", labels_of), ("annotations", annotations_of)):
+            if read(planned):
+                metadata[key] = read(live) | read(planned)
+        return {**live, "metadata": metadata}
+
+    def note(self, text: str, *names: str) -> None:
+        """Say something once for the whole run. All the names that are given with it follow it."""
+        self._notes.setdefault(text, set()).update(names)
+
+    def coverage(self) -> Coverage:
+        return Coverage(
+            tuple(
+                f"{text} {', '.join(sorted(names))}." if names else text
+                for text, names in sorted(self._notes.items())
+            )
+        )

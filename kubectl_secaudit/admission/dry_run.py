@@ -1,9 +1,9 @@
-"""One dry-run create: what was sent, as whom, and what came back."""
+"""Sends one object to the API server as a dry-run create."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kubectl_secaudit.admission.refusals import Refusal, classify
+from kubectl_secaudit.admission.failures import Failure, classify
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
 from kubectl_secaudit.kube.resources import Resource
@@ -15,13 +15,19 @@ _LONGEST_PREFIX = 40
 
 
 @dataclass(frozen=True, slots=True)
-class DryRun:
+class CreateRequest:
+    """One request to create an object, and the server's answer.
+
+    It is a dry-run that this run made, or the real request that made a running pod.
+    """
+
     resource: Resource
     namespace: str
     sent: Json
-    as_user: str | None
+    # The user that was impersonated, if any.
+    as_user: str | None = None
     reply: Json | None = None
-    refusal: Refusal | None = None
+    failure: Failure | None = None
     warnings: tuple[str, ...] = ()
     # The fields that failed validation, each with the server's `field`, `reason` and `message`.
     causes: tuple[Json, ...] = ()
@@ -29,7 +35,7 @@ class DryRun:
 
     @property
     def code(self) -> ReasonCode | None:
-        return self.refusal.code if self.refusal else None
+        return self.failure.code if self.failure else None
 
 
 def dry_run(
@@ -39,32 +45,35 @@ def dry_run(
     obj: Json,
     as_user: str | None = None,
     spare_names: Sequence[str] = (),
-) -> DryRun:
-    """Submit an object, stepping round the two refusals that say nothing about it.
+) -> CreateRequest:
+    """Dry-run an object, and try again after the two failures that say nothing about it.
 
-    If its name is taken it gets a spare one, and in the end a generated one.
+    If its name is taken, it gets each spare name in turn, and then a generated one. If the caller
+    may not set blockOwnerDeletion, it is sent without that.
     """
-    attempt = _attempt(cluster, resource, namespace, obj, as_user)
-    if attempt.code == ReasonCode.OWNER_FORBIDDEN:
-        attempt = _attempt(cluster, resource, namespace, _without_owner_block(obj), as_user)
+    request = _send(cluster, resource, namespace, obj, as_user)
+    if request.code == ReasonCode.OWNER_FORBIDDEN:
+        request = _send(cluster, resource, namespace, _without_owner_block(obj), as_user)
     for name in (*spare_names, None):
-        if attempt.code == ReasonCode.NAME_TAKEN:
-            attempt = _attempt(cluster, resource, namespace, _renamed(attempt.sent, name), as_user)
-    return attempt
+        if request.code == ReasonCode.NAME_TAKEN:
+            request = _send(cluster, resource, namespace, _renamed(request.sent, name), as_user)
+    return request
 
 
-def _attempt(
+def _send(
     cluster: Cluster, resource: Resource, namespace: str, obj: Json, as_user: str | None
-) -> DryRun:
+) -> CreateRequest:
     obj = {**obj, "metadata": {**obj["metadata"], "namespace": namespace}}
-    request = (resource, namespace, obj, as_user)
+    asked = (resource, namespace, obj, as_user)
     try:
         reply = cluster.dry_run_create(resource, namespace, obj, as_user=as_user)
     except ApiError as error:
-        return DryRun(*request, None, classify(error), error.warnings, error.causes, error.audit_id)
+        return CreateRequest(
+            *asked, None, classify(error), error.warnings, error.causes, error.audit_id
+        )
     except ClusterError as error:
-        return DryRun(*request, refusal=classify(error))
-    return DryRun(*request, reply.object, warnings=reply.warnings, audit_id=reply.audit_id)
+        return CreateRequest(*asked, failure=classify(error))
+    return CreateRequest(*asked, reply.object, warnings=reply.warnings, audit_id=reply.audit_id)
 
 
 def _renamed(obj: Json, new_name: str | None) -> Json:
@@ -82,3 +91,6 @@ def _without_owner_block(obj: Json) -> Json:
         for owner in obj["metadata"].get("ownerReferences", ())
     ]
     return {**obj, "metadata": {**obj["metadata"], "ownerReferences": owners}}
+
+
+DryRun = CreateRequest

@@ -1,5 +1,6 @@
-"""How a run submits pods and looks for who changed them."""
+"""What every command's run is given: how to get pods, and where to say how it is going."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,5 +16,12 @@ class AdmissionOptions:
     stand_ins: bool = True
     # None is the context's namespace.
     stand_in_namespace: str | None = None
-    # Also list the `info` changes.
-    show_builtin: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Listener:
+    """Receives what a run says while it works. Its results are in its report."""
+
+    warn: Callable[[str], None] = lambda message: None
+    # Takes the number of workloads that are done, and their total.
+    progress: Callable[[int, int], None] | None = None

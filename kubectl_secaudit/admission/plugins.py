@@ -5,15 +5,15 @@ The server's reply settles only what cannot be looked up, such as the token volu
 
 from collections.abc import Callable
 
-from kubectl_secaudit.admission.cluster_view import ClusterFacts
-from kubectl_secaudit.admission.limitranger import set_limit_defaults
+from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.apiserver.defaults import set_pod_defaults
+from kubectl_secaudit.apiserver.limit_ranger import set_limit_defaults
 from kubectl_secaudit.model.objects import Json, clone, containers_of, dig
+from kubectl_secaudit.model.wellknown import TOKEN_VOLUME_PREFIX
 
 # A name, and its edit of an object.
 Stage = tuple[str, Callable[[Json], None]]
 
-TOKEN_VOLUME_PREFIX = "kube-api-access-"
 TOKEN_MOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 NODE_FAILURE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
@@ -63,16 +63,16 @@ def _tolerates(spec: Json, taint: str) -> bool:
 
 
 class BuiltinPlugins:
-    """The plugins as they act on one pod. `reply` is None where the pod was refused.
+    """The plugins as they act on one pod. `reply` is None where the pod was denied.
 
-    `is_old` is for a pod that exists, which today's LimitRanges and accounts say nothing about.
+    `is_running` is for a pod that exists, which today's LimitRanges and accounts may not explain.
     """
 
     def __init__(
-        self, facts: ClusterFacts, namespace: str, reply: Json | None, *, is_old: bool = False
+        self, view: ClusterView, namespace: str, reply: Json | None, *, is_running: bool = False
     ) -> None:
-        self._is_old = is_old
-        self._facts = facts
+        self._is_running = is_running
+        self._view = view
         self._namespace = namespace
         self._reply = reply
         self._replied_spec: Json = reply["spec"] if reply else {}
@@ -94,7 +94,9 @@ class BuiltinPlugins:
             edit(pod)
 
     def _limit_ranger(self, pod: Json) -> None:
-        limit_ranges = None if self._is_old else self._facts.all("LimitRange", self._namespace)
+        limit_ranges = (
+            None if self._is_running else self._view.find_all("LimitRange", self._namespace)
+        )
         set_limit_defaults(pod, limit_ranges, self._reply)
 
     def _service_account(self, pod: Json) -> None:
@@ -104,13 +106,13 @@ class BuiltinPlugins:
         spec["serviceAccount"] = name = spec.setdefault("serviceAccountName", "default")
 
         def from_account(field: str) -> object:
-            return dig(self._facts.get("ServiceAccount", name, self._namespace), field)
+            return dig(self._view.find("ServiceAccount", name, self._namespace), field)
 
         # The account is read only where the reply shows that it mattered.
         may_add_secrets = not self._reply or "imagePullSecrets" in self._replied_spec
         if "imagePullSecrets" not in spec and may_add_secrets and from_account("imagePullSecrets"):
             secrets = from_account("imagePullSecrets")
-            if not self._is_old or secrets == self._replied_spec["imagePullSecrets"]:
+            if not self._is_running or secrets == self._replied_spec["imagePullSecrets"]:
                 spec["imagePullSecrets"] = clone(secrets)
         automount = spec.get("automountServiceAccountToken")
         if automount is None and not token_volume_name(self._replied_spec):
@@ -141,11 +143,13 @@ class BuiltinPlugins:
     def _priority(self, pod: Json) -> None:
         spec, replied = pod["spec"], self._replied_spec
         if "priorityClassName" not in spec and (not self._reply or "priorityClassName" in replied):
-            defaults = [c for c in self._facts.all("PriorityClass") or () if c.get("globalDefault")]
+            defaults = [
+                c for c in self._view.find_all("PriorityClass") or () if c.get("globalDefault")
+            ]
             if defaults:
                 lowest = min(defaults, key=lambda priority_class: priority_class["value"])
                 spec["priorityClassName"] = lowest["metadata"]["name"]
-        # The plugin refuses a pod whose values differ from its class's, so the reply's are its own.
+        # The plugin denies a pod whose values differ from its class's, so the reply's are its own.
         for field, fallback in (("priority", 0), ("preemptionPolicy", "PreemptLowerPriority")):
             if not self._reply:
                 spec.setdefault(field, fallback)
@@ -170,8 +174,8 @@ class BuiltinPlugins:
         spec = pod["spec"]
         if not spec.get("runtimeClassName"):
             return
-        runtime_class = self._facts.get("RuntimeClass", spec["runtimeClassName"])
-        # As with priority, an overhead that is not the class's gets the pod refused.
+        runtime_class = self._view.find("RuntimeClass", spec["runtimeClassName"])
+        # As with priority, an overhead that is not the class's gets the pod denied.
         if overhead := dig(runtime_class, "overhead", "podFixed") or self._replied_spec.get(
             "overhead"
         ):

@@ -1,44 +1,53 @@
-"""One object's way through admission, seen as a pod: as written, as expected and as admitted.
+"""The three pods of one admission step: submitted, expected and admitted.
 
-A pod makes one such trip. A file's workload makes one before it, where only its template counts.
+A step's object is a pod, or a file's workload, of which only the template is compared.
 """
 
+import json
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubectl_secaudit.admission.dry_run import DryRun
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.admission.dry_run import CreateRequest
 from kubectl_secaudit.admission.plugins import BuiltinPlugins, Stage
-from kubectl_secaudit.admission.storing import stored_template
-from kubectl_secaudit.admission.unknown import unknown_paths
 from kubectl_secaudit.apiserver.defaults import set_pod_defaults, set_template_defaults
-from kubectl_secaudit.diff.compare import comparable
-from kubectl_secaudit.model.field_path import Path, remove_at, value_at
-from kubectl_secaudit.model.objects import Json, clone, dig
-from kubectl_secaudit.workloads.workload import Workload, template_keys
+from kubectl_secaudit.model.field_path import Path, descendants, remove_at, value_at, walk
+from kubectl_secaudit.model.objects import Json, clone, dig, labels_of
+from kubectl_secaudit.workloads.controllers import JOB_NAME_LABELS, JOB_UID_LABELS
+from kubectl_secaudit.workloads.kinds import JOB
+from kubectl_secaudit.workloads.workload import Workload
+
+_COMPARED_METADATA = ("annotations", "finalizers", "generateName", "labels", "ownerReferences")
+_GENERATED_JOB_LABELS = frozenset((*JOB_UID_LABELS, *JOB_NAME_LABELS))
+_WARNING = re.compile(r'unknown field (".*")')
 
 
 class Submission(ABC):
+    """`submitted`, `expected` and `admitted` hold only the parts that are compared."""
+
     # Whether the server has already defaulted and validated the template, in a workload.
     was_stored = False
 
-    def __init__(self, attempt: DryRun, template_keys: tuple[str, ...]) -> None:
-        self.attempt = attempt
+    def __init__(self, request: CreateRequest, template_keys: tuple[str, ...]) -> None:
+        self.request = request
         self.template_keys = template_keys
-        template = dig(attempt.sent, *template_keys)
-        self.written = comparable(template)
+        template = dig(request.sent, *template_keys)
+        self.submitted = comparable(template)
         self.unknown_fields: dict[Path, Any] = {
             path: value_at(template, path)
-            for path in unknown_paths(template, attempt.warnings, template_keys)
+            for path in _unknown_paths(template, request.warnings, template_keys)
         }
-        # The object as the first policy or webhook is shown it.
-        self.first_seen = self._before_mutators()
-        # What would come back if only the API server had touched it.
-        self.expected = self.view(self.first_seen)
-        self.admitted = self.view(attempt.reply) if attempt.reply else None
+        # The whole object, as the first mutator receives it.
+        self.before_mutators = self._before_mutators()
+        # What would come back if only the API server had changed it.
+        self.expected = self.pod_in(self.before_mutators)
+        self.admitted = self.pod_in(request.reply) if request.reply else None
 
     def decoded(self) -> Json:
         """A copy of the object that was sent, without the fields that the server does not know."""
-        obj = clone(self.attempt.sent)
+        obj = clone(self.request.sent)
         for path in self.unknown_fields:
             remove_at(dig(obj, *self.template_keys), path)
         return obj
@@ -49,7 +58,7 @@ class Submission(ABC):
 
     @abstractmethod
     def set_defaults(self, obj: Json) -> None:
-        """What the server does after each patch."""
+        """Do what the server does after each patch."""
 
     def builtin_stages(self) -> list[Stage]:
         """What the server does before the first mutator, in order."""
@@ -60,15 +69,22 @@ class Submission(ABC):
         """The object after the built-in plugins have run again."""
 
     @abstractmethod
-    def view(self, obj: Json) -> Json:
+    def pod_in(self, obj: Json) -> Json:
         """The part of the object that is compared."""
 
 
 class PodSubmission(Submission):
-    def __init__(self, attempt: DryRun, plugins: BuiltinPlugins, *, was_stored: bool) -> None:
-        self.plugins = plugins
+    def __init__(
+        self,
+        view: ClusterView,
+        request: CreateRequest,
+        *,
+        was_stored: bool = False,
+        is_running: bool = False,
+    ) -> None:
+        self.plugins = BuiltinPlugins(view, request.namespace, request.reply, is_running=is_running)
         self.was_stored = was_stored
-        super().__init__(attempt, ())
+        super().__init__(request, ())
 
     def _before_mutators(self) -> Json:
         pod = self.decoded()
@@ -89,21 +105,21 @@ class PodSubmission(Submission):
         self.plugins.run(pod)
         return pod
 
-    def view(self, obj: Json) -> Json:
+    def pod_in(self, obj: Json) -> Json:
         return comparable(obj)
 
 
 class WorkloadSubmission(Submission):
-    def __init__(self, attempt: DryRun, workload: Workload) -> None:
+    def __init__(self, request: CreateRequest, workload: Workload) -> None:
         self._workload = workload
-        super().__init__(attempt, template_keys(workload.subject.kind))
+        super().__init__(request, workload.kind.template_keys)
 
     def _before_mutators(self) -> Json:
         obj = self.decoded()
         self.set_defaults(obj)
-        if self.attempt.reply:
+        if self.request.reply:
             # The reply has the defaults outside the template, which are not modelled.
-            obj["spec"] = {**clone(self.attempt.reply["spec"]), **obj["spec"]}
+            obj["spec"] = {**clone(self.request.reply["spec"]), **obj["spec"]}
         return obj
 
     def set_defaults(self, obj: Json) -> None:
@@ -112,5 +128,51 @@ class WorkloadSubmission(Submission):
     def after_builtins(self, obj: Json) -> Json:
         return obj
 
-    def view(self, obj: Json) -> Json:
+    def pod_in(self, obj: Json) -> Json:
         return comparable(stored_template(self._workload, obj))
+
+
+def comparable(pod: Json) -> Json:
+    """A pod or template without its identity and status, which the server fills in last."""
+    metadata = pod.get("metadata") or {}
+    return {
+        "metadata": {key: metadata[key] for key in _COMPARED_METADATA if key in metadata},
+        "spec": pod.get("spec") or {},
+    }
+
+
+def stored_template(workload: Workload, obj: Json) -> Json:
+    """The template of a stored form of the workload, without the labels that hold a random uid."""
+    template: Json = clone(dig(obj, *workload.kind.template_keys) or {})
+    if workload.kind is JOB:
+        for key in _GENERATED_JOB_LABELS - labels_of(workload.template()).keys():
+            labels_of(template).pop(key, None)
+    return template
+
+
+def warned_fields(warnings: Iterable[str]) -> Iterator[str]:
+    """The unknown fields that the server warned about. It drops them before any webhook runs."""
+    for warning in warnings:
+        if match := _WARNING.fullmatch(warning):
+            try:
+                yield json.loads(match[1])
+            except ValueError:
+                yield match[1][1:-1]
+
+
+def indexed_path(root: Json, path: Path) -> str:
+    """A path as the server's messages write it: `spec.containers[0].name`."""
+    keys = (key for key, _ in walk(root, path))
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)[1:]
+
+
+def _unknown_paths(template: Json, warnings: Iterable[str], prefix: tuple[str, ...]) -> list[Path]:
+    """The paths in a template that the warnings name. `prefix` is where the template stood."""
+    fields = set(warned_fields(warnings))
+    if not fields:
+        return []
+    return [
+        path
+        for path, _ in descendants(template)
+        if ".".join((*prefix, indexed_path(template, path))) in fields
+    ]

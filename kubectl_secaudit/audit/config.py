@@ -30,7 +30,7 @@ class Policy:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ConfigEntry:
     """What a config says about one policy, or about `all`."""
 
     level: Level | None = None
@@ -39,13 +39,13 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Config:
-    entries: Mapping[str, Entry] = field(default_factory=dict)
+    entries: Mapping[str, ConfigEntry] = field(default_factory=dict)
     # Where it was written, for error messages.
     origin: str = "The pack's default config"
 
 
 @dataclass(frozen=True, slots=True)
-class Setting:
+class PolicySetting:
     """How one policy runs, once every config has had its say."""
 
     level: Level
@@ -53,7 +53,7 @@ class Setting:
 
 
 # The policies that are switched on, by name.
-Settings = Mapping[str, Setting]
+Settings = Mapping[str, PolicySetting]
 
 
 def parse_config(text: str | bytes, origin: str) -> Config:
@@ -77,16 +77,18 @@ def parse_config(text: str | bytes, origin: str) -> Config:
     return Config(entries, origin)
 
 
-def _entry(value: Any, where: str) -> Entry:
+def _entry(value: Any, where: str) -> ConfigEntry:
     if isinstance(value, str):
-        return Entry(_level(value, where))
+        return ConfigEntry(_level(value, where))
     if not isinstance(value, dict):
         raise InputError(f"{where} must be a level, or an object with {_LEVEL_KEY} and parameters.")
     parameters = {key: child for key, child in value.items() if key != _LEVEL_KEY}
     # Taken as a parameter, a misspelt key would leave the level as it was without a word.
     for key in difflib.get_close_matches(_LEVEL_KEY, parameters, cutoff=0.85):
         raise InputError(f'{where} has the key "{key}". Did you mean "{_LEVEL_KEY}"?')
-    return Entry(_level(value[_LEVEL_KEY], where) if _LEVEL_KEY in value else None, parameters)
+    return ConfigEntry(
+        _level(value[_LEVEL_KEY], where) if _LEVEL_KEY in value else None, parameters
+    )
 
 
 def _level(value: Any, where: str) -> Level:
@@ -110,7 +112,7 @@ def nearest(name: str, names: Iterable[str]) -> str:
 
 def resolve(
     policies: Collection[Policy], initial: Config, config: Config, dormant: Collection[str] = ()
-) -> dict[str, Setting]:
+) -> dict[str, PolicySetting]:
     """Every policy's setting, by Pulumi's precedence.
 
     A config may also name the `dormant` policies, which `all` does not reach.
@@ -136,16 +138,18 @@ def _refuse_unknown_names(config: Config, known: Collection[str]) -> None:
             )
 
 
-def _layers(config: Config, name: str) -> tuple[Entry, Entry]:
-    return Entry(config.entries.get(ALL, Entry()).level), config.entries.get(name, Entry())
+def _layers(config: Config, name: str) -> tuple[ConfigEntry, ConfigEntry]:
+    return ConfigEntry(config.entries.get(ALL, ConfigEntry()).level), config.entries.get(
+        name, ConfigEntry()
+    )
 
 
-def _overlaid(policy: Policy, entries: Iterable[Entry]) -> Setting:
+def _overlaid(policy: Policy, entries: Iterable[ConfigEntry]) -> PolicySetting:
     level, parameters = policy.level, dict(policy.defaults)
     for entry in entries:
         level = entry.level or level
         parameters.update(entry.parameters)
-    return Setting(level, parameters)
+    return PolicySetting(level, parameters)
 
 
 def check_parameters(policy: Policy, parameters: Json, origin: str) -> None:

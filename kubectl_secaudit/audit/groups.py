@@ -1,20 +1,16 @@
 """Reads the PolicyGroups that administrators attached to namespaces. They are data, never code."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from kubectl_secaudit.kube.errors import ApiError, ClusterError
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.resources import Resource, builtin
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, dig
-
-if TYPE_CHECKING:
-    from kubectl_secaudit.kube.cluster import Cluster
 
 _FEW_NAMESPACES = 3
 
@@ -44,10 +40,10 @@ class PolicyGroup:
 Listing = list[PolicyGroup] | ClusterError
 
 
-def read_groups(cluster: Cluster, namespaces: Sequence[str]) -> dict[str, Listing]:
+def read_groups(view: ClusterView, namespaces: Sequence[str]) -> dict[str, Listing]:
     try:
         # A tenant is refused a list whether or not the CRD exists, so only discovery can tell.
-        resource = cluster.served("secaudit.dev", "policygroups")
+        resource = view.cluster.served("secaudit.dev", "policygroups")
     except ClusterError as error:
         return dict.fromkeys(namespaces, error)
     if resource is None:
@@ -55,24 +51,24 @@ def read_groups(cluster: Cluster, namespaces: Sequence[str]) -> dict[str, Listin
     if len(namespaces) > _FEW_NAMESPACES:
         # One list serves them all, for a caller who may make it.
         with suppress(ClusterError):
-            return _list_everywhere(cluster, resource, set(namespaces))
-    listings = cluster.map(partial(_list_groups, cluster, resource), namespaces)
+            return _list_everywhere(view, resource, set(namespaces))
+    listings = view.cluster.map(partial(_list_groups, view, resource), namespaces)
     return {name: found for name, found in zip(namespaces, listings, strict=True) if found}
 
 
-def _list_everywhere(cluster: Cluster, resource: Resource, wanted: set[str]) -> dict[str, Listing]:
+def _list_everywhere(view: ClusterView, resource: Resource, wanted: set[str]) -> dict[str, Listing]:
     found: dict[str, list[PolicyGroup]] = {}
-    for group in sorted(map(_group, cluster.list(resource))):
+    for group in sorted(map(_group, view.stream(resource))):
         if group.namespace in wanted:
             found.setdefault(group.namespace, []).append(group)
     return dict(found)
 
 
-def _list_groups(cluster: Cluster, resource: Resource, namespace: str) -> Listing:
+def _list_groups(view: ClusterView, resource: Resource, namespace: str) -> Listing:
     try:
-        return sorted(map(_group, cluster.list(resource, namespace)))
+        return sorted(map(_group, view.stream(resource, namespace)))
     except ClusterError as error:
-        return [] if _is_missing(cluster, namespace) else error
+        return [] if _is_missing(view, namespace) else error
 
 
 def _group(obj: Json) -> PolicyGroup:
@@ -82,12 +78,11 @@ def _group(obj: Json) -> PolicyGroup:
     return PolicyGroup(obj["metadata"]["namespace"], obj["metadata"]["name"], usable)
 
 
-def _is_missing(cluster: Cluster, namespace: str) -> bool:
+def _is_missing(view: ClusterView, namespace: str) -> bool:
     try:
-        cluster.get(builtin("Namespace"), namespace)
-    except ClusterError as error:
-        return isinstance(error, ApiError) and error.status == 404
-    return False
+        return view.get(builtin("Namespace"), namespace) is None
+    except ClusterError:
+        return False
 
 
 def pack_reference(entry: Any) -> PackReference:

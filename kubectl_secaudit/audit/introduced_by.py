@@ -3,9 +3,10 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from kubectl_secaudit.audit.cases import CasePod, with_steady_names
+from kubectl_secaudit.audit.audited import JudgedPod
+from kubectl_secaudit.diff.changes import RatedChange
 from kubectl_secaudit.model import field_path
-from kubectl_secaudit.model.changes import Change
+from kubectl_secaudit.model.field_path import Path
 from kubectl_secaudit.model.objects import Json, clone
 from kubectl_secaudit.model.results import Source
 
@@ -13,83 +14,89 @@ from kubectl_secaudit.model.results import Source
 Fails = Callable[[Json], bool]
 
 
-def introduced_by(judged: CasePod, fails: Fails, fields: Sequence[str] = ()) -> Source | None:
+def introduced_by(judged: JudgedPod, fails: Fails, fields: Sequence[Path] = ()) -> Source | None:
     """The source of a pod's violation, or None if its template is at fault or may be.
 
     `fields` are the paths that decide the violation, where the policy says which.
     """
-    examined = judged.examined
-    if examined is None:
+    observation = judged.observation
+    if observation is None:
         return None
-    written = with_steady_names(examined.written())
-    if fails(written):
+    unmutated = observation.unmutated_pod()
+    if fails(unmutated):
         return None
-    authors = {source for path in fields for source in examined.sources_of(path)}
-    # A default only follows from a change, as a host port does from hostNetwork.
-    authors = {each for each in authors if (each.type, each.name) != ("builtin", "defaults")}
-    if len(authors) == 1:
-        return authors.pop()
-
+    inner = observation.explanation.inner_changes
+    at_fields = {
+        change.source
+        for change in (*observation.all_changes(), *inner)
+        if any(field_path.overlap(change.path, path) for path in fields)
+        # A default only follows from a change, as a host port does from hostNetwork.
+        and (change.source.type, change.source.name) != ("builtin", "defaults")
+    }
+    if len(at_fields) == 1:
+        return at_fields.pop()
     # The fields do not tell, so undo each source's changes and ask the policy again.
-    changes = [change for change in examined.diff.changes if _can_be_undone(change, written)]
+    changes = [change for change in observation.all_changes() if _can_be_undone(change, unmutated)]
     sources = list(dict.fromkeys(change.source for change in changes))
-    curing = [each for each in sources if not fails(_undone(judged.pod, written, changes, [each]))]
-    if len(curing) == 1:
-        editors = _curing_editors(judged.pod, examined.inner_changes, fails)
-        return _one_of(editors or curing)
-    if not curing and fails(_undone(judged.pod, written, changes, sources)):
-        # Not admission's doing: a running pod may come from an older template.
+    needed = [
+        each for each in sources if not fails(_undone(judged.pod, unmutated, changes, [each]))
+    ]
+    if len(needed) == 1:
+        return _one_of(_needed_inner_sources(judged.pod, inner, fails) or needed)
+    if not needed and fails(_undone(judged.pod, unmutated, changes, sources)):
+        # Admission did not cause it: a running pod may come from an older template.
         return None
-    return _one_of(curing or sources)
+    return _one_of(needed or sources)
 
 
-def _can_be_undone(change: Change, written: Json) -> bool:
-    """What the controller and the defaults did is in the written pod already."""
-    return (
-        change.op != "moved"
-        and field_path.value_at(written, field_path.parse(change.path)) != change.after
-    )
+def _can_be_undone(change: RatedChange, unmutated: Json) -> bool:
+    """What the controller and the defaults did is in the unmutated pod already."""
+    if change.op in ("moved", "removed"):
+        return change.op == "removed"
+    return bool(field_path.value_at(unmutated, change.path) != change.after)
 
 
-def _curing_editors(admitted: Json, edits: Sequence[Change], fails: Fails) -> list[Source]:
-    """Those without whose later edits an injected container would have passed."""
-    curing = []
-    for source in dict.fromkeys(edit.source for edit in edits):
+def _needed_inner_sources(
+    admitted: Json, inner: Sequence[RatedChange], fails: Fails
+) -> list[Source]:
+    """The sources without whose later changes an injected container would have passed."""
+    needed = []
+    for source in dict.fromkeys(change.source for change in inner):
         pod = clone(admitted)
-        for edit in reversed(edits):
-            if edit.source == source and edit.op == "added":
-                field_path.remove_at(pod, field_path.parse(edit.path))
-            elif edit.source == source and edit.op != "moved":
-                _put(pod, field_path.parse(edit.path), edit.before)
+        for change in reversed(inner):
+            if change.source == source and change.op == "added":
+                field_path.remove_at(pod, change.path)
+            elif change.source == source and change.op != "moved":
+                _put(pod, change.path, change.before)
         if not fails(pod):
-            curing.append(source)
-    return curing
+            needed.append(source)
+    return needed
 
 
 def _one_of(sources: Sequence[Source]) -> Source:
     if len(sources) == 1:
         return sources[0]
     names = {name for source in sources for name in (source.name, *source.candidates) if name}
-    reason = "The violation does not hang on the changes of one source alone."
+    reason = "No single webhook or policy accounts for this violation."
     return Source("unknown", candidates=tuple(sorted(names)), reasons=(reason,))
 
 
-def _undone(admitted: Json, written: Json, changes: list[Change], sources: list[Source]) -> Json:
+def _undone(
+    admitted: Json, unmutated: Json, changes: list[RatedChange], sources: list[Source]
+) -> Json:
     """The pod without these sources' changes, and with everyone else's."""
     pod = clone(admitted)
-    kept = {field_path.parse(change.path) for change in changes if change.source not in sources}
+    kept = {change.path for change in changes if change.source not in sources}
     # Last first, so that taking out a list's item does not renumber those still to go.
-    for path in [
-        field_path.parse(each.path) for each in reversed(changes) if each.source in sources
-    ]:
-        if field_path.value_at(written, path) is field_path.ABSENT:
+    for path in [each.path for each in reversed(changes) if each.source in sources]:
+        if field_path.value_at(unmutated, path) is field_path.ABSENT:
             _remove(pod, path, kept)
         else:
-            _restore(pod, written, path)
+            _restore(pod, unmutated, path)
     return pod
 
 
-def _remove(pod: Json, path: field_path.Path, kept: Collection[field_path.Path]) -> None:
+def _remove(pod: Json, path: Path, kept: Collection[Path]) -> None:
     """Whoever began a list, as the token volume does, does not own the items that others added."""
     value = field_path.value_at(pod, path)
     items = field_path.children(value, path) if isinstance(value, list) else []
@@ -99,16 +106,16 @@ def _remove(pod: Json, path: field_path.Path, kept: Collection[field_path.Path])
         field_path.remove_at(pod, path)
 
 
-def _restore(pod: Json, written: Json, path: field_path.Path) -> None:
-    """Copy the written value back, or the highest of its parents that the pod lacks."""
+def _restore(pod: Json, unmutated: Json, path: Path) -> None:
+    """Copy the unmutated value back, or the highest of its parents that the pod lacks."""
     highest = path[: len(list(field_path.walk(pod, path))) + 1]
-    _put(pod, highest, field_path.value_at(written, highest))
+    _put(pod, highest, field_path.value_at(unmutated, highest))
 
 
-def _put(pod: Json, path: field_path.Path, value: Any) -> None:
-    parent, trail = field_path.value_at(pod, path[:-1]), list(field_path.walk(pod, path))
-    if len(trail) == len(path):
-        parent[trail[-1][0]] = clone(value)
+def _put(pod: Json, path: Path, value: Any) -> None:
+    parent, found = field_path.value_at(pod, path[:-1]), list(field_path.walk(pod, path))
+    if len(found) == len(path):
+        parent[found[-1][0]] = clone(value)
     elif isinstance(parent, list):
         parent.append(clone(value))
     elif isinstance(parent, dict):

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.apiserver.podsecurity.evaluate import parse_version
 from kubectl_secaudit.audit.config import nearest
 from kubectl_secaudit.audit.pack import Pack, PackUnavailable
@@ -23,17 +24,16 @@ from kubectl_secaudit.model.extras import how_to_install
 if TYPE_CHECKING:
     from kubectl_secaudit.audit.groups import PackReference
     from kubectl_secaudit.audit.packs.pulumi.pack import PulumiPack
-    from kubectl_secaudit.kube.cluster import Cluster
 
 BUILT_IN = ("baseline", "restricted", "admission", "selinux")
 
 
 class Library(ExitStack):
     def __init__(
-        self, cluster: Cluster | None, policy_timeout: float, warn: Callable[[str], None]
+        self, view: ClusterView, policy_timeout: float, warn: Callable[[str], None]
     ) -> None:
         super().__init__()
-        self._cluster = cluster
+        self._view = view
         self._policy_timeout = policy_timeout
         self._warn = warn
         self._pulumi_packs: dict[Path, PulumiPack] = {}
@@ -79,7 +79,9 @@ class Library(ExitStack):
             return SELinuxPack(for_group=for_group)
         if version is not None:
             return PodSecurityPack(name, parse_version(version))
-        return PodSecurityPack(name, self._cluster.version() if self._cluster else None)
+        return PodSecurityPack(
+            name, None if self._view.is_offline else self._view.cluster.version()
+        )
 
     def _at(self, path: Path) -> Pack:
         from kubectl_secaudit.audit.packs.cel.pack import ValidatingPack
@@ -118,7 +120,11 @@ class Library(ExitStack):
         from kubectl_secaudit.audit.packs.cel.pack import ValidatingPack
         from kubectl_secaudit.audit.packs.cel.sources import objects_in_config_map
 
-        assert self._cluster is not None, "groups are only ever read from a cluster"
-        found = self._cluster.get(builtin("ConfigMap"), config_map, namespace)
+        found = self._view.get(builtin("ConfigMap"), config_map, namespace)
+        if found is None:
+            raise PackUnavailable(
+                f'Its ConfigMap "{config_map}" was not found; '
+                "check the name, the namespace and the context."
+            )
         objects = objects_in_config_map(found, self._warn)
         return ValidatingPack(name, objects, f"The ConfigMap {config_map}")

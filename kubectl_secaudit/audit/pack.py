@@ -1,29 +1,25 @@
 """What every kind of pack offers, and what it may say about an object."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from kubectl_secaudit.audit.audited import AuditedObject
 from kubectl_secaudit.audit.config import (
     Config,
     Policy,
-    Setting,
+    PolicySetting,
     Settings,
     check_parameters,
     resolve,
 )
+from kubectl_secaudit.audit.context import Context
 from kubectl_secaudit.model.errors import SecauditError
+from kubectl_secaudit.model.field_path import Path
 from kubectl_secaudit.model.objects import dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Source
 from kubectl_secaudit.model.violations import EnforcementLevel, PolicyInfo
-
-if TYPE_CHECKING:
-    from kubectl_secaudit.audit.cases import Case
-    from kubectl_secaudit.audit.context import Context
 
 
 class PackUnavailable(SecauditError):
@@ -31,24 +27,24 @@ class PackUnavailable(SecauditError):
 
 
 @dataclass(frozen=True, slots=True)
-class Breach:
+class Violation:
     """A policy's objection. Its level is for the config to say."""
 
     # None where a policy objects to all the input at once.
-    case: Case | None
+    audited: AuditedObject | None
     policy: str
     message: str
-    path: str | None = None
+    path: Path | None = None
     introduced_by: Source | None = None
     # What makes two breaches one row, where the message may differ from one run to the next.
     identity: Hashable = None
 
 
 @dataclass(frozen=True, slots=True)
-class Undecided:
+class Unchecked:
     """A policy gave no verdict, which leaves the object unchecked."""
 
-    case: Case
+    audited: AuditedObject
     reason: str
     reason_code: ReasonCode
 
@@ -57,17 +53,19 @@ class Undecided:
 class Matched:
     """A policy looked at this object, so that the report lists it even if it is no workload."""
 
-    case: Case
+    audited: AuditedObject
 
 
-Verdict = Breach | Undecided | Matched
+PackResult = Violation | Unchecked | Matched
 
 
-def no_verdict(case: Case, policy: str, why: str, reason_code: ReasonCode) -> Undecided:
-    return Undecided(case, f"The policy {policy} gave no verdict: {why.rstrip('. ')}.", reason_code)
+def no_verdict(audited: AuditedObject, policy: str, why: str, reason_code: ReasonCode) -> Unchecked:
+    return Unchecked(
+        audited, f"The policy {policy} gave no verdict: {why.rstrip('. ')}.", reason_code
+    )
 
 
-def reported_level(setting: Setting) -> EnforcementLevel:
+def reported_level(setting: PolicySetting) -> EnforcementLevel:
     """An audit applies no remediation, so all that `remediate` finds is left, and mandatory."""
     return "advisory" if setting.level == "advisory" else "mandatory"
 
@@ -101,6 +99,6 @@ class Pack(ABC):
 
     @abstractmethod
     def judge(
-        self, cases: Sequence[Case], settings: Settings, context: Context
-    ) -> Iterator[Verdict]:
-        """Run the policies in `settings`. One that fails is `Undecided`, and the rest go on."""
+        self, audited_objects: Sequence[AuditedObject], settings: Settings, context: Context
+    ) -> Iterator[PackResult]:
+        """Run the policies in `settings`. One that fails is `Unchecked`, and the rest go on."""

@@ -1,118 +1,153 @@
-"""Adds up what the packs said: one row a violation, at the strictest level that anyone set."""
+"""Adds up what the packs said: one finding a violation, at the strictest level that anyone set."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from kubectl_secaudit.audit.cases import Case
-from kubectl_secaudit.audit.pack import Breach, Undecided, Verdict, reported_level
-from kubectl_secaudit.audit.plan import Assignment
+from kubectl_secaudit.audit.audited import AuditedObject
+from kubectl_secaudit.audit.context import Context
+from kubectl_secaudit.audit.observe import outcome_without_pod
+from kubectl_secaudit.audit.pack import PackResult, Unchecked, Violation, reported_level
+from kubectl_secaudit.audit.plan import Assignment, UnusablePack
+from kubectl_secaudit.model.checks import policy_check
+from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.reason_codes import ReasonCode
-from kubectl_secaudit.model.results import Coverage, Gap, Outcome, Subject
-from kubectl_secaudit.model.violations import AuditedObject, AuditReport, PolicyInfo, Violation
+from kubectl_secaudit.model.report import AUDIT, Checked, Report
+from kubectl_secaudit.model.results import SEVERITY_RANK, Coverage, Gap, Outcome, Subject
+from kubectl_secaudit.model.violations import EnforcementLevel, PolicyInfo, ViolationDetail
 
 _STRICTNESS = {"disabled": 0, "advisory": 1, "mandatory": 2}
 _MOST_REASONS = 3
 
 
+@dataclass(slots=True)
+class _Row:
+    """One violation, which the caller's packs and several PolicyGroups may all have found."""
+
+    pack: str
+    violation: Violation
+    level: EnforcementLevel = "advisory"
+    policy_groups: set[str] = field(default_factory=set)
+
+
 class Tally:
-    def __init__(self, groups: Mapping[str, tuple[str, ...]]) -> None:
+    def __init__(self, context: Context, groups: Mapping[str, tuple[str, ...]]) -> None:
+        """`groups` has the names of each namespace's PolicyGroups."""
+        self._context = context
         self._groups = groups
-        self._matched: set[Case] = set()
-        # By case; or by a made-up subject, for what a policy holds against the whole input.
-        self._rows: defaultdict[Case | Subject, dict[Hashable, Violation]] = defaultdict(dict)
-        self._undecided: defaultdict[Case, dict[str, ReasonCode]] = defaultdict(dict)
+        self._matched: set[AuditedObject] = set()
+        # By object; or by a made-up subject, for what a policy holds against the whole input.
+        self._rows: dict[AuditedObject | Subject, dict[Hashable, _Row]] = defaultdict(dict)
+        # The reasons for which each object is unchecked, with their codes.
+        self._unchecked: dict[AuditedObject, dict[str, ReasonCode]] = defaultdict(dict)
         self._policies: dict[tuple[str, str], PolicyInfo] = {}
-        self._coverage = Coverage()
 
-    def cover(self, coverage: Coverage) -> None:
-        self._coverage += coverage
-
-    def ran(self, assignment: Assignment) -> None:
+    def add(
+        self, assignment: Assignment, results: Iterable[PackResult], judged: Sequence[AuditedObject]
+    ) -> None:
         for info in assignment.pack.describe(assignment.settings):
             known = self._policies.get((info.pack, info.name), info)
             self._policies[info.pack, info.name] = max(
                 known, info, key=lambda each: _STRICTNESS[each.enforcement_level]
             )
+        for result in results:
+            if isinstance(result, Violation):
+                holder = result.audited or _whole_input(assignment.pack.name, judged)
+                self._add_violation(holder, result, assignment)
+            elif isinstance(result, Unchecked):
+                self._add_unchecked(result)
+            if result.audited:
+                self._matched.add(result.audited)
 
-    def add(self, verdict: Verdict, assignment: Assignment, cases: Sequence[Case]) -> None:
-        if isinstance(verdict, Breach):
-            holder = verdict.case or _whole_input(assignment.pack.name, cases)
-            self._add_breach(holder, verdict, assignment)
-        elif isinstance(verdict, Undecided):
-            self.leave_unchecked(verdict)
-        if verdict.case:
-            self._matched.add(verdict.case)
+    def add_unusable(self, pack: UnusablePack, in_scope: Sequence[AuditedObject]) -> None:
+        for audited in in_scope:
+            self._matched.add(audited)
+            self._add_unchecked(Unchecked(audited, pack.reason, pack.reason_code))
+        if not in_scope and not pack.scope.excluded:
+            self._add_gap(Gap(pack.reason, pack.reason_code, pack.scope.namespace))
 
-    def leave_unchecked(self, undecided: Undecided) -> None:
-        self._matched.add(undecided.case)
-        if undecided.reason_code != undecided.case.outcome.reason_code:
-            self._undecided[undecided.case][undecided.reason] = undecided.reason_code
-
-    def _add_breach(self, holder: Case | Subject, breach: Breach, assignment: Assignment) -> None:
-        row = Violation(
-            assignment.pack.name,
-            breach.policy,
-            reported_level(assignment.settings[breach.policy]),
-            breach.path,
-            breach.message,
-            breach.introduced_by,
-            (assignment.group,) if assignment.group else (),
-        )
-        key = (row.pack, row.policy, row.path, breach.identity or row.message)
-        if known := self._rows[holder].get(key):
-            row = replace(
-                known,
-                enforcement_level=max(
-                    known.enforcement_level, row.enforcement_level, key=_STRICTNESS.__getitem__
-                ),
-                groups=tuple(sorted({*known.groups, *row.groups})),
+    def report(self, everything: Sequence[AuditedObject]) -> Report:
+        checked = [
+            Checked(
+                each.subject,
+                self._outcome(each),
+                self._findings(each, each.subject),
+                is_workload=each.is_workload,
+                policy_groups=self._groups.get(each.subject.namespace, ()),
             )
-        self._rows[holder][key] = row
-
-    def report(self, cases: Sequence[Case], whole_input_outcome: Outcome) -> AuditReport:
-        workloads = [self._audited(case) for case in cases if case.is_workload]
-        objects = [
-            self._audited(case) for case in cases if not case.is_workload and case in self._matched
+            for each in everything
+            if each.is_workload or each in self._matched
         ]
-        objects += [
-            AuditedObject(subject, whole_input_outcome, self._violations(subject))
+        outcome = outcome_without_pod(self._context.view)
+        checked += [
+            Checked(subject, outcome, self._findings(subject, subject), is_workload=False)
             for subject in sorted(each for each in self._rows if isinstance(each, Subject))
         ]
-        policies = tuple(self._policies[key] for key in sorted(self._policies))
-        return AuditReport(tuple(workloads), tuple(objects), policies, self._coverage)
+        return Report(
+            AUDIT,
+            tuple(checked),
+            coverage=self._context.coverage + self._context.view.coverage(),
+            policies=tuple(self._policies[key] for key in sorted(self._policies)),
+        )
 
-    def _audited(self, case: Case) -> AuditedObject:
-        groups = self._groups.get(case.subject.namespace, ())
-        return AuditedObject(case.subject, self._outcome(case), self._violations(case), groups)
+    def _add_violation(
+        self, holder: AuditedObject | Subject, violation: Violation, assignment: Assignment
+    ) -> None:
+        pack = assignment.pack.name
+        key = (pack, violation.policy, violation.path, violation.identity or violation.message)
+        row = self._rows[holder].setdefault(key, _Row(pack, violation))
+        if reported_level(assignment.settings[violation.policy]) == "mandatory":
+            row.level = "mandatory"
+        if assignment.group:
+            row.policy_groups.add(assignment.group)
 
-    def _violations(self, holder: Case | Subject) -> tuple[Violation, ...]:
-        return tuple(sorted(self._rows.get(holder, {}).values(), key=_order))
+    def _add_unchecked(self, unchecked: Unchecked) -> None:
+        if unchecked.reason_code != unchecked.audited.outcome.reason_code:
+            self._unchecked[unchecked.audited][unchecked.reason] = unchecked.reason_code
 
-    def _outcome(self, case: Case) -> Outcome:
-        by_code: defaultdict[ReasonCode, list[str]] = defaultdict(list)
-        for reason, code in self._undecided.get(case, {}).items():
+    def _add_gap(self, gap: Gap) -> None:
+        self._context.coverage += Coverage(gaps=(gap,))
+
+    def _findings(self, holder: AuditedObject | Subject, subject: Subject) -> tuple[Finding, ...]:
+        findings = (self._finding(row, subject) for row in self._rows.get(holder, {}).values())
+        return tuple(sorted(findings, key=_order))
+
+    def _finding(self, row: _Row, subject: Subject) -> Finding:
+        violation = row.violation
+        info = self._policies.get((row.pack, violation.policy))
+        return Finding(
+            policy_check(row.pack, violation.policy, info.description if info else ""),
+            "high" if row.level == "mandatory" else "low",
+            (subject,),
+            violation.message,
+            violation.path,
+            violation.introduced_by,
+            detail=ViolationDetail(row.level),
+            policy_groups=tuple(sorted(row.policy_groups)),
+        )
+
+    def _outcome(self, audited: AuditedObject) -> Outcome:
+        by_code = defaultdict(list)
+        for reason, code in self._unchecked.get(audited, {}).items():
             by_code[code].append(reason)
-        outcome = case.outcome
+        outcome = audited.outcome
         for code, reasons in by_code.items():
-            if outcome.status in ("denied", "unchecked"):
+            if outcome.has_failed:
                 # An outcome has one code. An exception for that one must not hide another.
-                gap = Gap(_joined(reasons), code, case.subject.namespace or None)
-                self.cover(Coverage(gaps=(gap,)))
+                self._add_gap(Gap(_joined(reasons), code, audited.subject.namespace or None))
             else:
-                outcome = replace(
-                    outcome, status="unchecked", reason=_joined(reasons), reason_code=code
-                )
+                outcome = outcome.unchecked(code, _joined(reasons))
         return outcome
 
 
-def _whole_input(pack: str, cases: Sequence[Case]) -> Subject:
-    namespaces = {case.subject.namespace for case in cases} - {""}
+def _whole_input(pack: str, judged: Sequence[AuditedObject]) -> Subject:
+    namespaces = {each.subject.namespace for each in judged} - {""}
     return Subject(namespaces.pop() if len(namespaces) == 1 else "", "Stack", pack)
 
 
-def _order(row: Violation) -> tuple[int, str, str, str, str]:
-    return -_STRICTNESS[row.enforcement_level], row.pack, row.policy, row.path or "", row.message
+def _order(finding: Finding) -> tuple[int, str, str, str, str]:
+    check, rank = finding.check, SEVERITY_RANK[finding.severity]
+    return -rank, check.pack, check.name, finding.path_text or "", finding.message
 
 
 def _joined(reasons: Sequence[str]) -> str:

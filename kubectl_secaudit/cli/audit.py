@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kubectl_secaudit.admission.options import AdmissionOptions
+from kubectl_secaudit.admission.options import AdmissionOptions, Listener
 from kubectl_secaudit.cli import flags, terminal
 from kubectl_secaudit.cli.output import Output
 from kubectl_secaudit.cli.parsing import KubectlCommand, duration
@@ -13,7 +13,7 @@ from kubectl_secaudit.cli.selinux_flags import selinux_flags
 from kubectl_secaudit.kube.options import ConnectionOptions
 
 if TYPE_CHECKING:
-    from kubectl_secaudit.audit.plan import PackChoice
+    from kubectl_secaudit.audit.context import AuditOptions, PackChoice
     from kubectl_secaudit.workloads.targets import TargetSpec
 
 
@@ -94,45 +94,46 @@ def command(
     replace admission control.
     """
     from kubectl_secaudit.audit.context import AuditOptions
-    from kubectl_secaudit.audit.library import Library
-    from kubectl_secaudit.audit.passthrough import one_stream
     from kubectl_secaudit.audit.run import run_audit
-    from kubectl_secaudit.kube.cluster import configured_namespace, connect
-    from kubectl_secaudit.workloads.targets import load_targets
 
     if not policy_timeout:
         raise click.UsageError("--policy-timeout must be more than 0.")
     if passthrough:
         _check_passthrough(spec, running=admission.running, list_policies=list_policies)
-    choices = _choices(packs, configs)
+    options = AuditOptions(
+        connection,
+        spec,
+        admission,
+        _choices(packs, configs),
+        policy_timeout,
+        offline,
+        default_namespace,
+        selinux_mount,
+        node_selinux,
+    )
     if list_policies:
-        return _list(choices, policy_timeout, output.format)
+        return _list(options, output.format)
     if offline and "admission" in packs:
         raise click.UsageError("The pack admission needs a cluster, so --offline cannot run it.")
-
-    cluster = None if offline else connect(connection)
-    namespace = default_namespace or (
-        cluster.namespace if cluster else configured_namespace(connection)
-    )
-    targets = load_targets(
-        spec,
-        cluster,
-        default_namespace=namespace,
-        warn=terminal.warn,
-        running_pods=True,
-        keep_owned=passthrough,
-    )
-    stream = one_stream(targets.raw_input) if passthrough else b""
-    options = AuditOptions(admission, selinux_mount, node_selinux)
-    with (
-        Library(cluster, policy_timeout, terminal.warn) as library,
-        terminal.progress_bar("Auditing workloads") as progress,
-    ):
-        report = run_audit(cluster, targets, library, choices, options, progress=progress)
+    kept = bytearray()
+    with terminal.progress_bar("Auditing workloads") as progress:
+        listener = Listener(terminal.warn, progress)
+        report = run_audit(options, listener, kept.extend if passthrough else None)
     code = output.deliver(report, to_stderr=passthrough)
     if passthrough and code == 0:
-        _pass_on(stream)
+        _pass_on(bytes(kept))
     return code
+
+
+def _list(options: "AuditOptions", format: str) -> int:
+    from kubectl_secaudit.audit.run import list_policies
+    from kubectl_secaudit.report import policy_list
+
+    if format not in policy_list.FORMATS:
+        raise click.UsageError(f"--list-policies takes -o {', '.join(policy_list.FORMATS)}.")
+    policies = list_policies(options, Listener(terminal.warn))
+    terminal.write(policy_list.render(format, policies, terminal.screen_of(sys.stdout)), sys.stdout)
+    return 0
 
 
 def _check_passthrough(spec: "TargetSpec", *, running: bool, list_policies: bool) -> None:
@@ -151,7 +152,7 @@ def _check_passthrough(spec: "TargetSpec", *, running: bool, list_policies: bool
 
 def _choices(packs: tuple[str, ...], configs: tuple[str, ...]) -> list["PackChoice"]:
     from kubectl_secaudit.audit.config import parse_config
-    from kubectl_secaudit.audit.plan import PackChoice
+    from kubectl_secaudit.audit.context import PackChoice
     from kubectl_secaudit.manifests.read import read_file
 
     if configs and len(configs) != len(packs):
@@ -163,19 +164,6 @@ def _choices(packs: tuple[str, ...], configs: tuple[str, ...]) -> list["PackChoi
         PackChoice(pack, parse_config(read_file(path), path) if path else None)
         for pack, path in zip(packs, configs or [""] * len(packs), strict=True)
     ]
-
-
-def _list(choices: list["PackChoice"], policy_timeout: float, format: str) -> int:
-    from kubectl_secaudit.audit.library import Library
-    from kubectl_secaudit.audit.run import list_policies
-    from kubectl_secaudit.report import policy_list
-
-    if format not in policy_list.FORMATS:
-        raise click.UsageError(f"--list-policies takes -o {', '.join(policy_list.FORMATS)}.")
-    with Library(None, policy_timeout, terminal.warn) as library:
-        policies = list_policies(library, choices)
-    terminal.write(policy_list.render(format, policies, terminal.screen_of(sys.stdout)), sys.stdout)
-    return 0
 
 
 def _pass_on(stream: bytes) -> None:

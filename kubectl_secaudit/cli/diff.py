@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kubectl_secaudit.admission.options import AdmissionOptions
+from kubectl_secaudit.admission.options import AdmissionOptions, Listener
 from kubectl_secaudit.cli import flags, terminal
 from kubectl_secaudit.cli.output import Output
 from kubectl_secaudit.cli.parsing import KubectlCommand
@@ -27,12 +27,18 @@ Examples:
 @flags.target_flags
 @flags.output_flags(diff_format=True)
 @click.option("--show-pod", is_flag=True, help="Add each admitted pod to the report.")
-@flags.admission_flags("show_builtin", "running", *flags.BLAME, *flags.STAND_INS)
+@click.option(
+    "--show-builtin",
+    is_flag=True,
+    help="Also list what controllers, defaults and built-in plugins change.",
+)
+@flags.admission_flags("running", *flags.BLAME, *flags.STAND_INS)
 @flags.connection_flags
 def command(
     spec: "TargetSpec",
     output: Output,
     show_pod: bool,
+    show_builtin: bool,
     admission: AdmissionOptions,
     connection: ConnectionOptions,
 ) -> int:
@@ -41,12 +47,9 @@ def command(
     Sends the pod that each workload's controller would submit as a dry-run, and compares the
     reply with the template. With no target, checks the current namespace.
     """
-    from kubectl_secaudit.diff.run import run_diff
-    from kubectl_secaudit.kube.cluster import connect
-    from kubectl_secaudit.workloads.targets import load_targets
+    from kubectl_secaudit.diff.run import DiffOptions, run_diff
 
-    cluster = connect(connection)
-    targets = load_targets(spec, cluster, default_namespace=cluster.namespace, warn=terminal.warn)
+    options = DiffOptions(connection, spec, admission, show_builtin, show_pod)
     with terminal.progress_bar("Checking workloads") as progress:
-        report = run_diff(cluster, targets, admission, show_pod=show_pod, progress=progress)
+        report = run_diff(options, Listener(terminal.warn, progress))
     return output.deliver(report)

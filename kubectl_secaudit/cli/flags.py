@@ -153,11 +153,6 @@ target_flags = _bundle(
 )
 
 _ADMISSION_FLAGS: dict[str, Decorator] = {
-    "show_builtin": click.option(
-        "--show-builtin",
-        is_flag=True,
-        help="Also list what controllers, defaults and built-in plugins change.",
-    ),
     "replay": click.option(
         "--replay",
         type=click.Choice(["off", "proxy", "all"]),

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kubectl_secaudit.cli import terminal
@@ -11,8 +12,7 @@ from kubectl_secaudit.report.text import count
 
 if TYPE_CHECKING:
     from kubectl_secaudit.model.exceptions import Entry
-    from kubectl_secaudit.model.findings import Report
-    from kubectl_secaudit.model.review import Review, Threshold
+    from kubectl_secaudit.model.report import Report, Threshold
 
 
 class Output:
@@ -32,18 +32,18 @@ class Output:
         self._entries = _read_exceptions(exceptions, write_exceptions) if has_files else []
 
     def deliver(self, report: "Report", *, to_stderr: bool = False) -> int:
-        from kubectl_secaudit.model.review import review_of
+        from kubectl_secaudit.exception_files.match import apply_exceptions
 
-        review = review_of(report, self._entries, self._fail_on)
+        report = apply_exceptions(replace(report, fail_on=self._fail_on), self._entries)
         stream = sys.stderr if to_stderr else sys.stdout
-        text = render(self.format, review, terminal.screen_of(stream))
+        text = render(self.format, report, terminal.screen_of(stream))
         # Only the table is for this terminal; the rest are files, which are UTF-8 everywhere.
         terminal.write(text, stream, encoding=None if self.format == "table" else "utf-8")
         if self.format == "diff":
-            _tell_what_a_diff_cannot(review)
+            _tell_what_a_diff_cannot(report)
         if self._record_to is not None:
-            _record(self._record_to, review)
-        return review.exit_code
+            _record(self._record_to, report)
+        return report.exit_code
 
 
 def _read_exceptions(paths: Sequence[str], record_to: str | None) -> "list[Entry]":
@@ -63,19 +63,19 @@ def _read_exceptions(paths: Sequence[str], record_to: str | None) -> "list[Entry
     return entries
 
 
-def _tell_what_a_diff_cannot(review: "Review") -> None:
+def _tell_what_a_diff_cannot(report: "Report") -> None:
     from kubectl_secaudit.report.summary import summary_line
     from kubectl_secaudit.report.wording import all_notes
 
-    for note in all_notes(review):
+    for note in all_notes(report):
         terminal.tell(f"Note: {note}")
-    terminal.tell(summary_line(review))
+    terminal.tell(summary_line(report))
 
 
-def _record(path: str, review: "Review") -> None:
+def _record(path: str, report: "Report") -> None:
     from kubectl_secaudit.exception_files.write import can_record, record
 
-    findings = [finding for finding in review.findings if finding.severity != "info"]
+    findings = [finding for finding in report.standing() if finding.severity != "info"]
     recordable = list(filter(can_record, findings))
     added = record(path, recordable)
     terminal.tell(f"Added {count(added, 'entry', 'entries')} to {path}; use it with --exceptions.")

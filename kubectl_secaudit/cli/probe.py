@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import click
 
-from kubectl_secaudit.admission.options import AdmissionOptions
+from kubectl_secaudit.admission.options import AdmissionOptions, Listener
 from kubectl_secaudit.cli import flags, terminal
 from kubectl_secaudit.cli.output import Output
 from kubectl_secaudit.cli.parsing import KubectlCommand
@@ -81,15 +81,9 @@ def command(
     """
     if all_namespaces and connection.namespace:
         raise click.UsageError("-A cannot be used with -n.")
-    from kubectl_secaudit.kube.cluster import connect
-    from kubectl_secaudit.probe.run import ProbePods, run_probe
+    from kubectl_secaudit.probe.run import ProbeOptions, run_probe
 
+    options = ProbeOptions(connection, admission, all_namespaces, image, labels, annotations)
     with terminal.progress_bar("Probing namespaces") as progress:
-        report = run_probe(
-            connect(connection),
-            admission,
-            ProbePods(image, labels, annotations),
-            all_namespaces=all_namespaces,
-            progress=progress,
-        )
+        report = run_probe(options, Listener(terminal.warn, progress))
     return output.deliver(report)

@@ -75,7 +75,20 @@ def command(
             every_pod=every_pod,
             progress=progress,
         )
-    return output.deliver(replace(report, kubectl_flags=_cluster_choice(connection)))
+    from kubectl_secaudit.model.conflicts import SELinuxDetail
+    from kubectl_secaudit.model.finding import conflict_finding
+    from kubectl_secaudit.model.report import SELINUX, Checked, Report
+
+    return output.deliver(
+        Report(
+            SELINUX,
+            tuple(Checked(each.subject, each.outcome) for each in report.workloads),
+            tuple(map(conflict_finding, report.conflicts)),
+            report.coverage,
+            detail=SELinuxDetail(report.selinux_mount, report.node_selinux, report.volumes_checked),
+            kubectl_flags=_cluster_choice(connection),
+        )
+    )
 
 
 def _cluster_choice(connection: ConnectionOptions) -> tuple[str, ...]:

@@ -5,14 +5,14 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator
-from typing import TextIO
+from typing import Any, TextIO
 
 import click
 
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.masking import mask_text
-from kubectl_secaudit.report.text import Screen, log_line
+from kubectl_secaudit.report.text import Emphasis, Screen, log_line
 
 _PIPED_WIDTH = 120
 _BAR_WIDTH = 24
@@ -44,7 +44,20 @@ def screen_of(stream: TextIO) -> Screen:
     if not width and stream.isatty():
         with contextlib.suppress(OSError):
             width = os.get_terminal_size(stream.fileno()).columns
-    return Screen(width or _PIPED_WIDTH, _is_terminal(stream) and not os.environ.get("NO_COLOR"))
+    if not _is_terminal(stream) or os.environ.get("NO_COLOR"):
+        return Screen(width or _PIPED_WIDTH)
+    return Screen(width or _PIPED_WIDTH, paint)
+
+
+def paint(text: str, emphasis: Emphasis) -> str:
+    styles: dict[Emphasis, dict[str, Any]] = {
+        "heading": {"bold": True},
+        "error": {"fg": "red", "bold": True},
+        "warning": {"fg": "yellow"},
+        "mild": {"fg": "cyan"},
+        "faint": {"dim": True},
+    }
+    return click.style(text, **styles[emphasis])
 
 
 def _is_terminal(stream: TextIO) -> bool:

@@ -1,102 +1,104 @@
-"""What to do about each proven source, said once however many workloads it hits."""
+"""Says what to do about each proven source, once however many workloads it affects."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
-from kubectl_secaudit.admission.chain import Mutator
+from kubectl_secaudit.admission.chain import Hook, policies, webhooks
+from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.apiserver.pod_fields import fields_covering, pod_fields
-from kubectl_secaudit.diff.blame.investigation import Tools
+from kubectl_secaudit.diff.changes import RatedChange
 from kubectl_secaudit.kube.resources import builtin
-from kubectl_secaudit.model.changes import Advice, Change
-from kubectl_secaudit.model.field_path import parse
+from kubectl_secaudit.model.changes import Advice
+from kubectl_secaudit.model.conflicts import Fix
+from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.model.results import Source
 from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
+from kubectl_secaudit.workloads.kinds import BUILTIN_KINDS
 
 _PREFERRED_LABELS = ("app.kubernetes.io/name", "app", "k8s-app", "name")
 _MOST_LABEL_VALUES = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Victim:
-    """A pod that admission changed."""
+class HarmfulChange:
+    """A change that needs advice, with what the advice must know of its pod."""
 
+    change: RatedChange
     namespace: str
-    labels: dict[str, str]
-    changes: Sequence[Change]
+    labels: Mapping[str, str]
+    # The newest k8s.io/api release whose fields that pod kept.
     newest_kept: int
 
 
-def needs_advice(change: Change) -> bool:
-    return change.severity in ("high", "medium") or change.caused_refusal
+def needs_advice(change: RatedChange) -> bool:
+    is_harmful = change.severity in ("high", "medium") or change.caused_denial
+    return is_harmful and change.source.name is not None and change.source.type != "builtin"
 
 
-def advise(tools: Tools, victims: Iterable[Victim]) -> tuple[Advice, ...]:
-    hit: dict[tuple[str, ...], list[tuple[Victim, Change]]] = {}
-    for victim in victims:
-        for change in victim.changes:
-            if needs_advice(change) and change.source.name and change.source.type != "builtin":
-                hit.setdefault(
-                    (change.source.type, change.source.name, change.source.parent or ""), []
-                ).append((victim, change))
-    return tuple(_advice(tools, hit[key]) for key in sorted(hit))
+def with_advice(view: ClusterView, report: Report, harmful: Iterable[HarmfulChange]) -> Report:
+    """Add advice on each source to a report, and its fix to each finding from that source."""
+    by_source = defaultdict(list)
+    for each in harmful:
+        source = each.change.source
+        by_source[source.type, source.name or "", source.parent or ""].append(each)
+    advice = tuple(_advice(view, by_source[key]) for key in sorted(by_source))
+    fixes = {(each.source.type, each.source.name): Fix(each.fix) for each in reversed(advice)}
+
+    def with_fix(finding: Finding) -> Finding:
+        source = finding.source
+        fix = fixes.get((source.type, source.name)) if source else None
+        return replace(finding, fix=fix) if fix else finding
+
+    checked = (replace(c, findings=tuple(map(with_fix, c.findings))) for c in report.checked)
+    return replace(report, checked=tuple(checked), advice=advice)
 
 
-def _advice(tools: Tools, hits: list[tuple[Victim, Change]]) -> Advice:
-    first = hits[0][1].source
+def _advice(view: ClusterView, harmful: list[HarmfulChange]) -> Advice:
+    first = harmful[0].change.source
     source = Source(first.type, first.name, first.evidence)
     if source.type == "feature-gate":
         fix = f"Turn on the feature gate {source.name} in the API server, or do without the field."
         return Advice(source, None, fix)
-    known = tools.mutators.webhooks() if source.type == "webhook" else tools.mutators.policies()
-    mutator = next(
-        (each for each in known or () if (each.name, each.parent) == (first.name, first.parent)),
-        None,
-    )
-    exclusion = _exclusion(mutator, [victim for victim, _ in hits]) if mutator else None
+    known = (webhooks(view) if source.type == "webhook" else policies(view)) or ()
+    mutator = next((m for m in known if (m.name, m.parent) == (first.name, first.parent)), None)
+    exclusion = _exclusion(mutator, harmful) if mutator else None
     if source.type == "admission-policy":
         where = f" in its binding {mutator.parent}" if mutator else ""
-        return Advice(
-            source, None, f"Mend that policy, or exclude these pods{where}.", exclusion=exclusion
-        )
+        fix = f"Correct that policy, or exclude these pods{where}."
+        return Advice(source, None, fix, exclusion=exclusion)
     where = f" in MutatingWebhookConfiguration {mutator.parent}" if mutator else ""
-    release = _predated_release(hits)
+    release = _predated_release(harmful)
     if release is None:
-        return Advice(
-            source,
-            None,
-            f"Reconfigure that webhook, or exclude these pods{where}.",
-            exclusion=exclusion,
-        )
+        fix = f"Reconfigure that webhook, or exclude these pods{where}."
+        return Advice(source, None, fix, exclusion=exclusion)
     return Advice(
         source,
-        f"All that {source.name} loses came with k8s.io/api v0.{release} or later, "
-        f"which fits a build older than v0.{release}.",
+        f"Every field that {source.name} drops was added in Kubernetes 1.{release} or later. "
+        f"It was probably built with a client library older than k8s.io/api v0.{release}.",
         f"Upgrade that webhook, or exclude these pods{where}.",
         f"v0.{release}",
-        _at_risk(release, tools.facts.release(), [change for _, change in hits]),
+        _at_risk(release, view.release(), [each.change for each in harmful]),
         exclusion,
     )
 
 
-def _predated_release(hits: list[tuple[Victim, Change]]) -> int | None:
+def _predated_release(harmful: list[HarmfulChange]) -> int | None:
     """The k8s.io/api release that a build must predate to lose all this, and only this."""
     releases = [
-        max(
-            (field.since for field in fields_covering(parse(change.path), change.before)), default=0
-        )
-        for _, change in hits
+        max((row.since for row in fields_covering(change.path, change.before)), default=0)
+        for change in (each.change for each in harmful)
         if change.op == "removed"
     ]
     oldest_lost = min(releases, default=0)
-    return oldest_lost if oldest_lost > max(victim.newest_kept for victim, _ in hits) else None
+    return oldest_lost if oldest_lost > max(each.newest_kept for each in harmful) else None
 
 
-def _at_risk(release: int, server: int | None, lost: list[Change]) -> tuple[str, ...]:
+def _at_risk(release: int, server: int | None, lost: list[RatedChange]) -> tuple[str, ...]:
     """The other fields that this server knows and such a build does not, without their children."""
-    already = [
-        f.shape for change in lost for f in fields_covering(parse(change.path), change.before)
-    ]
+    already = [f.shape for change in lost for f in fields_covering(change.path, change.before)]
     shapes = [
         field.shape
         for field in pod_fields().values()
@@ -110,18 +112,20 @@ def _at_risk(release: int, server: int | None, lost: list[Change]) -> tuple[str,
     )
 
 
-def _exclusion(mutator: Mutator, victims: list[Victim]) -> Json:
+def _exclusion(mutator: Hook, harmful: list[HarmfulChange]) -> Json:
     """The mutator's own selector, with one more requirement that these pods do not meet."""
-    shared = set.intersection(*(set(victim.labels) for victim in victims))
+    shared = set.intersection(*(set(each.labels) for each in harmful))
     # A template's labels are not those of its workload, which is what such a mutator selects on.
     sees_only_pods = mutator.handles(builtin("Pod")) and not any(
-        mutator.handles(builtin(kind)) for kind in ("Deployment", "DaemonSet", "StatefulSet")
+        mutator.handles(builtin(kind.name)) for kind in BUILTIN_KINDS if kind.replaces_pods
     )
     key = next((key for key in (*_PREFERRED_LABELS, *sorted(shared)) if key in shared), None)
-    values = {victim.labels[key] for victim in victims} if key else set()
+    values = {each.labels[key] for each in harmful} if key else set()
     selector = "objectSelector"
+    own = [matcher.object_selector for matcher in mutator.matchers]
     if not sees_only_pods or not 0 < len(values) <= _MOST_LABEL_VALUES:
         selector, key = "namespaceSelector", NAMESPACE_NAME_LABEL
-        values = {victim.namespace for victim in victims}
+        own = [matcher.namespace_selector for matcher in mutator.matchers]
+        values = {each.namespace for each in harmful}
     requirement = {"key": key, "operator": "NotIn", "values": sorted(values)}
-    return {selector: {"matchExpressions": [*mutator.requirements(selector), requirement]}}
+    return {selector: {"matchExpressions": [*(r for each in own for r in each), requirement]}}

@@ -1,10 +1,14 @@
-"""The differences between two pods, each at the highest path that is wholly gone or wholly new."""
+"""Finds the changes between two pods, each at the highest path that is wholly gone or wholly new.
+
+Lists are first turned into maps by their merge keys, so that deepdiff pairs the right items.
+"""
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kubectl_secaudit.apiserver.defaults import QUANTITY_FIELDS, RESOURCE_LISTS, vanishes
 from kubectl_secaudit.apiserver.quantity import parse_quantity
@@ -20,108 +24,100 @@ from kubectl_secaudit.model.field_path import (
 )
 from kubectl_secaudit.model.objects import Json
 
-_COMPARED_METADATA = ("annotations", "finalizers", "generateName", "labels", "ownerReferences")
+if TYPE_CHECKING:
+    from deepdiff.model import DiffLevel
+
+# Maps that are compared key by key, even when one side lacks the map itself.
 _ALWAYS_OPENED = (("metadata", "annotations"), ("metadata", "labels"))
 _ORDERED_KEYED_LISTS = ("env", "initContainers")
 ARGUMENT_LISTS = ("command", "args")
 # An item added to a list with no merge key may take the index of one that was removed.
 _ADDED_MARK = "+"
+_OPS: dict[str, Op] = {"dictionary_item_added": "added", "dictionary_item_removed": "removed"}
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class Change:
+    """One field that differs between two pods. The values are raw, and a missing one is ABSENT."""
+
     path: Path
     op: Op
     before: Any = ABSENT
     after: Any = ABSENT
 
 
-def comparable(pod: Json) -> Json:
-    """A pod or template without its identity and status, which the server fills in last."""
-    metadata = pod.get("metadata") or {}
-    return {
-        "metadata": {key: metadata[key] for key in _COMPARED_METADATA if key in metadata},
-        "spec": pod.get("spec") or {},
-    }
+def compare(before: Any, after: Any, root: Path = (), *, exact: bool = False) -> list[Change]:
+    """Compare two objects or two lists that are at `root` in their pods.
 
-
-def compare(before: Any, after: Any, root: Path = (), *, exact: bool = False) -> list[Difference]:
-    """Compare two objects or two lists that stand at `root`.
-
-    Unless `exact`, two spellings of one value (`1000m` and `1`, `false` and nothing) are equal.
+    Unless `exact`, two forms of one value (`1000m` and `1`, `false` and nothing) are equal.
     """
     if before == after:
         return []
-    moves: list[Difference] = []
-    old, new = _differing_parts(before, after, root, moves, exact)
-    return moves if old == new else [*_deep_differences(old, new, root), *moves]
-
-
-def _deep_differences(old: Json, new: Json, root: Path) -> Iterator[Difference]:
     from deepdiff import DeepDiff
 
+    moves: list[Change] = []
     tree = DeepDiff(
-        old, new, view="tree", threshold_to_diff_deeper=0, ignore_private_variables=False
+        *_with_keyed_lists(before, after, root, moves),
+        view="tree",
+        threshold_to_diff_deeper=0,
+        ignore_private_variables=False,
+        custom_operators=[_SkipEqualParts()],
     )
-    for report_type, levels in tree.items():
-        for level in levels:
-            path = (*root, *map(_unmarked, level.path(output_format="list")))
-            if report_type == "dictionary_item_added":
-                yield Difference(path, "added", after=level.t2)
-            elif report_type == "dictionary_item_removed":
-                yield Difference(path, "removed", before=level.t1)
-            else:
-                yield Difference(path, "changed", level.t1, level.t2)
+    changes = [_change(report, level, root) for report in tree for level in tree[report]]
+    return [*(change for change in changes if exact or not _is_only_form(change)), *moves]
 
 
-def _unmarked(step: str) -> str:
-    return Item(step.removesuffix(_ADDED_MARK)) if is_indexed(step) else step
+class _SkipEqualParts:
+    """A deepdiff operator. Most of a pod is equal on both sides and need not be walked."""
+
+    def match(self, level: "DiffLevel") -> bool:
+        return bool(level.t1 == level.t2)
+
+    def give_up_diffing(self, level: "DiffLevel", diff_instance: object) -> bool:
+        return True
 
 
-def _differing_parts(
-    before: Any, after: Any, path: Path, moves: list[Difference], exact: bool
-) -> tuple[Json, Json]:
-    """Both values with their lists keyed and equal parts cut off, which keeps deepdiff quick."""
-    if isinstance(before, list):
-        before, after = _keyed(before, after, path, moves)
-    old: Json = {}
-    new: Json = {}
-    for key in {**before, **after}:
-        was, now = before.get(key, ABSENT), after.get(key, ABSENT)
-        if was == now:
-            continue
-        # The server spells some missing lists as null.
-        was, now = (ABSENT if value is None else value for value in (was, now))
-        here = (*path, key)
-        if key == "securityContext" or here in _ALWAYS_OPENED:
-            was, now = (value if isinstance(value, dict) else {} for value in (was, now))
-        if type(was) is type(now) and isinstance(was, dict | list):
-            was, now = _differing_parts(was, now, here, moves, exact)
-        elif not exact and _mean_the_same(here, was, now):
-            continue
-        if was is not ABSENT:
-            old[key] = was
-        if now is not ABSENT:
-            new[key] = now
-    return old, new
+def _change(report: str, level: "DiffLevel", root: Path) -> Change:
+    steps = level.path(output_format="list")
+    path = (*root, *(Item(s.removesuffix(_ADDED_MARK)) if is_indexed(s) else s for s in steps))
+    op = _OPS.get(report, "changed")
+    before = ABSENT if op == "added" else level.t1
+    return Change(path, op, before, ABSENT if op == "removed" else level.t2)
 
 
-def _mean_the_same(path: Path, was: Any, now: Any) -> bool:
-    parent, key = ("", *path)[-2:]
-    if was is ABSENT or now is ABSENT:
-        return was is now or (
-            not isinstance(key, Item) and vanishes(parent, key, now if was is ABSENT else was)
-        )
+def _is_only_form(change: Change) -> bool:
+    """Whether the server reads both values as the same."""
+    parent, key = ("", *change.path)[-2:]
+    if change.op != "changed":
+        value = change.after if change.op == "added" else change.before
+        return not isinstance(key, Item) and vanishes(parent, key, value)
     if parent in RESOURCE_LISTS or key in QUANTITY_FIELDS:
-        try:
-            return parse_quantity(was) == parse_quantity(now)
-        except ValueError:
-            return False
+        with suppress(ValueError):
+            return parse_quantity(change.before) == parse_quantity(change.after)
     return False
 
 
+def _with_keyed_lists(
+    before: Any, after: Any, path: Path, moves: list[Change]
+) -> tuple[Json, Json]:
+    """Copies of both values, in which each list that differs has become a map."""
+    if isinstance(before, list):
+        before, after = _keyed(before, after, path, moves)
+    # The server writes some missing lists as null.
+    old = {key: value for key, value in before.items() if value is not None}
+    new = {key: value for key, value in after.items() if value is not None}
+    for key in {**old, **new}:
+        was, now = old.get(key), new.get(key)
+        if key == "securityContext" or (*path, key) in _ALWAYS_OPENED:
+            was, now = (value if isinstance(value, dict) else {} for value in (was, now))
+            old[key], new[key] = was, now
+        if was != now and type(was) is type(now) and isinstance(was, dict | list):
+            old[key], new[key] = _with_keyed_lists(was, now, (*path, key), moves)
+    return old, new
+
+
 def _keyed(
-    before: list[Any], after: list[Any], path: Path, moves: list[Difference]
+    before: list[Any], after: list[Any], path: Path, moves: list[Change]
 ) -> tuple[Json, Json]:
     name = path[-1]
     if name not in MERGE_KEYS:
@@ -132,7 +128,7 @@ def _keyed(
     return dict(zip(old_steps, before, strict=True)), dict(zip(new_steps, after, strict=True))
 
 
-def _moves(path: Path, old_steps: list[Item], new_steps: list[Item]) -> Iterator[Difference]:
+def _moves(path: Path, old_steps: list[Item], new_steps: list[Item]) -> Iterator[Change]:
     """Items whose order among the others changed. Being pushed along by an addition is no move."""
     old_order = [step for step in old_steps if step in new_steps]
     new_order = [step for step in new_steps if step in old_steps]
@@ -143,7 +139,7 @@ def _moves(path: Path, old_steps: list[Item], new_steps: list[Item]) -> Iterator
     stayed = {step for start, _, size in blocks for step in new_order[start : start + size]}
     for step in old_order:
         if step not in stayed:
-            yield Difference((*path, step), "moved", old_steps.index(step), new_steps.index(step))
+            yield Change((*path, step), "moved", old_steps.index(step), new_steps.index(step))
 
 
 def _aligned(before: list[Any], after: list[Any], *, ordered: bool) -> tuple[Json, Json]:

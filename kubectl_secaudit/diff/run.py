@@ -1,76 +1,78 @@
 """`diff`: what admission does to each workload's pod, and who does it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
-from kubectl_secaudit.admission.admitter import Admitter
-from kubectl_secaudit.admission.examined import Detail, Examined
-from kubectl_secaudit.admission.examiner import Examiner
-from kubectl_secaudit.admission.options import AdmissionOptions
-from kubectl_secaudit.admission.run import open_tools, run_batch
-from kubectl_secaudit.admission.running import RunningExaminer
-from kubectl_secaudit.diff.advice import Victim, advise, needs_advice
-from kubectl_secaudit.kube.cluster import Cluster
-from kubectl_secaudit.kube.parallel import Progress
-from kubectl_secaudit.model.changes import Advice, DiffReport
-from kubectl_secaudit.model.objects import labels_of
-from kubectl_secaudit.model.results import Coverage
-from kubectl_secaudit.workloads.workload import Targets
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.admission.options import AdmissionOptions, Listener
+from kubectl_secaudit.admission.result import AdmissionResult
+from kubectl_secaudit.admission.sources import pod_source
+from kubectl_secaudit.diff.advice import HarmfulChange, needs_advice, with_advice
+from kubectl_secaudit.diff.explain import Explainer, Explanation, with_builtin_changes
+from kubectl_secaudit.kube.cluster import connect
+from kubectl_secaudit.kube.options import ConnectionOptions
+from kubectl_secaudit.model.changes import DiffDetail
+from kubectl_secaudit.model.masking import mask_value
+from kubectl_secaudit.model.objects import Json, labels_of
+from kubectl_secaudit.model.report import DIFF, Checked, Report
+from kubectl_secaudit.workloads.targets import TargetSpec, load_targets
 
 
 @dataclass(frozen=True, slots=True)
-class Examination:
-    workloads: tuple[Examined, ...]
-    advice: tuple[Advice, ...]
-    coverage: Coverage
+class DiffOptions:
+    connection: ConnectionOptions
+    targets: TargetSpec
+    admission: AdmissionOptions
+    # Also list the `info` changes.
+    show_builtin: bool = False
+    show_pod: bool = False
 
 
-def run_diff(
-    cluster: Cluster,
-    targets: Targets,
-    options: AdmissionOptions,
-    *,
-    show_pod: bool = False,
-    progress: Progress | None = None,
-) -> DiffReport:
-    detail = Detail(show_builtin=options.show_builtin, show_pod=show_pod)
-    done = _examine(cluster, targets, options, detail, progress)
-    return DiffReport(tuple(each.diff for each in done.workloads), done.advice, done.coverage)
+def run_diff(options: DiffOptions, listener: Listener) -> Report:
+    cluster = connect(options.connection)
+    targets = load_targets(
+        options.targets, cluster, default_namespace=cluster.namespace, warn=listener.warn
+    )
+    view = ClusterView(cluster, targets.others)
+    source = pod_source(view, options.admission)
+    with Explainer(view, options.admission) as explainer:
+        read = partial(_checked, view, options)
+        pairs = explainer.each(source, targets.workloads, read, listener.progress)
+    report = Report(DIFF, tuple(checked for checked, _ in pairs))
+    report = with_advice(view, report, (each for _, harmful in pairs for each in harmful))
+    return replace(report, coverage=targets.coverage + view.coverage())
 
 
-def examine(
-    cluster: Cluster,
-    targets: Targets,
-    options: AdmissionOptions,
-    *,
-    progress: Progress | None = None,
-) -> Examination:
-    """As `run_diff`, but keeping each pod for policies to judge."""
-    detail = Detail(show_builtin=options.show_builtin, keep_pod=True)
-    return _examine(cluster, targets, options, detail, progress)
+def _checked(
+    view: ClusterView, options: DiffOptions, result: AdmissionResult, explanation: Explanation
+) -> tuple[Checked, list[HarmfulChange]]:
+    subject = result.workload.subject
+    if options.show_builtin:
+        changes = with_builtin_changes(view, result, explanation)
+    else:
+        changes = tuple(change for change in explanation.changes if change.severity != "info")
+    checked = Checked(
+        subject,
+        explanation.outcome,
+        tuple(change.finding(subject) for change in changes),
+        DiffDetail(explanation.template_passes, _shown_pod(result) if options.show_pod else None),
+    )
+    harmful = list(filter(needs_advice, changes))
+    labels = labels_of(result.workload.template()) if harmful else {}
+    return checked, [
+        HarmfulChange(change, subject.namespace, labels, explanation.newest_kept)
+        for change in harmful
+    ]
 
 
-def _examine(
-    cluster: Cluster,
-    targets: Targets,
-    options: AdmissionOptions,
-    detail: Detail,
-    progress: Progress | None,
-) -> Examination:
-    admitter = Admitter(cluster, targets, options)
-    with open_tools(admitter, options) as tools:
-        if options.running:
-            examined = cluster.map(
-                RunningExaminer(tools, detail).examine, targets.workloads, progress
-            )
-        else:
-            examined = run_batch(
-                tools, admitter, Examiner(tools, detail).examine, targets.workloads, progress
-            )
-    victims = (_victim(each) for each in examined if any(map(needs_advice, each.diff.changes)))
-    advice = advise(tools, victims)
-    return Examination(tuple(examined), advice, targets.coverage + admitter.coverage())
-
-
-def _victim(examined: Examined) -> Victim:
-    diff, labels = examined.diff, labels_of(examined.workload.template())
-    return Victim(diff.subject.namespace, labels, diff.changes, examined.newest_kept)
+def _shown_pod(result: AdmissionResult) -> Json | None:
+    """The pod as the server returned it, masked; or the first of the running pods."""
+    if result.trace.basis == "running":
+        pod = next(iter(result.pods), None)
+    else:
+        pod = result.trace.steps[-1].request.reply if result.trace.steps else None
+    if pod is None:
+        return None
+    metadata = {key: value for key, value in pod["metadata"].items() if key != "managedFields"}
+    shown: Json = mask_value({**pod, "metadata": metadata})
+    return shown

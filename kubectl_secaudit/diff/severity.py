@@ -1,17 +1,18 @@
-"""How much a difference matters, and one sentence on what it does to the pod."""
+"""Rates a change, and gives one sentence on what it does to the pod."""
 
 from typing import Any
 
-from kubectl_secaudit.admission.losses import brief, loss_sentence
 from kubectl_secaudit.admission.plugins import covers, token_volume_name
-from kubectl_secaudit.admission.privileges import (
+from kubectl_secaudit.apiserver.defaults import is_fixed_default
+from kubectl_secaudit.diff.compare import ARGUMENT_LISTS, Change
+from kubectl_secaudit.diff.effects import (
     HOST_NAMESPACES,
+    brief,
+    broken_reference,
+    loss_sentence,
     privilege_in,
     privileges_of,
 )
-from kubectl_secaudit.admission.references import broken_reference
-from kubectl_secaudit.apiserver.defaults import is_fixed_default
-from kubectl_secaudit.diff.compare import ARGUMENT_LISTS, Difference
 from kubectl_secaudit.model.field_path import (
     ABSENT,
     Path,
@@ -38,9 +39,7 @@ _SECURITY_FIELDS = frozenset(
     )
 )
 _READ_ONLY_FIELDS = ("readOnly", "recursiveReadOnly")
-_TOKEN_STAYS = (
-    "The token is mounted all the same: the API server added its volume before this was set."
-)
+_TOKEN_STAYS = "The token is still mounted: the API server added its volume before this was set."
 
 
 def is_security_setting(path: Path, value: Any = None) -> bool:
@@ -53,64 +52,63 @@ def is_security_setting(path: Path, value: Any = None) -> bool:
     return path[-1] in _READ_ONLY_FIELDS
 
 
-def rate(difference: Difference, written: Json, admitted: Json) -> Rating:
-    """`written` is the pod as its author and controller made it."""
-    if difference.op == "added":
-        return _rate_addition(difference, written, admitted)
-    if difference.op == "moved":
-        return _rate_move(difference, written, admitted)
-    path = difference.path
-    authored = authored_value(difference, written)
-    if privilege := privilege_in(path, difference.after):
+def rate(change: Change, submitted: Json, admitted: Json) -> Rating:
+    if change.op == "added":
+        return _rate_addition(change, submitted, admitted)
+    if change.op == "moved":
+        return _rate_move(change, submitted, admitted)
+    path = change.path
+    authored = authored_value(change, submitted)
+    if privilege := privilege_in(path, change.after):
         return "high", f"The pod gains {privilege}."
     if authored is ABSENT:
-        verb = "removed" if difference.op == "removed" else "replaced"
+        verb = "removed" if change.op == "removed" else "replaced"
         return "low", f"A value that the API server filled in is {verb}."
     if is_security_setting(path, authored):
-        is_lost = difference.op == "removed"
-        return "high", loss_sentence(path, authored) if is_lost else _swap(difference, admitted)
-    if replacement := _replacement(difference, written, admitted):
+        is_lost = change.op == "removed"
+        return "high", loss_sentence(path, authored) if is_lost else _swap(change, admitted)
+    if replacement := _replacement(change, submitted, admitted):
         return "low", replacement
-    if difference.op == "removed":
+    if change.op == "removed":
         return "medium", loss_sentence(path, authored)
-    if is_fixed_default(path, difference.after):
+    if is_fixed_default(path, change.after):
         return "medium", "The value that was written is lost, and the default applies."
     return "low", "The value that was written is replaced."
 
 
-def authored_value(difference: Difference, written: Json) -> Any:
-    """What the author wrote at the difference's path, or ABSENT."""
-    value = value_at(written, difference.path)
-    by_index = any(map(is_indexed, difference.path))
+def authored_value(change: Change, submitted: Json) -> Any:
+    """What the author wrote at the change's path, or ABSENT."""
+    value = value_at(submitted, change.path)
+    by_index = any(map(is_indexed, change.path))
     # A plugin may have shifted the items of a list that has no merge key.
-    return difference.before if by_index and value is not ABSENT else value
+    return change.before if by_index and value is not ABSENT else value
 
 
-def _swap(difference: Difference, admitted: Json) -> str:
-    if _token_outlives(difference, admitted):
+def _swap(change: Change, admitted: Json) -> str:
+    if _token_outlives(change, admitted):
         return _TOKEN_STAYS
-    return f"The pod runs with {brief(difference.after)} instead of {brief(difference.before)}."
+    return f"The pod runs with {brief(change.after)} instead of {brief(change.before)}."
 
 
-def _token_outlives(difference: Difference, admitted: Json) -> bool:
-    turned_off = difference.path[-1] == "automountServiceAccountToken" and difference.after is False
+def _token_outlives(change: Change, admitted: Json) -> bool:
+    turned_off = change.path[-1] == "automountServiceAccountToken" and change.after is False
     return turned_off and token_volume_name(admitted["spec"]) is not None
 
 
-def _replacement(difference: Difference, written: Json, admitted: Json) -> str | None:
+def _replacement(change: Change, submitted: Json, admitted: Json) -> str | None:
     """A sentence, if something else now does the job of what was taken away."""
-    path = difference.path
+    path = change.path
     if len(path) < 4 or path[1] not in CONTAINER_LISTS:
         kept = admitted["spec"].get("tolerations", ())
         is_toleration = len(path) == 3 and path[1] == "tolerations"
-        if is_toleration and any(covers(other, difference.before) for other in kept):
+        if is_toleration and any(covers(other, change.before) for other in kept):
             return "Another toleration covers it."
         return None
-    was, now = value_at(written, path[:3]), value_at(admitted, path[:3])
+    was, now = value_at(submitted, path[:3]), value_at(admitted, path[:3])
     if path[3] in ARGUMENT_LISTS and _is_wrapped(was, now):
         return "The command is wrapped in another."
     holder = next((path[:at] for at in (4, 5) if len(path) > at and path[at] in _HANDLERS), None)
-    if holder and _is_rerouted(value_at(written, holder), value_at(admitted, holder)):
+    if holder and _is_rerouted(value_at(submitted, holder), value_at(admitted, holder)):
         return "The handler is replaced."
     is_env_source = path[3] == "env" and path[5:] in (("value",), ("valueFrom",))
     if is_env_source and value_at(admitted, path[:5]).keys() & {"value", "valueFrom"}:
@@ -137,28 +135,28 @@ def _is_rerouted(was: Json, now: Json) -> bool:
     return bool(target(now)) and target(now) != target(was)
 
 
-def _rate_addition(difference: Difference, written: Json, admitted: Json) -> Rating:
-    path, value = difference.path, difference.after
+def _rate_addition(change: Change, submitted: Json, admitted: Json) -> Rating:
+    path, value = change.path, change.after
     if is_container(path) or (len(path) == 2 and path[1] in CONTAINER_LISTS):
         return "low", _injection(value if isinstance(value, list) else [value], admitted)
     if privilege := privilege_in(path, value):
         owner = "container" if path[1] in CONTAINER_LISTS else "pod"
         return "high", f"The {owner} gains {privilege}."
     if len(path) == 5 and path[3] == "securityContext":
-        shared = value_at(written, ("spec", *path[3:]))
+        shared = value_at(submitted, ("spec", *path[3:]))
         if shared is not ABSENT and shared != value:
             return "high", f"It overrides {render(('spec', *path[3:]))} for this container."
-    if _token_outlives(difference, admitted):
+    if _token_outlives(change, admitted):
         return "low", _TOKEN_STAYS
-    if path[3:4] == ("env",) and len(path) == 5 and _overrides(value, path, written):
+    if path[3:4] == ("env",) and len(path) == 5 and _overrides(value, path, submitted):
         return "medium", "It comes later than the variable that was written, so it wins."
-    if path[3:4] == ("env",) and (broken := broken_reference(path, written, admitted)):
+    if path[3:4] == ("env",) and (broken := broken_reference(path, submitted, admitted)):
         return "medium", broken
     return "low", "Admission adds this; the template does not ask for it."
 
 
-def _overrides(variable: Json, path: Path, written: Json) -> bool:
-    own = value_at(written, (*path[:4], named(variable.get("name", ""))))
+def _overrides(variable: Json, path: Path, submitted: Json) -> bool:
+    own = value_at(submitted, (*path[:4], named(variable.get("name", ""))))
     return own is not ABSENT and own != variable
 
 
@@ -173,9 +171,9 @@ def _injection(containers: list[Json], admitted: Json) -> str:
     return " ".join(sentences)
 
 
-def _rate_move(difference: Difference, written: Json, admitted: Json) -> Rating:
-    if difference.path[1:-1] == ("initContainers",):
+def _rate_move(change: Change, submitted: Json, admitted: Json) -> Rating:
+    if change.path[1:-1] == ("initContainers",):
         return "medium", "Init containers start in another order than was written."
-    if broken := broken_reference(difference.path, written, admitted):
+    if broken := broken_reference(change.path, submitted, admitted):
         return "medium", broken
     return "low", "The variable has another place in the list."

@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection
 from datetime import date
 from typing import Any
 
-from kubectl_secaudit.manifests.read import Document, read_documents
+from kubectl_secaudit.manifests.document import Document
+from kubectl_secaudit.manifests.read import read_documents
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.exceptions import API_VERSION, KIND, MATCHERS, Entry
 from kubectl_secaudit.model.masking import mask_text

@@ -6,25 +6,26 @@ import shutil
 from collections.abc import Iterable, Sequence
 
 from kubectl_secaudit.exception_files.editing import with_entries
+from kubectl_secaudit.exception_files.match import EntryIndex, namespace_of
 from kubectl_secaudit.exception_files.read import read_entries
 from kubectl_secaudit.manifests.read import read_file
-from kubectl_secaudit.model.conflicts import Conflict
 from kubectl_secaudit.model.errors import InputError
-from kubectl_secaudit.model.exceptions import Entry, EntryIndex, namespace_of
-from kubectl_secaudit.model.findings import Finding
+from kubectl_secaudit.model.exceptions import Entry
+from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.results import Subject
+from kubectl_secaudit.model.violations import ViolationDetail
 
 _REASON = "Present when the exceptions were recorded; not yet reviewed."
 
 
 def can_record(finding: Finding) -> bool:
-    """What is unchecked is not recorded: a passing outage would be excused for good."""
-    if finding.groups or finding.kind in ("unchecked", "gap"):
+    """What is unchecked is not recorded, or a brief failure would be excused for ever."""
+    if finding.policy_groups or finding.status == "unchecked":
         return False
-    if finding.kind == "denied" and not finding.reason_code:
+    if finding.status == "denied" and not finding.reason_code:
         return False
     # A `*` cannot be escaped, so the entry would cover other workloads as well.
-    return not any("*" in f"{finding.rule}{subject}" for subject in finding.subjects)
+    return not any("*" in f"{finding.check.id}{subject}" for subject in finding.subjects)
 
 
 def read_existing(path: str) -> bytes:
@@ -56,12 +57,13 @@ def record(path: str, findings: Iterable[Finding]) -> int:
 def _globs_for(finding: Finding, subject: Subject) -> tuple[tuple[str, str], ...]:
     globs: dict[str, str | None] = {"namespace": namespace_of(subject)}
     globs["workload"] = f"{subject.kind}/{subject.name}"
-    globs["path"] = finding.path
-    if isinstance(finding.detail, Conflict):
+    globs["path"] = finding.path_text
+    if finding.volume:
         # A claim keeps its name when it is bound; the volume's id does not.
-        globs["volume"] = (*finding.detail.volume.claims, finding.detail.volume.id)[0]
-    globs["policy"] = finding.rule
-    if finding.kind == "violation" and (not finding.path or finding.path.endswith(".add")):
+        globs["volume"] = (*finding.volume.claims, finding.volume.id)[0]
+    globs["policy"] = finding.check.id
+    is_violation = isinstance(finding.detail, ViolationDetail)
+    if is_violation and (not finding.path or finding.path[-1] == "add"):
         # Only the message tells this one from the next: another container, another capability.
         globs["message"] = finding.message.strip()
     globs["reasonCode"] = finding.reason_code and str(finding.reason_code)

@@ -1,34 +1,31 @@
-"""The results of `diff` and `probe`."""
+"""What the reports of `diff` and `probe` say beside the fields that every finding has."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
+from kubectl_secaudit.model.field_path import Path
 from kubectl_secaudit.model.objects import Json
-from kubectl_secaudit.model.results import Coverage, Outcome, Severity, Source, Subject
+from kubectl_secaudit.model.results import Source
 
 Op = Literal["removed", "changed", "added", "moved"]
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
-    """One difference between the pod as written and as admitted.
+class ChangeDetail:
+    """A change as it is shown: the values are masked, and a missing one is None.
 
     For `moved`, `before` and `after` are the item's positions in its list.
     """
 
-    path: str
     op: Op
     before: Any
     after: Any
-    severity: Severity
-    message: str
-    source: Source
-    # Who had put the value there, when it was another webhook and not the author.
+    # Who had put the value there, when it was another mutator and not the template's author.
     added_by: Source | None = None
     # With --running: the pods that have this change.
     pods: tuple[str, ...] = ()
     # For a denied pod: the server's complaint is known to be about this change.
-    caused_refusal: bool = False
+    caused_denial: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,42 +44,27 @@ class Advice:
 
 
 @dataclass(frozen=True, slots=True)
-class WorkloadDiff:
-    subject: Subject
-    outcome: Outcome
-    changes: tuple[Change, ...] = ()
+class DiffDetail:
+    """What `diff` reports about one workload beside its changes."""
+
     # For a denied pod: whether the template would pass unchanged. None where that is not known.
     template_passes: bool | None = None
+    # With --show-pod.
     admitted_pod: Json | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class DiffReport:
-    workloads: tuple[WorkloadDiff, ...]
-    advice: tuple[Advice, ...] = ()
-    coverage: Coverage = field(default_factory=Coverage)
-
-
-@dataclass(frozen=True, slots=True)
 class Untested:
-    path: str
+    path: Path
     reason: str
 
 
 @dataclass(frozen=True, slots=True)
-class NamespaceProbe:
-    name: str
-    outcome: Outcome
-    lost: tuple[Change, ...] = ()
+class ProbeDetail:
+    """What `probe` reports about one namespace beside its lost fields."""
+
     untested: tuple[Untested, ...] = ()
     # How many fields came back as they were sent.
     kept: int = 0
     # Pod webhooks whose selectors the probe pods did not meet.
     unmet_webhooks: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class ProbeReport:
-    namespaces: tuple[NamespaceProbe, ...]
-    advice: tuple[Advice, ...] = ()
-    coverage: Coverage = field(default_factory=Coverage)

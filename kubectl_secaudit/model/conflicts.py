@@ -94,3 +94,12 @@ class SELinuxReport:
     coverage: Coverage = field(default_factory=Coverage)
     # The flags that chose this cluster, so that a pasted patch reaches the same one.
     kubectl_flags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class SELinuxDetail:
+    """What `selinux` reports about the cluster beside its conflicts."""
+
+    selinux_mount: Literal["on", "off"]
+    node_selinux: Literal["on", "off", "assumed"]
+    volumes_checked: int = 0

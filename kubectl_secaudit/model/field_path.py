@@ -12,7 +12,7 @@ from kubectl_secaudit.model.objects import CONTAINER_LISTS
 
 
 class Item(str):
-    """A step into a list, spelt as it stands between the brackets."""
+    """A step into a list, written as it appears between the brackets."""
 
     __slots__ = ()
 
@@ -40,8 +40,6 @@ MERGE_KEYS: Final = {
 }
 
 _PLAIN = re.compile(r"[\w*:@+=-]+", re.ASCII)
-_QUOTED = r'"(?:[^"\\]|\\.)*"'
-_STEP = re.compile(rf'\.?([^.\[\]"]+)|\[({_QUOTED}(?:#\d+)?|[^\]"]+)\]')
 
 
 def named(key: str) -> Item:
@@ -83,29 +81,6 @@ def render(path: Path) -> str:
     return "".join(parts).removeprefix(".")
 
 
-def parse(text: str) -> Path:
-    """The reverse of `render`. Raises ValueError for text that is not a path."""
-    path: list[str] = []
-    position = 0
-    while position < len(text):
-        match = _STEP.match(text, position)
-        if not match:
-            raise ValueError(f"{text!r} is not a path")
-        field, bracketed = match.groups()
-        if field is not None:
-            path.append(field)
-        elif bracketed.endswith('"') and not (path and _is_keyed_list(path[-1])):
-            path.append(json.loads(bracketed))
-        else:
-            path.append(Item(bracketed))
-        position = match.end()
-    return tuple(path)
-
-
-def _is_keyed_list(step: str) -> bool:
-    return step in MERGE_KEYS and not isinstance(step, Item)
-
-
 def walk(root: Any, path: Path) -> Iterator[tuple[str | int, Any]]:
     """Follow a path as far as it exists, giving each raw key or index and the value there."""
     value, parent_name = root, ""
@@ -133,14 +108,14 @@ def value_at(root: Any, path: Path) -> Any:
 
 def remove_at(root: Any, path: Path) -> None:
     """Delete the value at a path, if there is one."""
-    trail = list(walk(root, path))
-    if len(trail) == len(path):
-        parent = trail[-2][1] if len(trail) > 1 else root
-        del parent[trail[-1][0]]
+    found = list(walk(root, path))
+    if len(found) == len(path):
+        parent = found[-2][1] if len(found) > 1 else root
+        del parent[found[-1][0]]
 
 
 def shape(path: Path) -> str:
-    """The path without its items' keys, as tables spell it: `spec.containers[].env[]`."""
+    """The path without its items' keys, as the data tables write it: `spec.containers[].env[]`."""
     return "".join("[]" if isinstance(step, Item) else f".{step}" for step in path)[1:]
 
 

@@ -11,13 +11,13 @@ CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
 
 
 def clone(value: T) -> T:
-    """Deep-copy plain JSON, twenty times faster than copy.deepcopy."""
+    """Deep-copy plain JSON. Unlike copy.deepcopy, it separates parts that a YAML alias shared."""
     return unpack(pack(value))  # type: ignore[no-any-return]
 
 
 def pack(value: Any) -> bytes:
-    """Hold plain JSON in a tenth of the memory. The bytes never leave this process."""
-    # Version 2 has no back-references, so parts that a YAML alias shared come back apart.
+    """Serialise plain JSON, to hold many objects in little memory. It never leaves the process."""
+    # Version 2 has no back-references, so equal values give equal bytes and share no parts.
     return marshal.dumps(value, 2)
 
 

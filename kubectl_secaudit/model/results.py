@@ -1,6 +1,6 @@
-"""What every report is made of. Results are frozen, in a stable order, and already masked."""
+"""The small values that findings and reports are made of. All of them are already masked."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 from kubectl_secaudit.model.field_path import Path
@@ -11,6 +11,7 @@ Status = Literal["admitted", "denied", "unchecked", "offline"]
 SourceType = Literal[
     "webhook", "admission-policy", "feature-gate", "unknown-field", "builtin", "unknown"
 ]
+StandInKind = Literal["Namespace", "ServiceAccount", "PriorityClass", "RuntimeClass"]
 Evidence = Literal["replay", "audit-log", "elimination", "server", "none"]
 
 SEVERITY_RANK: dict[Severity, int] = {"info": 0, "low": 1, "medium": 2, "high": 3}
@@ -39,6 +40,11 @@ class Subject:
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}".replace(" /", " ", 1)
 
+    @property
+    def reference(self) -> str:
+        """`namespace/Kind/name`, or `Kind/name` for an object that has no namespace."""
+        return f"{self.namespace}/{self.kind}/{self.name}".removeprefix("/")
+
 
 @dataclass(frozen=True, slots=True)
 class Source:
@@ -52,26 +58,64 @@ class Source:
     reasons: tuple[str, ...] = ()
     # A proven webhook's configuration, or a policy's binding. Webhooks' names are not unique.
     parent: str | None = None
+    # A feature gate that may have dropped the field, when its state could not be learned.
+    possible_gate: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class StandIn:
     """Something that does not exist yet, and what the dry-run used in its place."""
 
-    kind: Literal["Namespace", "ServiceAccount", "PriorityClass", "RuntimeClass"]
+    kind: StandInKind
     name: str
     replacement: str | None
+
+    def sentence(self, *alike: "StandIn") -> str:
+        """Describe this stand-in, and others of the same kind with the same replacement."""
+        names = ", ".join(each.name for each in (self, *alike))
+        missing = f"{self.kind} {names} {'do' if alike else 'does'} not exist yet"
+        if self.replacement is None:
+            return f"{missing}, so the pod was checked without it."
+        where = "in" if self.kind == "Namespace" else "as"
+        return f"{missing}, so the pod was checked {where} {self.replacement}."
+
+
+@dataclass(frozen=True, slots=True)
+class Assumption:
+    """Something that makes a result approximate, so that it never counts as clean."""
+
+    code: Literal["stand-in"]
+    message: str
+    stand_in: StandIn | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """How far a pod got. `reason` and `reason_code` are set when it is denied or unchecked."""
+    """How far a pod got. `reason` and `reason_code` are set when it is denied or unchecked.
+
+    Only `admission.trace.outcome_of` makes one. Other code can only add doubt to it.
+    """
 
     status: Status
     reason: str | None = None
     reason_code: ReasonCode | None = None
-    stand_ins: tuple[StandIn, ...] = ()
+    assumptions: tuple[Assumption, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status in ("denied", "unchecked")
+
+    @property
+    def stand_ins(self) -> tuple[StandIn, ...]:
+        return tuple(each.stand_in for each in self.assumptions if each.stand_in)
+
+    def unchecked(self, reason_code: ReasonCode, reason: str) -> "Outcome":
+        """A copy that gives no verdict, for this reason."""
+        return replace(self, status="unchecked", reason=reason, reason_code=reason_code)
+
+    def with_notes(self, *notes: str) -> "Outcome":
+        return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,3 +7,5 @@ NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 
 # The server cuts a longer generateName to make room for its suffix.
 LONGEST_NAME_PREFIX = 58
+TOKEN_VOLUME_PREFIX = "kube-api-access-"
+TOPOLOGY_LABELS = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")

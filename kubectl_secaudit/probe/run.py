@@ -1,176 +1,170 @@
-"""`probe`: dry-runs small pods in each namespace, and splits those that are refused."""
+"""`probe`: dry-runs small pods in each namespace, and splits those that are not admitted."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
-from kubectl_secaudit.admission.admitter import Admitter
-from kubectl_secaudit.admission.dry_run import DryRun
-from kubectl_secaudit.admission.examined import Detail
-from kubectl_secaudit.admission.examiner import Examiner
-from kubectl_secaudit.admission.options import AdmissionOptions
-from kubectl_secaudit.admission.plugins import BuiltinPlugins
-from kubectl_secaudit.admission.run import open_tools, run_batch
-from kubectl_secaudit.admission.submission import PodSubmission
+from kubectl_secaudit.admission.chain import mutators_of
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.admission.feature_gates import gate_is_on
+from kubectl_secaudit.admission.options import AdmissionOptions, Listener
+from kubectl_secaudit.admission.result import AdmissionResult
+from kubectl_secaudit.admission.sources import DryRunSource
 from kubectl_secaudit.apiserver.defaults import set_template_defaults
-from kubectl_secaudit.diff.advice import Victim, advise
-from kubectl_secaudit.diff.blame.investigation import Investigation, Tools
-from kubectl_secaudit.kube.cluster import Cluster
-from kubectl_secaudit.kube.parallel import Progress
-from kubectl_secaudit.kube.resources import builtin
-from kubectl_secaudit.model.changes import ProbeReport
+from kubectl_secaudit.diff.advice import HarmfulChange, needs_advice, with_advice
+from kubectl_secaudit.diff.blame.attribute import Blame
+from kubectl_secaudit.diff.explain import Explainer, Explanation
+from kubectl_secaudit.kube.cluster import connect
+from kubectl_secaudit.kube.options import ConnectionOptions
+from kubectl_secaudit.kube.resources import Resource, builtin
 from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
+from kubectl_secaudit.model.report import PROBE, Report
 from kubectl_secaudit.model.results import Subject
-from kubectl_secaudit.probe.findings import Findings, gate_is_off
-from kubectl_secaudit.probe.samples import BASE, Sample, all_samples, naming, pod_spec
-from kubectl_secaudit.workloads.controllers import controller_pod
-from kubectl_secaudit.workloads.workload import Targets, Workload
+from kubectl_secaudit.probe.results import NamespaceResults, gate_is_off
+from kubectl_secaudit.probe.samples import Sample, all_samples, naming, pod_spec
+from kubectl_secaudit.workloads.kinds import DEPLOYMENT
+from kubectl_secaudit.workloads.workload import Workload
 
 _NAME = "secaudit-probe"
 # For a namespace whose quota or LimitRange demands them.
 _SMALL_RESOURCES = {"limits": {"cpu": "10m", "memory": "16Mi", "ephemeral-storage": "16Mi"}}
+_NEEDS_RESOURCES = (ReasonCode.QUOTA_DENIED, ReasonCode.LIMIT_RANGE)
 
 
 @dataclass(frozen=True, slots=True)
-class ProbePods:
-    """What every probe pod carries, to meet selectors and policies."""
-
+class ProbeOptions:
+    connection: ConnectionOptions
+    admission: AdmissionOptions
+    all_namespaces: bool
+    # What every probe pod carries, to meet selectors and policies.
     image: str
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)
-class _Trial:
-    findings: Findings
-    samples: Sequence[Sample]
+class _ProbePod:
+    namespace: str
+    # None at all makes the plainest pod, which any namespace should admit.
+    samples: Sequence[Sample] = ()
     with_resources: bool = False
 
 
-def run_probe(
-    cluster: Cluster,
-    options: AdmissionOptions,
-    pods: ProbePods,
-    *,
-    all_namespaces: bool,
-    progress: Progress | None = None,
-) -> ProbeReport:
-    admitter = Admitter(cluster, Targets(), options)
-    names = _namespaces(admitter) if all_namespaces else [cluster.namespace]
-    namespaces = [Findings(name) for name in names]
-    with open_tools(admitter, options) as tools:
-        prober = _Prober(tools, admitter, pods)
-        trials = [_Trial(findings, [BASE]) for findings in namespaces]
-        while trials:
-            trials = list(prober.run(trials, progress))
-    victims = (
-        Victim(each.namespace, {}, list(each.lost.values()), each.newest_kept)
-        for each in namespaces
+def run_probe(options: ProbeOptions, listener: Listener) -> Report:
+    cluster = connect(options.connection)
+    view = ClusterView(cluster)
+    source = DryRunSource(view, options.admission)
+    names = _namespaces(view) if options.all_namespaces else [cluster.namespace]
+    results: dict[str, NamespaceResults] = {}
+    pods = [_ProbePod(name) for name in names]
+    with Explainer(view, options.admission) as explainer:
+        while pods:
+            workloads = [_workload(pod, options) for pod in pods]
+            answers = explainer.each(source, workloads, lambda *both: both, listener.progress)
+            pods = [
+                following
+                for pod, answer in zip(pods, answers, strict=True)
+                for following in _record(view, results, pod, *answer)
+            ]
+    harmful = (
+        HarmfulChange(change, each.namespace, {}, each.newest_kept)
+        for each in results.values()
+        for change in filter(needs_advice, each.lost.values())
     )
-    results = tuple(each.result(prober.unmet_webhooks(each.namespace)) for each in namespaces)
-    return ProbeReport(results, advise(tools, victims), admitter.coverage())
+    report = Report(PROBE, tuple(results[name].checked() for name in names))
+    return replace(with_advice(view, report, harmful), coverage=view.coverage())
 
 
-def _namespaces(admitter: Admitter) -> list[str]:
+def _namespaces(view: ClusterView) -> list[str]:
     names = []
-    for namespace in admitter.facts.cluster.list(builtin("Namespace")):
+    for namespace in view.items(builtin("Namespace")):
         name = namespace["metadata"]["name"]
         if dig(namespace, "status", "phase") == "Terminating":
-            admitter.facts.note(f"Namespace {name} is being deleted, and takes no new pods.")
+            view.note(f"Namespace {name} is being deleted, and takes no new pods.")
         else:
             names.append(name)
     return sorted(names)
 
 
-class _Prober:
-    def __init__(self, tools: Tools, admitter: Admitter, pods: ProbePods) -> None:
-        self._tools = tools
-        self._admitter = admitter
-        self._pods = pods
-        self._examiner = Examiner(tools, Detail())
+def _workload(pod: _ProbePod, options: ProbeOptions) -> Workload:
+    container: Json = {"image": options.image}
+    if pod.with_resources:
+        container["resources"] = _SMALL_RESOURCES
+    metadata = {"labels": dict(options.labels), "annotations": dict(options.annotations)}
+    template = {"metadata": metadata, "spec": pod_spec(pod.samples, container)}
+    set_template_defaults(template)
+    subject = Subject(pod.namespace, DEPLOYMENT.name, _NAME, DEPLOYMENT.api_version)
+    deployment = {
+        "apiVersion": subject.api_version,
+        "kind": subject.kind,
+        "metadata": {"name": _NAME, "namespace": pod.namespace},
+        "spec": {"template": template},
+    }
+    # As if live, so that only its pod is sent: the probe is about what pods lose.
+    return Workload.of(subject, deployment, live=True)
 
-    def run(self, trials: Sequence[_Trial], progress: Progress | None) -> Iterator[_Trial]:
-        """Send one round of pods, and give those of the next."""
-        workloads = [self._workload(trial) for trial in trials]
-        results = run_batch(
-            self._tools, self._admitter, self._examiner.examine, workloads, progress
-        )
-        for trial, examined in zip(trials, results, strict=True):
-            findings, samples = trial.findings, trial.samples
-            is_base = samples[0] is BASE
-            needs_resources = examined.diff.outcome.reason_code in (
-                ReasonCode.QUOTA_DENIED,
-                ReasonCode.LIMIT_RANGE,
-            )
-            if is_base and needs_resources and not trial.with_resources:
-                yield _Trial(findings, samples, with_resources=True)
-            elif not findings.take(samples, examined):
-                middle = len(samples) // 2
-                for half in (samples[:middle], samples[middle:]):
-                    yield _Trial(findings, half, trial.with_resources)
-            elif is_base and not findings.failure:
-                for _, group in groupby(self._supported(findings), key=lambda sample: sample.group):
-                    yield _Trial(findings, list(group), trial.with_resources)
 
-    def _workload(self, trial: _Trial) -> Workload:
-        container: Json = {"image": self._pods.image}
-        if trial.with_resources:
-            container["resources"] = _SMALL_RESOURCES
-        metadata = {"labels": dict(self._pods.labels), "annotations": dict(self._pods.annotations)}
-        template = {"metadata": metadata, "spec": pod_spec(trial.samples, container)}
-        set_template_defaults(template)
-        namespace = trial.findings.namespace
-        deployment = {
-            "apiVersion": "apps/v1",
-            "kind": "Deployment",
-            "metadata": {"name": _NAME, "namespace": namespace},
-            "spec": {"template": template},
-        }
-        # As if live, so that only its pod is sent: the probe is about what pods lose.
-        return Workload.of(
-            Subject(namespace, "Deployment", _NAME, "apps/v1"), deployment, live=True
-        )
+def _record(
+    view: ClusterView,
+    results: dict[str, NamespaceResults],
+    pod: _ProbePod,
+    result: AdmissionResult,
+    explanation: Explanation,
+) -> list[_ProbePod]:
+    """Record what became of a pod, and give the pods that must be tried next."""
+    if pod.samples:
+        if results[pod.namespace].record(pod.samples, explanation):
+            return []
+        middle = len(pod.samples) // 2
+        return [replace(pod, samples=half) for half in (pod.samples[:middle], pod.samples[middle:])]
+    if explanation.outcome.reason_code in _NEEDS_RESOURCES and not pod.with_resources:
+        return [replace(pod, with_resources=True)]
+    own = NamespaceResults(pod.namespace, explanation, _unmet_webhooks(view, result))
+    results[pod.namespace] = own
+    if own.outcome.has_failed:
+        return []
+    groups = groupby(_supported_samples(view, own), key=lambda sample: sample.group)
+    return [replace(pod, samples=list(samples)) for _, samples in groups]
 
-    def _supported(self, findings: Findings) -> Iterator[Sample]:
-        release = self._tools.facts.release()
-        for sample in all_samples():
-            fields = sample.fields()
-            if release is not None and any(field.since > release for field in fields):
-                findings.skip(sample.tested, f"It is newer than this server (1.{release}).")
-            elif off := [
-                f.gate for f in fields if f.gate and self._tools.gates.reported(f.gate) is False
-            ]:
-                findings.skip(sample.tested, gate_is_off(off[0]))
-            else:
-                yield sample
-        yield from self._naming(findings, "runtimeClassName", "RuntimeClass", None)
-        yield from self._naming(
-            findings, "serviceAccountName", "ServiceAccount", findings.namespace
-        )
 
-    def _naming(
-        self, findings: Findings, field: str, kind: str, namespace: str | None
-    ) -> Iterator[Sample]:
-        """The loss of `default` would not show, so the field needs an object of another name."""
-        facts, resource = self._tools.facts, builtin(kind)
+def _unmet_webhooks(view: ClusterView, result: AdmissionResult) -> set[str]:
+    """Pod webhooks whose selectors or conditions keep the probe pods away."""
+    met = Blame(view, result.submissions(view)[-1], "off").candidates()
+    known = (each for each in mutators_of(view, builtin("Pod")) if each.type == "webhook")
+    return {each.name for each in known} - {each.name for each in met}
 
-        def first_name() -> str | None:
-            found = facts.cluster.list(resource, namespace, metadata_only=True)
-            return next((n for each in found if (n := each["metadata"]["name"]) != "default"), None)
 
-        cannot = f"list {resource.plural}, so {field} is not tried"
-        if name := facts.optional(("probe", kind, namespace), first_name, cannot):
-            yield naming(field, name)
+def _supported_samples(view: ClusterView, results: NamespaceResults) -> Iterator[Sample]:
+    """The samples that this server should keep. The others are recorded as untested."""
+    release = view.release()
+    for sample in all_samples():
+        rows = sample.fields()
+        if release is not None and any(row.since > release for row in rows):
+            results.skip(sample.tested, f"It is newer than this server (1.{release}).")
+        elif off := [row.gate for row in rows if row.gate and gate_is_on(view, row.gate) is False]:
+            results.skip(sample.tested, gate_is_off(off[0]))
         else:
-            findings.skip([("spec", field)], f"No {kind} was found to try it with.")
+            yield sample
+    for name, kind in (
+        ("runtimeClassName", "RuntimeClass"),
+        ("serviceAccountName", "ServiceAccount"),
+    ):
+        if value := _object_to_name(view, builtin(kind), results.namespace, name):
+            yield naming(name, value)
+        else:
+            results.skip([("spec", name)], f"No {kind} was found to try it with.")
 
-    def unmet_webhooks(self, namespace: str) -> tuple[str, ...]:
-        """Pod webhooks whose selectors or conditions keep the probe pods away."""
-        pod = controller_pod(self._workload(_Trial(Findings(namespace), [BASE])))
-        attempt = DryRun(builtin("Pod"), namespace, pod, as_user=None)
-        plugins = BuiltinPlugins(self._tools.facts, namespace, reply=None)
-        submission = PodSubmission(attempt, plugins, was_stored=True)
-        met = {mutator.name for mutator in Investigation(self._tools, submission).suspects()}
-        known = self._tools.mutators.handling(builtin("Pod"))
-        return tuple(sorted({each.name for each in known if each.type == "webhook"} - met))
+
+def _object_to_name(view: ClusterView, resource: Resource, namespace: str, name: str) -> str | None:
+    """An object for the field `name` to refer to. The loss of `default` would not show."""
+    scope = namespace if resource.namespaced else None
+
+    def first() -> str | None:
+        names = (
+            obj["metadata"]["name"] for obj in view.stream(resource, scope, metadata_only=True)
+        )
+        return next((each for each in names if each != "default"), None)
+
+    wanted = f"list {resource.plural}, so {name} is not tried"
+    return view.optional(("probe", resource, scope), first, wanted)

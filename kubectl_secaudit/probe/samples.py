@@ -42,10 +42,6 @@ def naming(field: str, name: str) -> Sample:
     return Sample(field, {field: name}, (("spec", field),))
 
 
-# The plainest pod that any namespace should take.
-BASE = Sample("base", {}, ())
-
-
 @cache
 def all_samples() -> tuple[Sample, ...]:
     import yaml

@@ -1,9 +1,263 @@
-"""`-o json`."""
+"""`-o json`: a view of a Report. Scripts rely on every name here, and `-o yaml` has the same."""
 
-from kubectl_secaudit.model.review import Review
-from kubectl_secaudit.report.document import document_of
-from kubectl_secaudit.report.text import json_text
+from kubectl_secaudit.model import field_path
+from kubectl_secaudit.model.changes import Advice, ChangeDetail, DiffDetail, ProbeDetail
+from kubectl_secaudit.model.conflicts import Conflict, Fix, SELinuxDetail
+from kubectl_secaudit.model.exceptions import API_VERSION, Entry
+from kubectl_secaudit.model.finding import Finding, typed
+from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.report import AUDIT, DIFF, PROBE, SELINUX, Checked, Report
+from kubectl_secaudit.model.results import Outcome, Source, Subject
+from kubectl_secaudit.model.violations import ViolationDetail
+from kubectl_secaudit.report.summary import counts_of
+from kubectl_secaudit.report.text import Screen, json_text
 
 
-def render(review: Review) -> str:
-    return json_text(document_of(review))
+def render(report: Report, screen: Screen) -> str:
+    return json_text(document_of(report))
+
+
+def document_of(report: Report) -> Json:
+    coverage = report.coverage
+    return {
+        "apiVersion": API_VERSION,
+        "kind": report.command.report_kind,
+        "summary": counts_of(report),
+        **_BODIES.get(report.command, _findings_body)(report),
+        "notes": list(coverage.notes),
+        "gaps": [
+            {"namespace": gap.namespace, "reason": gap.reason, "reasonCode": gap.reason_code}
+            for gap in coverage.gaps
+        ],
+        "withoutTemplate": [_subject(subject) for subject in coverage.without_template],
+        "exceptions": {
+            "excepted": [_excepted(finding) for finding in report.excepted()],
+            "expired": [_entry(entry) for entry in report.expired_entries],
+            "unused": [_entry(entry) for entry in report.unused_entries],
+            "overruled": [_entry(entry) for entry in report.overruled_entries],
+        },
+    }
+
+
+def _findings_body(report: Report) -> Json:
+    """The body for any command that has no layout of its own."""
+    return {
+        "workloads": [_checked(each) for each in report.checked],
+        "findings": [_finding(finding) for finding in report.standing() if not finding.status],
+    }
+
+
+def _diff_body(report: Report) -> Json:
+    return {
+        "workloads": [_diff_workload(each) for each in report.checked],
+        "advice": [_advice(advice) for advice in report.advice],
+    }
+
+
+def _probe_body(report: Report) -> Json:
+    return {
+        "namespaces": [_probed_namespace(each) for each in report.checked],
+        "advice": [_advice(advice) for advice in report.advice],
+    }
+
+
+def _selinux_body(report: Report) -> Json:
+    detail = typed(report.detail, SELinuxDetail)
+    return {
+        "selinuxMount": detail.selinux_mount,
+        "nodeSELinux": detail.node_selinux,
+        "conflicts": [
+            _conflict(each.detail)
+            for each in report.standing()
+            if isinstance(each.detail, Conflict)
+        ],
+        "workloads": [_checked(each) for each in report.checked],
+    }
+
+
+def _audit_body(report: Report) -> Json:
+    return {
+        "workloads": [_audited(each) for each in report.checked if each.is_workload],
+        "objects": [_audited(each) for each in report.checked if not each.is_workload],
+    }
+
+
+_BODIES = {DIFF: _diff_body, PROBE: _probe_body, SELINUX: _selinux_body, AUDIT: _audit_body}
+
+
+def _checked(checked: Checked) -> Json:
+    return _subject(checked.subject) | _outcome(checked.outcome)
+
+
+def _subject(subject: Subject) -> Json:
+    return {
+        "apiVersion": subject.api_version,
+        "kind": subject.kind,
+        "namespace": subject.namespace,
+        "name": subject.name,
+    }
+
+
+def _outcome(outcome: Outcome) -> Json:
+    return {
+        "status": outcome.status,
+        "reason": outcome.reason,
+        "reasonCode": outcome.reason_code,
+        "standIns": [
+            {"kind": each.kind, "name": each.name, "replacement": each.replacement}
+            for each in outcome.stand_ins
+        ],
+        "notes": list(outcome.notes),
+    }
+
+
+def _source(source: Source | None) -> Json | None:
+    if source is None:
+        return None
+    return {
+        "type": source.type,
+        "name": source.name,
+        "evidence": source.evidence,
+        "candidates": list(source.candidates),
+        "reasons": list(source.reasons),
+    }
+
+
+def _finding(finding: Finding) -> Json:
+    subject, *related = map(_subject, finding.subjects)
+    return {
+        "check": finding.check.id,
+        "severity": finding.severity,
+        "subject": subject,
+        "related": related,
+        "path": finding.path_text,
+        "source": _source(finding.source),
+        "message": finding.message,
+        "fix": _fix(finding.fix) if finding.fix else None,
+    }
+
+
+def _change(finding: Finding) -> Json:
+    change = typed(finding.detail, ChangeDetail)
+    return {
+        "path": finding.path_text,
+        "op": change.op,
+        "before": change.before,
+        "after": change.after,
+        "severity": finding.severity,
+        "message": finding.message,
+        "source": _source(finding.source),
+        "addedBy": _source(change.added_by),
+        "pods": list(change.pods),
+        "causedRefusal": change.caused_denial,
+    }
+
+
+def _diff_workload(checked: Checked) -> Json:
+    detail = typed(checked.detail, DiffDetail)
+    return {
+        **_checked(checked),
+        "templatePasses": detail.template_passes,
+        "changes": [_change(finding) for finding in checked.standing],
+        **({} if detail.admitted_pod is None else {"admittedPod": detail.admitted_pod}),
+    }
+
+
+def _advice(advice: Advice) -> Json:
+    return {
+        "source": _source(advice.source),
+        "diagnosis": advice.diagnosis,
+        "fitsBuildBefore": advice.fits_build_before,
+        "fieldsAtRisk": list(advice.fields_at_risk),
+        "fix": advice.fix,
+        "exclusion": advice.exclusion,
+    }
+
+
+def _probed_namespace(checked: Checked) -> Json:
+    detail = typed(checked.detail, ProbeDetail)
+    return {
+        "name": checked.subject.name,
+        **_outcome(checked.outcome),
+        "lost": [_change(finding) for finding in checked.standing],
+        "untested": [
+            {"path": field_path.render(each.path), "reason": each.reason}
+            for each in detail.untested
+        ],
+        "kept": detail.kept,
+        "unmetWebhooks": list(detail.unmet_webhooks),
+    }
+
+
+def _conflict(conflict: Conflict) -> Json:
+    return {
+        "type": conflict.type,
+        "severity": conflict.severity,
+        "confidence": conflict.confidence,
+        "when": conflict.when,
+        "needsSameNode": conflict.needs_same_node,
+        "volume": {"id": conflict.volume.id, "claims": list(conflict.volume.claims)},
+        "groups": [
+            {
+                "label": group.label,
+                "changePolicy": group.change_policy,
+                "pods": list(group.pods),
+                "workloads": [subject.reference for subject in group.workloads],
+            }
+            for group in conflict.groups
+        ],
+        "pairs": [list(pair) for pair in conflict.pairs],
+        "message": conflict.full_message,
+        "fix": _fix(conflict.fix) if conflict.fix else None,
+        "noFixReason": conflict.no_fix_reason,
+    }
+
+
+def _fix(fix: Fix) -> Json:
+    return {
+        "summary": fix.summary,
+        "patches": [_subject(p.target) | {"type": p.type, "patch": p.patch} for p in fix.patches],
+        "edits": [_subject(e.target) | {"instruction": e.instruction} for e in fix.edits],
+        "cautions": list(fix.cautions),
+    }
+
+
+def _audited(checked: Checked) -> Json:
+    return {
+        **_checked(checked),
+        "policyGroups": list(checked.policy_groups),
+        "violations": [_violation(finding) for finding in checked.standing],
+    }
+
+
+def _violation(finding: Finding) -> Json:
+    return {
+        "pack": finding.check.pack,
+        "policy": finding.check.name,
+        "enforcementLevel": typed(finding.detail, ViolationDetail).enforcement_level,
+        "path": finding.path_text,
+        "message": finding.message,
+        "introducedBy": _source(finding.source),
+        "policyGroups": list(finding.policy_groups),
+    }
+
+
+def _excepted(finding: Finding) -> Json:
+    return {
+        "workloads": [subject.reference for subject in finding.subjects],
+        "policy": finding.check.id,
+        "path": finding.path_text,
+        "reasonCode": finding.reason_code,
+        "message": finding.message,
+        "entries": [_entry(entry) for entry in finding.excepted],
+    }
+
+
+def _entry(entry: Entry) -> Json:
+    return {
+        "file": entry.file,
+        "line": entry.line,
+        "match": dict(entry.globs),
+        "reason": entry.reason,
+        "expires": entry.expires.isoformat() if entry.expires else None,
+    }

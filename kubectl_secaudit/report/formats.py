@@ -1,4 +1,4 @@
-"""The formats of `-o`. Each is a module with a `render`, imported when it is asked for."""
+"""The formats of `-o`. Each is a module with a `render(report, screen)`."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from kubectl_secaudit.report.text import Screen
 
 if TYPE_CHECKING:
-    from kubectl_secaudit.model.review import Review
+    from kubectl_secaudit.model.report import Report
 
+# --help and completion read these names, so a module is imported only when it is asked for.
 FORMATS = {
-    "table": "table",
+    "table": "table.render",
     "json": "as_json",
     "yaml": "as_yaml",
     "diff": "unified",
@@ -19,7 +20,7 @@ FORMATS = {
 }
 
 
-def render(name: str, review: "Review", screen: Screen) -> str:
+def render(name: str, report: "Report", screen: Screen) -> str:
     module = importlib.import_module(f"kubectl_secaudit.report.{FORMATS[name]}")
-    text: str = module.render(review, screen) if name == "table" else module.render(review)
+    text: str = module.render(report, screen)
     return text

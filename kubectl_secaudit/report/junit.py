@@ -5,18 +5,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from kubectl_secaudit.model.conflicts import Conflict
-from kubectl_secaudit.model.field_path import parse
-from kubectl_secaudit.model.findings import Finding, checked_in
+from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.model.results import Subject
-from kubectl_secaudit.model.review import Review
-from kubectl_secaudit.report.document import reference
-from kubectl_secaudit.report.summary import command_of, summary_line
-from kubectl_secaudit.report.text import log_line
+from kubectl_secaudit.report.summary import summary_line
+from kubectl_secaudit.report.text import Screen, log_line
 from kubectl_secaudit.report.wording import all_notes, finding_text, remarks_of
 
 
-class _Case(NamedTuple):
+class _TestCase(NamedTuple):
     subject: Subject | None
     check: str
     # The child element that gives the verdict. With `system-out`, the case passes.
@@ -25,11 +22,11 @@ class _Case(NamedTuple):
     finding: Finding | None = None
 
 
-def render(review: Review) -> str:
-    cases = sorted(_cases(review), key=lambda case: reference(case.subject) if case.subject else "")
+def render(report: Report, screen: Screen) -> str:
+    cases = sorted(_cases(report), key=lambda case: case.subject.reference if case.subject else "")
     verdicts = Counter(case.verdict for case in cases)
     totals = {
-        "name": f"kubectl secaudit {command_of(review)}",
+        "name": f"kubectl secaudit {report.command.name}",
         "tests": str(len(cases)),
         "failures": str(verdicts["failure"]),
         "errors": str(verdicts["error"]),
@@ -38,57 +35,54 @@ def render(review: Review) -> str:
     suite = ElementTree.SubElement(root, "testsuite", totals, skipped=str(verdicts["skipped"]))
     seen: Counter[str] = Counter()
     suite.extend([_element(case, seen) for case in cases])
-    notes = map(log_line, [*all_notes(review), summary_line(review)])
+    notes = map(log_line, [*all_notes(report), summary_line(report)])
     ElementTree.SubElement(suite, "system-out").text = "\n".join(notes)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
-def _cases(review: Review) -> Iterator[_Case]:
+def _cases(report: Report) -> Iterator[_TestCase]:
     with_case: set[Subject] = set()
-    for finding in review.findings:
-        verdict = "failure" if review.fails(finding) else "system-out"
-        if finding.kind in ("unchecked", "gap"):
-            verdict = "error"
+    for finding in [*report.standing(), *report.excepted()]:
+        place = finding.volume.id if finding.volume else finding.path_text
+        check = f"{finding.check.id} {place or ''}".strip()
         for subject in finding.subjects or (None,):
-            text = finding_text(finding, subject, review.report)
-            yield _Case(subject, _check(finding), verdict, text, finding)
+            text = finding_text(finding, subject)
+            if finding.excepted:
+                text += f" Excepted: {finding.excepted[0].reason}"
+            yield _TestCase(subject, check, _verdict(report, finding), text, finding)
         with_case.update(finding.subjects)
-    for excepted in review.excepted:
-        finding = excepted.finding
-        for subject in finding.subjects:
-            text = finding_text(finding, subject, review.report)
-            text += f" Excepted: {excepted.entries[0].reason}"
-            yield _Case(subject, _check(finding), "skipped", text, finding)
-        with_case.update(finding.subjects)
-    for checked in checked_in(review.report):
+    for checked in report.checked:
         if checked.subject not in with_case:
-            yield _Case(checked.subject, "", "system-out", " ".join(remarks_of(checked)))
+            yield _TestCase(checked.subject, "", "system-out", " ".join(remarks_of(checked)))
 
 
-def _check(finding: Finding) -> str:
-    place = finding.detail.volume.id if isinstance(finding.detail, Conflict) else finding.path
-    return f"{finding.rule} {place or ''}".strip()
+def _verdict(report: Report, finding: Finding) -> str:
+    if finding.excepted:
+        return "skipped"
+    if finding.status == "unchecked":
+        return "error"
+    return "failure" if report.fails(finding) else "system-out"
 
 
-def _element(case: _Case, seen: Counter[str]) -> ElementTree.Element:
+def _element(case: _TestCase, seen: Counter[str]) -> ElementTree.Element:
     name = log_line(f"{case.subject or 'cluster'}: {case.check}".removesuffix(": "))
     # CI systems merge cases of one name, which could hide a failure behind a pass.
     seen[name] += 1
     element = ElementTree.Element(
         "testcase",
-        classname=log_line(reference(case.subject) if case.subject else "cluster"),
+        classname=log_line(case.subject.reference if case.subject else "cluster"),
         name=name if seen[name] == 1 else f"{name} ({seen[name]})",
     )
     if case.subject and case.subject.origin:
         element.set("file", log_line(case.subject.origin.file))
         path = case.finding.path if case.finding else None
-        element.set("line", str(case.subject.origin.line(parse(path or ""))))
+        element.set("line", str(case.subject.origin.line(path)))
     if case.text:
         child = ElementTree.SubElement(element, case.verdict)
         child.text = log_line(case.text)
         if case.verdict != "system-out":
             child.set("message", child.text)
         if case.finding and case.verdict in ("failure", "error"):
-            child.set("type", log_line(case.finding.rule))
+            child.set("type", log_line(case.finding.check.id))
     return element

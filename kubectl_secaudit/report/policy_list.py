@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.violations import PolicyInfo
-from kubectl_secaudit.report.grouping import grouped
-from kubectl_secaudit.report.tables.page import Page
-from kubectl_secaudit.report.text import Screen, json_text
+from kubectl_secaudit.report.table.page import Page
+from kubectl_secaudit.report.text import Screen, grouped, json_text
 
 FORMATS = ("table", "json", "yaml")
 

@@ -1,111 +1,74 @@
-"""The counts of a run, and the sentence that gives them."""
+"""The counts of a run, and the sentences that give them."""
 
 from collections import Counter
+from typing import get_args
 
-from kubectl_secaudit.model.changes import DiffReport, ProbeReport
-from kubectl_secaudit.model.conflicts import SELinuxReport
-from kubectl_secaudit.model.findings import Checked, checked_in
-from kubectl_secaudit.model.results import SEVERITY_RANK, Subject
-from kubectl_secaudit.model.review import Review
-from kubectl_secaudit.model.violations import AuditReport
+from kubectl_secaudit.model.changes import ProbeDetail
+from kubectl_secaudit.model.conflicts import SELinuxDetail
+from kubectl_secaudit.model.finding import typed
+from kubectl_secaudit.model.report import AUDIT, PROBE, SELINUX, Report, State
+from kubectl_secaudit.model.results import SEVERITY_RANK
 from kubectl_secaudit.report.text import count
 
-# What each report calls a workload with findings.
-_WITH_FINDINGS = {
-    DiffReport: "changed",
-    ProbeReport: "affected",
-    SELinuxReport: "conflicting",
-    AuditReport: "violating",
-}
+_STATES: tuple[State, ...] = get_args(State)
 _SHOWN_UNLESS_ZERO = ("approximate", "offline", "accepted")
 
 
-def command_of(review: Review) -> str:
-    return type(review.report).__name__.removesuffix("Report").lower()
-
-
-def counts_of(review: Review) -> dict[str, int]:
-    """Each workload is in exactly one state, so that the states add up to the total."""
-    report = review.report
-    counts = {**_totals(review), **_states(review)}
-    severities = Counter(
-        finding.severity
-        for finding in review.findings
-        if finding.kind in ("change", "conflict", "violation")
-    )
-    if isinstance(report, AuditReport):
-        counts.update(mandatory=severities["high"], advisory=severities["low"])
-    else:
-        counts.update({severity: severities[severity] for severity in reversed(SEVERITY_RANK)})
+def counts_of(report: Report) -> dict[str, int]:
+    """Each checked object is in exactly one state, so that the states add up to the total."""
+    counts = {**_totals(report), **_state_counts(report)}
+    levels = Counter(finding.level for finding in report.standing())
+    shown = ("mandatory", "advisory") if report.command == AUDIT else reversed(SEVERITY_RANK)
+    counts.update({level: levels[level] for level in shown})
     return counts | {
         "gaps": len(report.coverage.gaps),
         "withoutTemplate": len(report.coverage.without_template),
-        "excepted": len(review.excepted),
-        "expiredExceptions": len(review.expired),
-        "unusedExceptions": len(review.unused) + len(review.overruled),
+        "excepted": len(report.excepted()),
+        "expiredExceptions": len(report.expired_entries),
+        "unusedExceptions": len(report.unused_entries) + len(report.overruled_entries),
     }
 
 
-def _totals(review: Review) -> dict[str, int]:
-    report = review.report
-    if isinstance(report, ProbeReport):
+def _totals(report: Report) -> dict[str, int]:
+    if report.command == PROBE:
+        details = [typed(each.detail, ProbeDetail) for each in report.checked]
         return {
-            "namespaces": len(report.namespaces),
-            "lost": sum(len(each.lost) for each in report.namespaces),
-            "kept": sum(each.kept for each in report.namespaces),
-            "untested": sum(len(each.untested) for each in report.namespaces),
+            "namespaces": len(report.checked),
+            "lost": sum(len(each.standing) for each in report.checked),
+            "kept": sum(detail.kept for detail in details),
+            "untested": sum(len(detail.untested) for detail in details),
         }
-    totals = {"workloads": len(report.workloads)}
-    if isinstance(report, SELinuxReport):
-        totals.update(volumes=report.volumes_checked, conflicts=len(report.conflicts))
-    elif isinstance(report, AuditReport):
-        totals.update(objects=len(report.objects))
+    totals = {"workloads": sum(each.is_workload for each in report.checked)}
+    if report.command == SELINUX:
+        totals["volumes"] = typed(report.detail, SELinuxDetail).volumes_checked
+        totals["conflicts"] = sum(not finding.excepted for finding in report.shared_findings)
+    elif report.command == AUDIT:
+        totals["objects"] = len(report.checked) - totals["workloads"]
     return totals
 
 
-def _states(review: Review) -> dict[str, int]:
-    with_findings = _WITH_FINDINGS[type(review.report)]
-    found = {s for each in review.findings if each.severity != "info" for s in each.subjects}
-    accepted = {
-        s
-        for each in review.excepted
-        if each.finding.severity != "info"
-        for s in each.finding.subjects
+def _state_counts(report: Report) -> dict[str, int]:
+    counted = Counter(report.states())
+    return {
+        report.command.findings_word if state == "findings" else state: counted[state]
+        for state in _STATES
     }
-    states = dict.fromkeys((with_findings, "clean", *_SHOWN_UNLESS_ZERO, "denied", "unchecked"), 0)
-    for checked in checked_in(review.report):
-        states[_state(checked, found, accepted) or with_findings] += 1
-    return states
 
 
-def _state(checked: Checked, found: set[Subject], accepted: set[Subject]) -> str | None:
-    """None for a workload with findings."""
-    status = checked.outcome.status
-    if status in ("denied", "unchecked"):
-        return status
-    if checked.subject in found:
-        return None
-    if checked.outcome.stand_ins:
-        return "approximate"
-    if checked.subject in accepted:
-        return "accepted"
-    return "offline" if status == "offline" else "clean"
+def summary_line(report: Report) -> str:
+    return " ".join(summary_sentences(report))
 
 
-def summary_line(review: Review) -> str:
-    return " ".join(summary_sentences(review))
-
-
-def summary_sentences(review: Review) -> list[str]:
-    counts = counts_of(review)
-    states = _states(review)
+def summary_sentences(report: Report) -> list[str]:
+    counts = counts_of(report)
+    states = _state_counts(report)
     if any(states.values()):
         shown = (
             f"{n} {state}" for state, n in states.items() if n or state not in _SHOWN_UNLESS_ZERO
         )
         sentences = [f"{_covered(counts)}: {', '.join(shown)}."]
     else:
-        sentences = [f"{_covered(counts)}{'' if review.findings else ': nothing to check'}."]
+        sentences = [f"{_covered(counts)}{'' if report.standing() else ': nothing to check'}."]
     if "lost" in counts:
         sentences.append("Fields: {lost} lost, {kept} kept, {untested} untested.".format(**counts))
     if "conflicts" in counts:

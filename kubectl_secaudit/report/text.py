@@ -1,9 +1,9 @@
 """Keeps text from a manifest or a cluster plain text, wherever it is shown."""
 
-import io
 import json
 import re
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, Literal, NamedTuple, TypeVar
 
 # CI runners obey `##[...]`, `##vso[...]` or `##teamcity[...]` anywhere in a log line, and GitHub
 # Actions also `::name::` at a line's start.
@@ -13,9 +13,15 @@ _UNUSUAL = re.compile(r"[^\n -~]")
 _LINE_BREAKS = re.compile(r"[\r\n\t]+")
 
 
+T = TypeVar("T")
+
+Emphasis = Literal["heading", "error", "warning", "mild", "faint"]
+
+
 class Screen(NamedTuple):
     width: int = 100
-    color: bool = False
+    # Styles a piece of text for a terminal. By default nothing is styled.
+    paint: Callable[[str, Emphasis], str] = lambda text, emphasis: text
 
 
 def escape(character: str) -> str:
@@ -24,7 +30,7 @@ def escape(character: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out control, bidirectional and invisible characters. Line feeds stay."""
+    """Escape control, bidirectional and invisible characters. Line feeds stay."""
     return _UNUSUAL.sub(
         lambda found: found[0] if found[0].isprintable() else escape(found[0]), text
     )
@@ -35,7 +41,7 @@ def one_line(text: str) -> str:
 
 
 def without_log_commands(text: str) -> str:
-    """Defuse what a CI runner would obey. Inside a JSON string, the meaning stays the same."""
+    """Escape what a CI runner would take for a command. A JSON string keeps its meaning."""
     if "##" in text:
         text = _LOG_COMMAND.sub(lambda found: escape(found[0]), text)
     return _LEADING_COLONS.sub(lambda found: found[1] + escape(":"), text) if "::" in text else text
@@ -47,12 +53,17 @@ def log_line(text: str) -> str:
 
 def json_text(value: Any) -> str:
     """JSON in ASCII alone, and so safe on any terminal."""
-    # json.dumps would hold every token as a string of its own, five times the text's size.
-    buffer = io.StringIO()
-    json.dump(value, buffer, indent=2)
-    text = buffer.getvalue().replace("\x7f", escape("\x7f"))
+    text = json.dumps(value, indent=2).replace("\x7f", escape("\x7f"))
     return without_log_commands(text) + "\n"
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """Items with equal keys together, in the order in which each key first appears."""
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())

@@ -5,44 +5,41 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubectl_secaudit.model import field_path
-from kubectl_secaudit.model.changes import Change
-from kubectl_secaudit.model.findings import Finding
-from kubectl_secaudit.model.review import Review
+from kubectl_secaudit.model.changes import ChangeDetail
+from kubectl_secaudit.model.finding import Finding, typed
+from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.report.as_yaml import yaml_text
-from kubectl_secaudit.report.document import reference
-from kubectl_secaudit.report.grouping import grouped
-from kubectl_secaudit.report.text import log_line
-from kubectl_secaudit.report.wording import finding_text, source_name
+from kubectl_secaudit.report.text import Screen, grouped, log_line
+from kubectl_secaudit.report.wording import finding_place, finding_text, source_name
 
 
-def render(review: Review) -> str:
-    by_workload = grouped(review.findings, lambda finding: finding.subjects)
-    lines = (line for findings in by_workload for line in _workload(findings, review))
+def render(report: Report, screen: Screen) -> str:
+    by_workload = grouped(report.standing(), lambda finding: finding.subjects)
+    lines = (line for findings in by_workload for line in _workload(findings))
     return "".join(f"{log_line(line)}\n" for line in lines)
 
 
-def _workload(findings: list[Finding], review: Review) -> Iterator[str]:
+def _workload(findings: list[Finding]) -> Iterator[str]:
     subject = next(iter(findings[0].subjects), None)
-    changes = [each.detail for each in findings if isinstance(each.detail, Change)]
+    changes = [each for each in findings if isinstance(each.detail, ChangeDetail)]
     for finding in findings:
-        if finding.kind != "change":
-            yield f"# {finding_text(finding, subject, review.report)}"
+        if not isinstance(finding.detail, ChangeDetail):
+            yield f"# {finding_text(finding, subject)}"
     if not subject or not changes:
         return
-    yield f"--- template/{reference(subject)}"
-    yield f"+++ admitted/{reference(subject)}"
+    yield f"--- template/{subject.reference}"
+    yield f"+++ admitted/{subject.reference}"
     old_line = new_line = 1
-    for change in changes:
-        body = _hunk(change)
+    for finding in changes:
+        body = _hunk(finding.path or (), typed(finding.detail, ChangeDetail))
         old, new = (sum(line[0] != sign for line in body) for sign in "+-")
-        title = f"{change.severity}: {change.path} {change.op}, {source_name(change.source)}"
+        title = f"{finding.severity}: {finding_place(finding)}, {source_name(finding.source)}"
         yield f"@@ -{old_line},{old} +{new_line},{new} @@ {title}"
         yield from body
         old_line, new_line = old_line + old, new_line + new
 
 
-def _hunk(change: Change) -> list[str]:
-    path = field_path.parse(change.path)
+def _hunk(path: field_path.Path, change: ChangeDetail) -> list[str]:
     if change.op == "moved":
         *parents, item = _outline(path)
         return [

@@ -1,17 +1,17 @@
-"""How the formats meant for people say who did something, and what a value or stand-in is."""
+"""The sentences that the formats for people share: about findings, sources, values and notes."""
 
 import json
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from kubectl_secaudit.model.changes import Advice, Change, DiffReport, ProbeReport
-from kubectl_secaudit.model.conflicts import Conflict, Patch
+from kubectl_secaudit.model.changes import ChangeDetail
+from kubectl_secaudit.model.conflicts import Patch
 from kubectl_secaudit.model.exceptions import Entry
-from kubectl_secaudit.model.findings import Checked, Finding, Report, checked_in
-from kubectl_secaudit.model.results import Source, StandIn, Subject
-from kubectl_secaudit.model.review import Review
+from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.report import Checked, Report
+from kubectl_secaudit.model.results import Source, Subject
 from kubectl_secaudit.report.text import count
 
 _LONGEST_VALUE = 52
@@ -30,11 +30,13 @@ _PROOFS = {
     "server": "as the server reports",
 }
 _PLAIN_WORD = re.compile(r"[\w./:@-]+", re.ASCII)
-_REFUSED_NAME = re.compile(r'(?<=\w) "[^"\s]*"(?= is (?:forbidden|invalid): )')
+_DENIED_NAME = re.compile(r'(?<=\w) "[^"\s]*"(?= is (?:forbidden|invalid): )')
 
 
-def source_name(source: Source) -> str:
+def source_name(source: Source | None) -> str:
     """Short enough for a table's cell."""
+    if source is None:
+        return "-"
     if source.name:
         return f"{_SOURCE_NOUNS[source.type]} {source.name}"
     if source.candidates:
@@ -74,13 +76,6 @@ def _shorten(text: str) -> str:
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
 
 
-def stand_in_sentence(first: StandIn, *alike: StandIn) -> str:
-    """For stand-ins of one kind and one replacement."""
-    names = ", ".join(stand_in.name for stand_in in (first, *alike))
-    instead = f"{first.replacement} stood in" if first.replacement else "none was used"
-    return f"{first.kind} {names} {'do' if alike else 'does'} not exist yet; {instead}."
-
-
 def patch_command(patch: Patch, kubectl_flags: Sequence[str] = ()) -> str:
     """A `kubectl patch` line that is safe to paste into a POSIX shell."""
     target = patch.target
@@ -93,9 +88,9 @@ def patch_command(patch: Patch, kubectl_flags: Sequence[str] = ()) -> str:
     return shlex.join([*words, *kubectl_flags, "--type", patch.type, "-p", body])
 
 
-def run_notes(review: Review) -> list[str]:
+def run_notes(report: Report) -> list[str]:
     """What a reader should know about the run as a whole."""
-    coverage = review.report.coverage
+    coverage = report.coverage
     notes = list(coverage.notes)
     if skipped := coverage.without_template:
         notes.append(
@@ -107,70 +102,59 @@ def run_notes(review: Review) -> list[str]:
 
 def remarks_of(checked: Checked) -> list[str]:
     """What a reader should know about one workload."""
-    return [*map(stand_in_sentence, checked.outcome.stand_ins), *checked.outcome.notes]
+    return [*(each.message for each in checked.outcome.assumptions), *checked.outcome.notes]
 
 
-def all_notes(review: Review) -> list[str]:
+def all_notes(report: Report) -> list[str]:
     """Each distinct remark of a run once, for formats that have no place for them by workload."""
-    remarks = (remark for checked in checked_in(review.report) for remark in remarks_of(checked))
-    return [*dict.fromkeys(remarks), *run_notes(review), *exception_warnings(review)]
+    remarks = (remark for checked in report.checked for remark in remarks_of(checked))
+    return [*dict.fromkeys(remarks), *run_notes(report), *exception_warnings(report)]
+
+
+def without_pod_name(text: str) -> str:
+    """A denial without the pod's name, which would make one cause look like hundreds."""
+    return _DENIED_NAME.sub("", text)
 
 
 def finding_sentences(finding: Finding) -> str:
     """What was found and who did it, for formats that show each finding alone."""
-    if finding.kind in ("denied", "unchecked", "gap"):
-        verdict = "Denied" if finding.kind == "denied" else "Not checked"
+    message = finding.message
+    if finding.status:
+        status = "Denied" if finding.status == "denied" else "Not checked"
         code = f" ({finding.reason_code})" if finding.reason_code else ""
-        return f"{verdict}{code}: {finding.message}"
-    parts = [
-        finding.message if finding.message.endswith((".", "!", "?")) else f"{finding.message}."
-    ]
+        return f"{status}{code}: {message}"
+    parts = [message if message.endswith((".", "!", "?")) else f"{message}."]
     if finding.source:
         parts.append(source_sentence(finding.source))
-    if isinstance(finding.detail, Conflict):
-        volume = finding.detail.volume
-        parts.append(f"Volume: {', '.join(volume.claims) or volume.id}.")
+    if finding.volume:
+        parts.append(f"Volume: {', '.join(finding.volume.claims) or finding.volume.id}.")
     return " ".join(parts)
-
-
-def without_refused_name(text: str) -> str:
-    """The server names the pod in a refusal, which would make one cause look like hundreds."""
-    return _REFUSED_NAME.sub("", text)
 
 
 def finding_place(finding: Finding) -> str | None:
     """The field, and for a change what became of it."""
-    change = finding.detail
-    return f"{change.path} {change.op}" if isinstance(change, Change) else finding.path
+    if isinstance(finding.detail, ChangeDetail):
+        return f"{finding.path_text} {finding.detail.op}"
+    return finding.path_text
 
 
-def fix_for(finding: Finding, report: Report) -> str | None:
-    if isinstance(finding.detail, Conflict):
-        return finding.detail.fix.summary if finding.detail.fix else None
-    if finding.source and isinstance(report, DiffReport | ProbeReport):
-        return next((each.fix for each in advice_on(finding.source, report.advice)), None)
-    return None
-
-
-def advice_on(source: Source, advice: Iterable[Advice]) -> list[Advice]:
-    return [a for a in advice if (a.source.type, a.source.name) == (source.type, source.name)]
-
-
-def finding_text(finding: Finding, subject: Subject | None, report: Report) -> str:
+def finding_text(finding: Finding, subject: Subject | None) -> str:
     """A whole finding on one line."""
     lead = ": ".join(str(part) for part in (subject, finding_place(finding)) if part)
-    fix = fix_for(finding, report)
-    parts = (lead and f"{lead}.", finding_sentences(finding), fix and f"Fix: {fix}")
-    return " ".join(filter(None, parts))
+    text = f"{lead}. {finding_sentences(finding)}" if lead else finding_sentences(finding)
+    return f"{text} Fix: {finding.fix.summary}" if finding.fix else text
 
 
-def exception_warnings(review: Review) -> list[str]:
+def exception_warnings(report: Report) -> list[str]:
     return [
-        *(f"{_entry_name(entry)} expired on {entry.expires}." for entry in review.expired),
-        *(f"{_entry_name(entry)} is unused: it matched nothing." for entry in review.unused),
+        *(f"{_entry_name(entry)} expired on {entry.expires}." for entry in report.expired_entries),
+        *(
+            f"{_entry_name(entry)} is unused: it matched nothing."
+            for entry in report.unused_entries
+        ),
         *(
             f"{_entry_name(entry)} is not applied: a PolicyGroup demands what it matches."
-            for entry in review.overruled
+            for entry in report.overruled_entries
         ),
     ]
 

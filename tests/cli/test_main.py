@@ -52,7 +52,7 @@ def fail_with(monkeypatch, error):
     def connect(_options):
         raise error
 
-    monkeypatch.setattr("kubectl_secaudit.kube.cluster.connect", connect)
+    monkeypatch.setattr("kubectl_secaudit.diff.run.connect", connect)
 
 
 def test_an_error_is_masked_and_stays_text(monkeypatch, capsys):

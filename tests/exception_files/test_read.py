@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kubectl_secaudit.exception_files.match import apply_exceptions
 from kubectl_secaudit.exception_files.read import read_entries
 from kubectl_secaudit.manifests.read import read_documents
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.exceptions import MATCHERS
-from kubectl_secaudit.model.review import review_of
 from tests.report import samples, schemas
 
 V1ALPHA1 = Path(__file__).with_name("data") / "v1alpha1.yaml"
@@ -32,7 +32,7 @@ def test_a_v1alpha1_file_keeps_its_meaning():
     assert {matcher for entry in entries for matcher in entry.globs} == set(MATCHERS)
     assert (entries[0].line, entries[0].expires) == (5, date(2099, 1, 31))
     for report in samples.REPORTS.values():
-        assert len(review_of(report, entries).excepted) == 1
+        assert len(apply_exceptions(report, entries).excepted()) == 1
 
 
 @pytest.mark.parametrize("text", ["", "# nothing yet\n", HEAD, HEAD + "  []"])

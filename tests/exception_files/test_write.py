@@ -6,13 +6,13 @@ import jsonschema
 import pytest
 import yaml
 
+from kubectl_secaudit.exception_files.match import apply_exceptions
 from kubectl_secaudit.exception_files.read import read_entries
 from kubectl_secaudit.exception_files.write import can_record, record
 from kubectl_secaudit.model.errors import InputError
-from kubectl_secaudit.model.review import review_of
-from kubectl_secaudit.model.violations import AuditedObject, AuditReport, Violation
+from tests.paths import parse
 from tests.report import samples, schemas
-from tests.report.samples import ADMITTED, PRIVILEGED, WEB, deployment
+from tests.report.samples import PRIVILEGED, audit_of, deployment
 
 HEAD = "apiVersion: secaudit.dev/v1alpha1\n"
 OLD = {"apiVersion": "secaudit.dev/v1alpha1", "exceptions": [{"workload": "old", "reason": "é😀"}]}
@@ -41,15 +41,11 @@ def file(tmp_path):
 
 
 def write(file, report):
-    return record(str(file), filter(can_record, review_of(report).findings))
+    return record(str(file), filter(can_record, report.standing()))
 
 
 def entries(file):
     return read_entries(file.read_bytes(), file.name, pytest.fail)
-
-
-def audit_of(*violations, subject=WEB):
-    return AuditReport((AuditedObject(subject, ADMITTED, violations),))
 
 
 @pytest.mark.parametrize("command", samples.REPORTS)
@@ -57,14 +53,16 @@ def test_all_but_the_unchecked_is_recorded_once(file, command):
     report = samples.REPORTS[command]
     assert write(file, report)
     jsonschema.validate(yaml.safe_load(file.read_text()), schemas.published("exceptions"))
-    review = review_of(report, entries(file))
-    unchecked = [f for f in review_of(report).findings if f.kind in ("unchecked", "gap")]
-    assert (list(review.findings), review.unused) == (unchecked, ())
+    excused = apply_exceptions(report, entries(file))
+    unchecked = [f for f in report.standing() if f.status == "unchecked"]
+    assert (excused.standing(), excused.unused_entries) == (unchecked, ())
     first = file.read_bytes()
     assert (write(file, report), file.read_bytes()) == (0, first)
 
 
-ADDS = Violation("baseline", "caps", "mandatory", "spec.containers[a].capabilities.add", "CHOWN")
+ADDS = samples.violation(
+    "baseline", "caps", "mandatory", "spec.containers[a].capabilities.add", "CHOWN"
+)
 
 
 @pytest.mark.parametrize(
@@ -72,21 +70,21 @@ ADDS = Violation("baseline", "caps", "mandatory", "spec.containers[a].capabiliti
     [
         audit_of(PRIVILEGED, subject=deployment("web", "blog")),
         audit_of(PRIVILEGED, subject=deployment("web-2")),
-        audit_of(replace(PRIVILEGED, path=PRIVILEGED.path.replace("agent", "app"))),
-        audit_of(replace(PRIVILEGED, policy="other")),
+        audit_of(replace(PRIVILEGED, path=parse(PRIVILEGED.path_text.replace("agent", "app")))),
+        audit_of(replace(PRIVILEGED, check=PRIVILEGED.check._replace(name="other"))),
         audit_of(replace(ADDS, message="CHOWN or SYS_ADMIN")),
     ],
 )
 def test_a_new_finding_still_fails(file, later):
     write(file, audit_of(PRIVILEGED, ADDS))
-    assert review_of(later, entries(file)).exit_code == 1
+    assert apply_exceptions(later, entries(file)).exit_code == 1
 
 
 @pytest.mark.parametrize("name", ["no", "1e3", "a: b #c", "é\n\x1b😀", "x'\"\\"])
 def test_any_name_is_written_as_text(file, name):
     report = audit_of(PRIVILEGED, subject=deployment(name, name))
     write(file, report)
-    assert review_of(report, entries(file)).exit_code == 0
+    assert apply_exceptions(report, entries(file)).exit_code == 0
 
 
 def test_a_star_in_a_name_is_not_recorded_as_a_wildcard(file):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from kubectl_secaudit.model import field_path
 from kubectl_secaudit.model.field_path import ABSENT, Item
 from kubectl_secaudit.model.objects import clone
+from tests.paths import parse
 
 POD = {
     "metadata": {"annotations": {"example.com/team": "shop", "": "blank"}},
@@ -52,21 +53,18 @@ POD = {
     ],
 )
 def test_a_path_finds_its_value(text, value):
-    assert field_path.value_at(POD, field_path.parse(text)) == value
-    assert field_path.render(field_path.parse(text)) == text
+    assert field_path.value_at(POD, parse(text)) == value
+    assert field_path.render(parse(text)) == text
 
 
 @pytest.mark.parametrize("text", ["a..b", "a[", "a[]", 'a["b]', "a]", r'a["\x"]', "a."])
 def test_refuses_what_is_not_a_path(text):
     with pytest.raises(ValueError, match=r"not a path|escape"):
-        field_path.parse(text)
+        parse(text)
 
 
 def test_shape_leaves_out_the_keys():
-    assert (
-        field_path.shape(field_path.parse("spec.containers[app].env[A]"))
-        == "spec.containers[].env[]"
-    )
+    assert field_path.shape(parse("spec.containers[app].env[A]")) == "spec.containers[].env[]"
 
 
 @pytest.mark.parametrize(
@@ -74,12 +72,12 @@ def test_shape_leaves_out_the_keys():
     [("a.b", "a", True), ("a", "a[x].c", True), ("a.b", "a.bc", False), ("a[x]", "a[y]", False)],
 )
 def test_overlap_goes_by_whole_steps(one, other, overlap):
-    assert field_path.overlap(field_path.parse(one), field_path.parse(other)) is overlap
+    assert field_path.overlap(parse(one), parse(other)) is overlap
 
 
 def test_removing_an_absent_path_changes_nothing():
     pod = clone(POD)
-    field_path.remove_at(pod, field_path.parse("spec.containers[app].env[OTHER]"))
+    field_path.remove_at(pod, parse("spec.containers[app].env[OTHER]"))
     assert pod == POD
 
 
@@ -94,7 +92,7 @@ def test_every_value_has_one_path_that_survives_printing(pod):
     found = list(field_path.descendants(pod))
     assert len({field_path.render(path) for path, _ in found}) == len(found)
     for path, value in found:
-        parsed = field_path.parse(field_path.render(path))
+        parsed = parse(field_path.render(path))
         assert [(step, isinstance(step, Item)) for step in parsed] == [
             (step, isinstance(step, Item)) for step in path
         ]
@@ -113,5 +111,5 @@ def test_removing_a_path_takes_only_what_is_under_it(pod, data):
 @given(st.text('ab.#2[]"\\', max_size=12))
 def test_any_text_is_a_path_or_a_value_error(text):
     with contextlib.suppress(ValueError):
-        path = field_path.parse(text)
-        assert field_path.parse(field_path.render(path)) == path
+        path = parse(text)
+        assert parse(field_path.render(path)) == path

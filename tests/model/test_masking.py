@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubectl_secaudit.model import field_path
 from kubectl_secaudit.model.masking import MASK, Secrets, mask_text, mask_value
 from kubectl_secaudit.model.objects import clone
+from tests.paths import parse
 
 SECRET_NAMES = [
     *("DB_PASSWORD", "dbPassword", "PGPASSWORD", "MYSQL_PWD", "REDIS_PASS", "API_KEY", "apikey"),
@@ -20,7 +20,7 @@ PLAIN_NAMES = ["LOG_LEVEL", "BYPASS_CACHE", "AUTHOR", "KEYBOARD", "MONKEY", "POR
 def test_an_env_value_is_masked_by_its_name(name):
     shown = MASK if name in SECRET_NAMES else "hunter2"
     assert mask_value({"name": name, "value": "hunter2"}) == {"name": name, "value": shown}
-    assert mask_value("hunter2", field_path.parse(f"spec.containers[a].env[{name}].value")) == shown
+    assert mask_value("hunter2", parse(f"spec.containers[a].env[{name}].value")) == shown
 
 
 @pytest.mark.parametrize(

@@ -1,28 +1,32 @@
 """Built results that between them fill every field of every report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from kubectl_secaudit.model.changes import (
-    Advice,
-    Change,
-    DiffReport,
-    NamespaceProbe,
-    ProbeReport,
-    Untested,
-    WorkloadDiff,
-)
+from kubectl_secaudit.model import report as commands
+from kubectl_secaudit.model.changes import Advice, ChangeDetail, DiffDetail, ProbeDetail, Untested
+from kubectl_secaudit.model.checks import CHANGE_CHECKS, Check, policy_check
 from kubectl_secaudit.model.conflicts import (
     Conflict,
     Edit,
     Fix,
     Patch,
     PodGroup,
-    SELinuxReport,
+    SELinuxDetail,
     SharedVolume,
-    VolumeUser,
 )
-from kubectl_secaudit.model.results import Coverage, Gap, Outcome, Source, StandIn, Subject
-from kubectl_secaudit.model.violations import AuditedObject, AuditReport, PolicyInfo, Violation
+from kubectl_secaudit.model.finding import Finding, conflict_finding
+from kubectl_secaudit.model.report import Checked, Command, Report
+from kubectl_secaudit.model.results import (
+    Assumption,
+    Coverage,
+    Gap,
+    Outcome,
+    Source,
+    StandIn,
+    Subject,
+)
+from kubectl_secaudit.model.violations import PolicyInfo, ViolationDetail
+from tests.paths import parse
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,56 @@ def deployment(name, namespace="shop", origin=None):
     return Subject(namespace, "Deployment", name, "apps/v1", origin)
 
 
+def change(path, op, before, after, severity, message, source):
+    """A finding of `diff`. It gets its subject from `checked`."""
+    detail = ChangeDetail(op, before, after)
+    return Finding(
+        CHANGE_CHECKS[severity], severity, (), message, parse(path), source, None, detail
+    )
+
+
+def violation(pack, policy, level, path, message, source=None, description=""):
+    check = policy_check(pack, policy, description)
+    severity = "high" if level == "mandatory" else "low"
+    return Finding(
+        check, severity, (), message, path and parse(path), source, None, ViolationDetail(level)
+    )
+
+
+def with_detail(finding, **fields):
+    return replace(finding, detail=replace(finding.detail, **fields))
+
+
+def checked(subject, outcome, findings=(), detail=None, **fields):
+    findings = tuple(replace(finding, subjects=(subject,)) for finding in findings)
+    return Checked(subject, outcome, findings, detail, **fields)
+
+
+def diffed(subject, outcome, findings=(), **detail):
+    return checked(subject, outcome, findings, DiffDetail(**detail))
+
+
+def probed(name, outcome, lost=(), *detail):
+    subject = Subject("", "Namespace", name, "v1")
+    return checked(subject, outcome, lost, ProbeDetail(*detail), is_workload=False)
+
+
+def diff_of(*findings, outcome=None, subject=None):
+    workload = diffed(subject or deployment("web"), outcome or ADMITTED, findings)
+    return Report(commands.DIFF, (workload,))
+
+
+def audit_of(*findings, outcome=None, subject=None, **fields):
+    return Report(
+        commands.AUDIT, (checked(subject or WEB, outcome or ADMITTED, findings, **fields),)
+    )
+
+
 ADMITTED = Outcome("admitted")
 DENIED = Outcome("denied", "The probe must specify a handler type.", "invalid")
 UNCHECKED = Outcome("unchecked", "The quota `pods` is full.", "quota-full")
-STOOD_IN = Outcome("admitted", stand_ins=(StandIn("ServiceAccount", "worker", "default"),))
+_ACCOUNT = StandIn("ServiceAccount", "worker", "default")
+STOOD_IN = Outcome("admitted", assumptions=(Assumption("stand-in", _ACCOUNT.sentence(), _ACCOUNT),))
 
 SGX = Source("webhook", "sgx.example.com", "replay")
 UNPROVEN = Source(
@@ -51,7 +101,7 @@ UNPROVEN = Source(
     candidates=("mesh.example.com", "vault.example.com"),
     reasons=("mesh.example.com is called by URL; pass --replay=all to ask it.",),
 )
-APPARMOR = Change(
+APPARMOR = change(
     "spec.securityContext.appArmorProfile",
     "removed",
     {"type": "Unconfined"},
@@ -60,7 +110,7 @@ APPARMOR = Change(
     "The runtime's default AppArmor profile applies instead of Unconfined.",
     SGX,
 )
-GRPC = Change(
+GRPC = change(
     "spec.containers[app].livenessProbe.grpc",
     "removed",
     {"port": 9000},
@@ -69,7 +119,7 @@ GRPC = Change(
     "The probe has no handler.",
     UNPROVEN,
 )
-INJECTED = Change(
+INJECTED = change(
     "spec.containers[app].env[AGENT_HOST]",
     "added",
     None,
@@ -91,22 +141,20 @@ ADVICE = Advice(
     },
 )
 
-DIFF = DiffReport(
+APPARMOR = replace(APPARMOR, fix=Fix(ADVICE.fix))
+DIFF = Report(
+    commands.DIFF,
     (
-        WorkloadDiff(
-            Subject("kube-system", "DaemonSet", "cilium", "apps/v1"), ADMITTED, (APPARMOR,)
-        ),
-        WorkloadDiff(deployment("api", origin=FileOrigin()), DENIED, (GRPC,), template_passes=True),
-        WorkloadDiff(deployment("cart"), ADMITTED, (INJECTED,)),
-        WorkloadDiff(
-            deployment("clean"), Outcome("admitted", notes=("A webhook reads userInfo.",))
-        ),
-        WorkloadDiff(deployment("mail"), UNCHECKED),
-        WorkloadDiff(deployment("web"), ADMITTED, (INJECTED,)),
-        WorkloadDiff(deployment("worker"), STOOD_IN),
+        diffed(Subject("kube-system", "DaemonSet", "cilium", "apps/v1"), ADMITTED, (APPARMOR,)),
+        diffed(deployment("api", origin=FileOrigin()), DENIED, (GRPC,), template_passes=True),
+        diffed(deployment("cart"), ADMITTED, (INJECTED,)),
+        diffed(deployment("clean"), Outcome("admitted", notes=("A webhook reads userInfo.",))),
+        diffed(deployment("mail"), UNCHECKED),
+        diffed(deployment("web"), ADMITTED, (INJECTED,)),
+        diffed(deployment("worker"), STOOD_IN),
     ),
-    (ADVICE,),
-    Coverage(
+    advice=(ADVICE,),
+    coverage=Coverage(
         ("Objects with no namespace were taken to be in shop.",),
         (Gap("You may not list CronJobs in shop.", "forbidden", "shop"),),
         (Subject("shop", "HelmRelease", "redis", "helm.toolkit.fluxcd.io/v2"),),
@@ -115,19 +163,21 @@ DIFF = DiffReport(
 
 _UNTESTED = (
     Untested(
-        "spec.containers[probe].lifecycle.stopSignal", "The gate ContainerStopSignals is off."
+        parse("spec.containers[probe].lifecycle.stopSignal"),
+        "The gate ContainerStopSignals is off.",
     ),
-    Untested("spec.hostNetwork", "Pod Security forbids it."),
-    Untested("spec.hostPID", "Pod Security forbids it."),
+    Untested(parse("spec.hostNetwork"), "Pod Security forbids it."),
+    Untested(parse("spec.hostPID"), "Pod Security forbids it."),
 )
-PROBE = ProbeReport(
+PROBE = Report(
+    commands.PROBE,
     (
-        NamespaceProbe("blog", ADMITTED, (), _UNTESTED, 90),
-        NamespaceProbe("full", UNCHECKED),
-        NamespaceProbe("shop", ADMITTED, (APPARMOR,), (), 92, ("mesh.example.com",)),
-        NamespaceProbe("wiki", ADMITTED, (), _UNTESTED, 90),
+        probed("blog", ADMITTED, (), _UNTESTED, 90),
+        probed("full", UNCHECKED),
+        probed("shop", ADMITTED, (APPARMOR,), (), 92, ("mesh.example.com",)),
+        probed("wiki", ADMITTED, (), _UNTESTED, 90),
     ),
-    (ADVICE,),
+    advice=(ADVICE,),
 )
 
 WEB, BACKUP = (
@@ -157,23 +207,58 @@ CONFLICT = Conflict(
         ("The volume is relabelled at each start.",),
     ),
 )
-SELINUX = SELinuxReport(
-    "off", "assumed", (CONFLICT,), (VolumeUser(BACKUP, ADMITTED), VolumeUser(WEB, ADMITTED)), 1
+SELINUX = Report(
+    commands.SELINUX,
+    (Checked(BACKUP, ADMITTED), Checked(WEB, ADMITTED)),
+    (conflict_finding(CONFLICT),),
+    detail=SELinuxDetail("off", "assumed", 1),
 )
 
-PRIVILEGED = Violation(
+_NOT_PRIVILEGED = "Containers must not be privileged."
+PRIVILEGED = violation(
     "baseline",
     "privileged",
     "mandatory",
     "spec.containers[agent].securityContext.privileged",
     'container "agent" must not be privileged',
     Source("webhook", "agent.example.com", "replay"),
+    _NOT_PRIVILEGED,
 )
-UNLABELLED = Violation("house", "team-label", "advisory", None, "It needs a team label.")
-AUDIT = AuditReport(
-    (AuditedObject(deployment("clean"), ADMITTED), AuditedObject(WEB, ADMITTED, (PRIVILEGED,))),
-    (AuditedObject(Subject("", "ClusterRole", "reader"), ADMITTED, (UNLABELLED,)),),
-    (PolicyInfo("baseline", "privileged", "Containers must not be privileged.", "mandatory"),),
+UNLABELLED = violation("house", "team-label", "advisory", None, "It needs a team label.")
+AUDIT = Report(
+    commands.AUDIT,
+    (
+        checked(deployment("clean"), ADMITTED),
+        checked(WEB, ADMITTED, (PRIVILEGED,)),
+        checked(Subject("", "ClusterRole", "reader"), ADMITTED, (UNLABELLED,), is_workload=False),
+    ),
+    policies=(PolicyInfo("baseline", "privileged", _NOT_PRIVILEGED, "mandatory"),),
 )
 
 REPORTS = {"diff": DIFF, "probe": PROBE, "selinux": SELINUX, "audit": AUDIT}
+
+# A command that no format has a layout for.
+UNKNOWN_COMMAND = Report(
+    Command("restart", "RestartReport", "different"),
+    (
+        checked(
+            WEB,
+            ADMITTED,
+            (
+                Finding(
+                    Check(
+                        "restart", "different", "A pod must come back the same.", "Find the source."
+                    ),
+                    "high",
+                    (),
+                    "It loses its sidecar.",
+                    parse("spec.containers[proxy]"),
+                    SGX,
+                    Fix("Start the injector."),
+                ),
+            ),
+        ),
+        checked(deployment("clean"), ADMITTED),
+        checked(deployment("mail"), UNCHECKED),
+    ),
+)

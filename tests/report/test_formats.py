@@ -2,18 +2,31 @@ import json
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import click
 import jsonschema
 import pytest
 import yaml
 
+from kubectl_secaudit.cli.terminal import paint
+from kubectl_secaudit.exception_files.match import apply_exceptions
 from kubectl_secaudit.manifests.read import read_documents
-from kubectl_secaudit.model.changes import Change, DiffReport, WorkloadDiff
 from kubectl_secaudit.model.exceptions import Entry
-from kubectl_secaudit.model.review import review_of
-from kubectl_secaudit.report.formats import render
+from kubectl_secaudit.model.report import DIFF, Report
+from kubectl_secaudit.report.formats import FORMATS, render
 from kubectl_secaudit.report.text import Screen
+from tests.paths import parse
 from tests.report import samples, schemas
-from tests.report.samples import ADMITTED, APPARMOR, REPORTS, SGX, FileOrigin, deployment
+from tests.report.samples import (
+    ADMITTED,
+    APPARMOR,
+    REPORTS,
+    SGX,
+    FileOrigin,
+    deployment,
+    diff_of,
+    diffed,
+    with_detail,
+)
 
 ENTRIES = [
     Entry({"workload": "web"}, "Known."),
@@ -23,11 +36,7 @@ ENTRIES = [
 
 
 def show(output, report, entries=(), screen=None):
-    return render(output, review_of(report, entries), screen or Screen())
-
-
-def diff_of(*changes, subject=None):
-    return DiffReport((WorkloadDiff(subject or deployment("web"), ADMITTED, changes),))
+    return render(output, apply_exceptions(report, entries), screen or Screen())
 
 
 def sarif_run(report, entries=()):
@@ -76,14 +85,14 @@ def test_each_workload_is_counted_in_one_state():
     ["y", "no", "1e3", "0o17", "0644", "1_0", "~", "", "a\nb", "é", "Null", "a: b", "a #b", "a "],
 )
 def test_yaml_text_stays_text_for_kubectl(text):
-    output = show("yaml", diff_of(replace(APPARMOR, before=text)))
+    output = show("yaml", diff_of(with_detail(APPARMOR, before=text)))
     (document,) = read_documents(output.encode(), "report", pytest.fail)
     assert document.value["workloads"][0]["changes"][0]["before"] == text
 
 
 def test_a_healthy_cluster_is_one_line():
     assert show("table", diff_of()) == "1 workload: 0 changed, 1 clean, 0 denied, 0 unchecked.\n"
-    assert show("table", DiffReport(())) == "0 workloads: nothing to check.\n"
+    assert show("table", Report(DIFF)) == "0 workloads: nothing to check.\n"
     assert show("diff", diff_of()) == ""
 
 
@@ -91,10 +100,10 @@ def test_a_healthy_cluster_is_one_line():
 def test_one_cause_is_explained_once(source):
     change = replace(APPARMOR, source=source)
     workloads = tuple(
-        WorkloadDiff(deployment(f"web-{n}"), ADMITTED, (replace(change, path=f"spec.f{n % 3}"),))
+        diffed(deployment(f"web-{n}"), ADMITTED, (replace(change, path=("spec", f"f{n % 3}")),))
         for n in range(300)
     )
-    table = show("table", DiffReport(workloads, (samples.ADVICE,)))
+    table = show("table", Report(DIFF, workloads, advice=(samples.ADVICE,)))
     assert table.count(change.message) == 1
     assert table.count("Fix:") + table.count("candidates:") == 1
     assert table.count("100 workloads alike") == 3
@@ -102,15 +111,15 @@ def test_one_cause_is_explained_once(source):
 
 
 def crowd(command, outcome, size):
-    """A report in which `size` workloads, or namespaces, fare alike."""
+    """A report in which `size` workloads, or namespaces, have the same result."""
     subjects = [deployment(f"web-{n}", "shop" if n % 3 else "media") for n in range(size)]
     if command == "probe":
-        first = replace(samples.PROBE.namespaces[0], outcome=outcome, untested=())
-        namespaces = tuple(replace(first, name=each.name) for each in subjects)
-        return replace(samples.PROBE, namespaces=namespaces)
-    first = replace(REPORTS[command].workloads[0], outcome=outcome)
-    workloads = tuple(replace(first, subject=each) for each in subjects)
-    return replace(REPORTS[command], workloads=workloads)
+        return replace(
+            samples.PROBE, checked=tuple(samples.probed(s.name, outcome) for s in subjects)
+        )
+    first = REPORTS[command].checked[0]
+    workloads = (samples.checked(each, outcome, first.findings, first.detail) for each in subjects)
+    return replace(REPORTS[command], checked=tuple(workloads))
 
 
 @pytest.mark.parametrize("command", REPORTS)
@@ -128,13 +137,13 @@ def test_a_crowd_is_counted_and_not_listed(command, outcome, most):
 @pytest.mark.parametrize("output", ["table", "markdown"])
 @pytest.mark.parametrize("command", ["diff", "selinux", "audit"])
 @pytest.mark.parametrize("words", ['pods "{}-*" is forbidden', 'Pod "{}-*" is invalid'])
-def test_refusals_that_differ_only_in_the_pods_name_are_one(output, command, words):
-    def refused(each):
+def test_denials_that_differ_only_in_the_pods_name_are_one(output, command, words):
+    def denied(each):
         reason = f"{words.format(each.subject.name)}: the one cause"
         return replace(each, outcome=replace(each.outcome, reason=reason))
 
     report = crowd(command, samples.DENIED, 5)
-    text = show(output, replace(report, workloads=tuple(map(refused, report.workloads))))
+    text = show(output, replace(report, checked=tuple(map(denied, report.checked))))
     assert text.count("the one cause") == 1
     assert text.count("/web-") >= 5
 
@@ -142,17 +151,9 @@ def test_refusals_that_differ_only_in_the_pods_name_are_one(output, command, wor
 def test_a_narrow_table_splits_no_path_or_name():
     path = f'metadata.annotations["{"a-b." * 20}example.com/key"]'
     name, image = "long-name-" * 12 + "x", "registry.example.com/team/app@sha256:" + "0" * 64
-    change = replace(APPARMOR, path=path, op="changed", after=image)
+    change = with_detail(replace(APPARMOR, path=parse(path)), op="changed", after=image)
     table = show("table", diff_of(change, subject=deployment(name)), screen=Screen(60))
     assert {path, f"shop/{name}", image} <= set(table.split())
-
-
-def test_colour_changes_nothing_else():
-    painted = show("table", samples.DIFF, screen=Screen(80, color=True))
-    assert "\x1b[1;31mhigh\x1b[0m" in painted
-    for style in ("0", "1", "1;31", "1;33", "33", "36"):
-        painted = painted.replace(f"\x1b[{style}m", "")
-    assert painted == show("table", samples.DIFF, screen=Screen(80))
 
 
 @pytest.mark.parametrize(
@@ -196,7 +197,7 @@ def test_colour_changes_nothing_else():
     ],
 )
 def test_unified_hunks(path, op, before, after, lines):
-    text = show("diff", diff_of(Change(path, op, before, after, "low", "", SGX)))
+    text = show("diff", diff_of(samples.change(path, op, before, after, "low", "", SGX)))
     assert text.splitlines()[3:] == lines
 
 
@@ -213,12 +214,14 @@ def test_sarif_points_at_the_field_and_keeps_its_fingerprint_when_lines_move():
 
 
 def test_sarif_fingerprints_tell_findings_apart():
-    results = sarif_run(diff_of(APPARMOR, APPARMOR, replace(APPARMOR, path="spec.x")))["results"]
+    results = sarif_run(diff_of(APPARMOR, APPARMOR, replace(APPARMOR, path=("spec", "x"))))[
+        "results"
+    ]
     assert len({result["partialFingerprints"]["secaudit/v1"] for result in results}) == 3
 
 
 def test_unchecked_never_looks_like_a_pass():
-    report = DiffReport((WorkloadDiff(deployment("mail"), samples.UNCHECKED),))
+    report = diff_of(outcome=samples.UNCHECKED, subject=deployment("mail"))
     run = sarif_run(report)
     assert [result["level"] for result in run["results"]] == ["error"]
     assert run["invocations"][0]["executionSuccessful"] is False
@@ -229,13 +232,45 @@ def test_unchecked_never_looks_like_a_pass():
 
 
 def test_markdown_fits_a_comment_and_says_what_was_cut():
-    low = [replace(samples.INJECTED, path=f"spec.f{n}", message="é" * 5000) for n in range(200)]
+    low = [
+        replace(samples.INJECTED, path=("spec", f"f{n}"), message="é" * 5000) for n in range(200)
+    ]
     report = replace(
         diff_of(*low, APPARMOR), coverage=samples.Coverage(tuple(f"{n}" * 300 for n in range(99)))
     )
     text = show("markdown", report)
     assert len(text.encode()) < 65_536
-    assert APPARMOR.path in text
+    assert APPARMOR.path_text in text
     shown = text.count("| low |")
     assert f"{200 - shown} more rows cut" in text
     assert "more notes cut" in text
+
+
+def test_colour_changes_nothing_else():
+    painted = show("table", samples.DIFF, screen=Screen(80, paint))
+    assert click.style("high", fg="red", bold=True) in painted
+    assert click.unstyle(painted) == show("table", samples.DIFF, screen=Screen(80))
+
+
+@pytest.mark.parametrize("output", FORMATS)
+def test_a_new_command_gets_every_format_and_exceptions(output):
+    report = samples.UNKNOWN_COMMAND
+    text = show(output, report)
+    for part in (
+        "It loses its sidecar.",
+        "spec.containers[proxy]",
+        "Start the injector.",
+        "quota-full",
+    ):
+        assert part in text
+    excused = show(output, report, [Entry({"policy": "restart/different"}, "Known.")])
+    assert ("Start the injector." in excused) == (output == "junit"), "JUnit lists it as skipped"
+    assert "quota-full" in excused
+
+
+def test_a_new_command_is_counted_under_its_own_names():
+    document = json.loads(show("json", samples.UNKNOWN_COMMAND))
+    assert document["kind"] == "RestartReport"
+    counts = {"workloads": 3, "different": 1, "clean": 1, "unchecked": 1, "high": 1}
+    assert document["summary"].items() >= counts.items()
+    schemas.validate_sarif(json.loads(show("sarif", samples.UNKNOWN_COMMAND)))

@@ -12,14 +12,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from kubectl_secaudit.model import field_path
+from kubectl_secaudit.model.checks import Check
 from kubectl_secaudit.model.conflicts import Patch
-from kubectl_secaudit.model.review import review_of
 from kubectl_secaudit.report.formats import FORMATS, render
 from kubectl_secaudit.report.text import Screen
 from kubectl_secaudit.report.wording import patch_command
-from tests.report.samples import REPORTS, deployment
+from tests.report import samples
+from tests.report.samples import deployment
 
+REPORTS = {**samples.REPORTS, "unknown": samples.UNKNOWN_COMMAND}
 HOSTILE = [
     "\x1b[2J\x1b]0;title\x07 \x9b31m \x7f\x00\x08",
     "a\u202egpj.exe \u2066 \u200b \u2028 \x85 \ufffe \udc80 \U000e0041",
@@ -33,15 +34,30 @@ HOSTILE = [
     "'; touch owned; echo $(touch owned) `touch owned` \"",
 ]
 # The fields whose values come from our own code.
-OURS = {"status", "severity", "op", "type", "evidence", "confidence", "when", "enforcement_level"}
+OURS = {
+    "status",
+    "severity",
+    "op",
+    "type",
+    "evidence",
+    "confidence",
+    "when",
+    "enforcement_level",
+    "command",
+    "fail_on",
+}
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
 def poisoned(value, text, name=""):
     if name in OURS:
         return value
+    if name == "path":
+        return value and ("metadata", "labels", text)
     if isinstance(value, str):
-        return field_path.render(("metadata", "labels", text)) if name == "path" else text
+        return text
+    if isinstance(value, Check):
+        return Check(text, text, text, text)
     if dataclasses.is_dataclass(value):
         fields = (field.name for field in dataclasses.fields(value))
         return dataclasses.replace(
@@ -58,22 +74,24 @@ def markup_in(markdown):
 
 
 def assert_stays_text(command, text):
-    review = review_of(poisoned(REPORTS[command], text))
+    report = poisoned(REPORTS[command], text)
     names = [name for name in FORMATS if name != "diff" or command == "diff"]
-    outputs = {name: render(name, review, Screen(60)) for name in names}
+    outputs = {name: render(name, report, Screen(60)) for name in names}
     for name, output in outputs.items():
         assert output.replace("\n", "").isprintable(), name
         assert not re.search(r"^\s*::|##\w*\[", output, re.MULTILINE), name
     document = json.loads(outputs["json"])
     assert text in (each["name"] for each in document.get("workloads") or document["namespaces"])
-    assert yaml.safe_load(outputs["yaml"]) == document
+    # YAML cannot hold a lone surrogate, so it has the escape as text.
+    without_surrogate = re.sub(r"(?<!\\)\\udc80", r"\\\\udc80", outputs["json"])
+    assert yaml.safe_load(outputs["yaml"]) == json.loads(without_surrogate)
     assert ElementTree.fromstring(outputs["junit"].encode()).find(".//failure") is not None
     assert not any(
         "](" in r["message"]["text"] for r in json.loads(outputs["sarif"])["runs"][0]["results"]
     )
 
     tokens = markup_in(outputs["markdown"])
-    ours = markup_in(render("markdown", review_of(REPORTS[command]), Screen()))
+    ours = markup_in(render("markdown", REPORTS[command], Screen()))
     assert {token.type for token in tokens} <= {token.type for token in ours} | {"code_inline"}
     for kind in ("heading_open", "strong_open"):
         assert sum(t.type == kind for t in tokens) == sum(t.type == kind for t in ours)

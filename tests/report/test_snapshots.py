@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from kubectl_secaudit import __version__
-from kubectl_secaudit.model.review import review_of
 from kubectl_secaudit.report.formats import render
 from kubectl_secaudit.report.text import Screen
 from tests.report.samples import REPORTS
@@ -28,7 +27,7 @@ CASES = [
 
 @pytest.mark.parametrize(("command", "output", "width", "file"), CASES)
 def test_snapshot(command, output, width, file):
-    text = render(output, review_of(REPORTS[command]), Screen(width))
+    text = render(output, REPORTS[command], Screen(width))
     text = text.replace(f'"version": "{__version__}"', '"version": "VERSION"')
     if os.environ.get("UPDATE_SNAPSHOTS"):
         (SNAPSHOTS / file).write_text(text)

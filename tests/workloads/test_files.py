@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from kubectl_secaudit.model.errors import InputError
-from kubectl_secaudit.model.field_path import parse
 from tests.builders import manifest, owned_by, workload
+from tests.paths import parse
 from tests.workloads.helpers import from_objects, from_text, load, names
 
 WEB = workload("Deployment", "web")

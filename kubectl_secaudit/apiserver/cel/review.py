@@ -4,10 +4,8 @@ from typing import Any
 
 from kubectl_secaudit.apiserver.cel.errors import CelError
 from kubectl_secaudit.apiserver.cel.expressions import Inputs, Scope
-from kubectl_secaudit.apiserver.matching import resources_match
-from kubectl_secaudit.apiserver.selectors import requirements
-from kubectl_secaudit.model.objects import Json, labels_of
-from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
+from kubectl_secaudit.apiserver.matching import Matcher
+from kubectl_secaudit.model.objects import Json
 
 
 class Review:
@@ -25,28 +23,11 @@ class Review:
         self._knows_namespace = namespace_object is not None or not request.get("namespace")
         self._inputs: dict[tuple[int, bool], tuple[Json | None, Inputs]] = {}
 
-    def matches(self, match_resources: Json | None) -> bool:
+    def matches(self, matcher: Matcher) -> bool:
         """Whether a policy's matchConstraints or a binding's matchResources select the request."""
-        match = match_resources or {}
-        wanted = requirements(match.get("namespaceSelector"))
-        known = [
-            each
-            for each in wanted
-            if self._knows_namespace or each.get("key") == NAMESPACE_NAME_LABEL
-        ]
-        labels = {
-            NAMESPACE_NAME_LABEL: self._request.get("namespace", ""),
-            **labels_of(self._namespace or {}),
-        }
-        match = {**match, "namespaceSelector": {"matchExpressions": known}}
-        # An update is selected by its old labels too.
-        matched = any(
-            resources_match(
-                match, self._request, object_labels=labels_of(obj), namespace_labels=labels
-            )
-            for obj in filter(None, (self._object, self._old_object))
-        )
-        if matched and known != wanted:
+        objects = [self._object, *filter(None, [self._old_object])]
+        matched = matcher.matches(self._request, objects, self._namespace)
+        if matched is None:
             raise CelError("its namespaceSelector needs the namespace's labels, which are unknown")
         return matched
 

@@ -7,12 +7,13 @@ from kubectl_secaudit.apiserver.cel.errors import CelError
 from kubectl_secaudit.apiserver.cel.expressions import Scope
 from kubectl_secaudit.apiserver.cel.review import Review
 from kubectl_secaudit.apiserver.cel.shape import check_validating_policy
+from kubectl_secaudit.apiserver.matching import Matcher
 from kubectl_secaudit.model.objects import Json
 
 _LONGEST_MESSAGE = 5 * 1024
 
 
-class Outcome(Enum):
+class Decision(Enum):
     NOT_MATCHED = "not-matched"
     PASSED = "passed"
     FAILED = "failed"
@@ -21,7 +22,7 @@ class Outcome(Enum):
 
 @dataclass(frozen=True)
 class Verdict:
-    outcome: Outcome
+    outcome: Decision
     messages: tuple[str, ...] = ()
     """One for each validation that is false."""
     errors: tuple[str, ...] = ()
@@ -35,15 +36,16 @@ class ValidatingPolicy:
         """Raises InputError for a document that the server would refuse for its shape."""
         check_validating_policy(document)
         self.spec: Json = document["spec"]
+        self.matcher = Matcher.of_policy(self.spec["matchConstraints"])
 
     def judge(self, review: Review, params: Json | None = None) -> Verdict:
         try:
-            matched = review.matches(self.spec["matchConstraints"])
+            matched = review.matches(self.matcher)
             if not (matched and review.conditions_hold(self.spec, params)):
-                return Verdict(Outcome.NOT_MATCHED)
+                return Verdict(Decision.NOT_MATCHED)
             scope = review.scope(self.spec, params)
         except CelError as error:
-            return Verdict(Outcome.ERROR, errors=(str(error),))
+            return Verdict(Decision.ERROR, errors=(str(error),))
         messages, errors = {}, []
         for index, validation in enumerate(self.spec.get("validations") or ()):
             try:
@@ -51,7 +53,7 @@ class ValidatingPolicy:
                     messages[index] = _message(validation, scope)
             except CelError as error:
                 errors.append(f"validations[{index}]: {error}")
-        outcome = Outcome.FAILED if messages else Outcome.ERROR if errors else Outcome.PASSED
+        outcome = Decision.FAILED if messages else Decision.ERROR if errors else Decision.PASSED
         return Verdict(outcome, tuple(messages.values()), tuple(errors), tuple(messages))
 
 

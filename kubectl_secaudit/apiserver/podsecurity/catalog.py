@@ -9,7 +9,7 @@ from kubectl_secaudit.apiserver.podsecurity.pod import Problem, Rule
 
 
 @dataclass(frozen=True)
-class Check:
+class PodSecurityCheck:
     id: str
     description: str
     rules: Mapping[int, Rule]
@@ -76,50 +76,52 @@ def _growing(rule: Callable[..., Iterable[Problem]], since: Mapping[str, int]) -
 
 
 BASELINE = (
-    Check(
+    PodSecurityCheck(
         "appArmorProfile",
         "An AppArmor profile, where one is set, is the runtime's default or a local one.",
         {0: baseline.app_armor_profile},
     ),
-    Check(
+    PodSecurityCheck(
         "capabilities_baseline",
         "Containers add no capabilities beyond the usual default set, less NET_RAW.",
         {0: partial(baseline.added_capabilities, allowed=_CAPABILITIES)},
     ),
-    Check(
+    PodSecurityCheck(
         "hostNamespaces",
         "The pod does not share the host's network, process or IPC namespace.",
         {0: baseline.host_namespaces},
     ),
-    Check("hostPathVolumes", "No volume is a hostPath.", {0: baseline.host_path_volumes}),
-    Check("hostPorts", "Containers use no host ports.", {0: baseline.host_ports}),
-    Check(
+    PodSecurityCheck(
+        "hostPathVolumes", "No volume is a hostPath.", {0: baseline.host_path_volumes}
+    ),
+    PodSecurityCheck("hostPorts", "Containers use no host ports.", {0: baseline.host_ports}),
+    PodSecurityCheck(
         "hostProbesAndHostLifecycle",
         "Probes and lifecycle hooks name no host.",
         {34: baseline.probe_hosts},
     ),
-    Check("privileged", "No container is privileged.", {0: baseline.privileged}),
-    Check(
+    PodSecurityCheck("privileged", "No container is privileged.", {0: baseline.privileged}),
+    PodSecurityCheck(
         "procMount",
         "/proc keeps its default masks. From 1.35, pods in a user namespace are exempt.",
         {0: baseline.proc_mount, 35: _unless_user_namespace(baseline.proc_mount)},
     ),
-    Check(
+    PodSecurityCheck(
         "seLinuxOptions",
         "SELinux options set no user or role, and only a standard container type.",
         _growing(baseline.selinux_options, _SELINUX_TYPES_SINCE),
     ),
-    Check(
+    PodSecurityCheck(
         "seccompProfile_baseline",
         "A seccomp profile, where one is set, is the runtime's default or a local one.",
         {0: baseline.seccomp_annotations, 19: baseline.seccomp_profile},
     ),
-    Check(
+    PodSecurityCheck(
         "sysctls",
         "The pod sets only sysctls that are isolated from other pods.",
         _growing(baseline.sysctls, _SYSCTLS_SINCE),
     ),
-    Check(
+    PodSecurityCheck(
         "windowsHostProcess",
         "No container is a Windows host process.",
         {0: baseline.windows_host_process},
@@ -127,7 +129,7 @@ BASELINE = (
 )
 
 RESTRICTED = (
-    Check(
+    PodSecurityCheck(
         "allowPrivilegeEscalation",
         "Every container sets allowPrivilegeEscalation to false.",
         {
@@ -135,35 +137,35 @@ RESTRICTED = (
             25: _unless_windows(restricted.allow_privilege_escalation),
         },
     ),
-    Check(
+    PodSecurityCheck(
         "capabilities_restricted",
         "Every container drops ALL capabilities, and adds at most NET_BIND_SERVICE.",
         {22: restricted.capabilities, 25: _unless_windows(restricted.capabilities)},
         replaces="capabilities_baseline",
     ),
-    Check(
+    PodSecurityCheck(
         "procMount_restricted",
         "/proc keeps its default masks, even in a user namespace.",
         {35: baseline.proc_mount},
         replaces="procMount",
     ),
-    Check(
+    PodSecurityCheck(
         "restrictedVolumes",
         "Volumes are claims, CSI, images, scratch space or projections of API objects.",
         {0: restricted.volume_types},
         replaces="hostPathVolumes",
     ),
-    Check(
+    PodSecurityCheck(
         "runAsNonRoot",
         "Every container sets or inherits runAsNonRoot: true.",
         {0: restricted.run_as_non_root, 35: _unless_user_namespace(restricted.run_as_non_root)},
     ),
-    Check(
+    PodSecurityCheck(
         "runAsUser",
         "Neither the pod nor a container sets runAsUser to 0.",
         {23: restricted.run_as_user, 35: _unless_user_namespace(restricted.run_as_user)},
     ),
-    Check(
+    PodSecurityCheck(
         "seccompProfile_restricted",
         "Every container sets or inherits a RuntimeDefault or Localhost seccomp profile.",
         {19: restricted.seccomp_profile, 25: _unless_windows(restricted.seccomp_profile)},

@@ -1,4 +1,4 @@
-"""The API server's own record of which webhook patched what."""
+"""Reads the API server's own record of which webhook patched what."""
 
 import json
 import os
@@ -8,14 +8,14 @@ import time
 from collections.abc import Collection, Iterator
 from typing import BinaryIO
 
-from kubectl_secaudit.admission.chain import Chain, Mutator
-from kubectl_secaudit.admission.names import with_token_volume
+from kubectl_secaudit.admission.chain import Chain, Hook
 from kubectl_secaudit.admission.plugins import token_volume_name
 from kubectl_secaudit.admission.submission import Submission
+from kubectl_secaudit.apiserver.generated_names import with_token_volume
 from kubectl_secaudit.apiserver.patches import PatchError
 from kubectl_secaudit.diff.blame.calls import Caller
+from kubectl_secaudit.diff.blame.mutations import Mutations
 from kubectl_secaudit.diff.blame.replay import run_policies
-from kubectl_secaudit.diff.blame.trail import Trail
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, dig
 
@@ -133,11 +133,11 @@ def failed_open_notes(annotations: Annotations) -> list[str]:
     ]
 
 
-def logged_trail(
+def logged_mutations(
     submission: Submission, chain: Chain, caller: Caller, annotations: Annotations
-) -> Trail:
-    trail = Trail("audit-log", submission)
-    run_policies(trail, chain, caller)
+) -> Mutations:
+    mutations = Mutations("audit-log", submission)
+    run_policies(mutations, chain, caller)
     if submission.admitted is None and (name := token_volume_name(submission.expected["spec"])):
         # With no reply, our pod's token volume cannot have had the server's random name.
         annotations = {key: with_token_volume(text, name) for key, text in annotations.items()}
@@ -150,17 +150,21 @@ def logged_trail(
     for round_number, _, key in invocations:
         if round_number != current_round:
             current_round = round_number
-            trail.rerun_builtins()
+            mutations.rerun_builtins()
         record = _object(annotations[key])
-        webhook = Mutator("webhook", str(record.get("webhook")), str(record.get("configuration")))
-        trail.reach(webhook)
+        webhook = Hook("webhook", str(record.get("webhook")), str(record.get("configuration")))
+        mutations.mark_reached(webhook)
         patch = dig(_object(annotations.get(key.replace("mutation.", "patch.", 1))), "patch")
         if record.get("mutated") and patch is None:
-            trail.miss(webhook, "changed the pod, but the audit log does not say how")
-            trail.notes.append(LEVEL_TOO_LOW)
+            mutations.mark_unobserved(
+                webhook, "changed the pod, but the audit log does not say how"
+            )
+            mutations.notes.append(LEVEL_TOO_LOW)
         elif record.get("mutated"):
             try:
-                trail.patch(webhook, patch)
+                mutations.patch(webhook, patch)
             except PatchError as error:
-                trail.miss(webhook, f"has a logged patch that cannot be followed: {error}")
-    return trail
+                mutations.mark_unobserved(
+                    webhook, f"has a logged patch that cannot be followed: {error}"
+                )
+    return mutations

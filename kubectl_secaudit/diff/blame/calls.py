@@ -6,18 +6,17 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
-from kubectl_secaudit.admission.chain import Mutator
-from kubectl_secaudit.admission.cluster_view import ClusterFacts
-from kubectl_secaudit.admission.dry_run import DryRun
+from kubectl_secaudit.admission.chain import Hook
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.admission.dry_run import CreateRequest
 from kubectl_secaudit.admission.options import ReplayMode
 from kubectl_secaudit.apiserver.cel.expressions import conditions_hold
 from kubectl_secaudit.apiserver.cel.mutating import mutate
 from kubectl_secaudit.apiserver.cel.review import Review, creation_request
-from kubectl_secaudit.apiserver.selectors import selects
+from kubectl_secaudit.apiserver.matching import bound_params
 from kubectl_secaudit.kube.errors import ClusterError
-from kubectl_secaudit.kube.webhooks import call_url_webhook
 from kubectl_secaudit.model.errors import SecauditError
-from kubectl_secaudit.model.objects import Json, dig, labels_of
+from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
 
 _REVIEW_VERSIONS = ("v1", "v1beta1")
@@ -34,41 +33,41 @@ class NoAnswer(NotAsked):
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class WebhookAnswer:
     allowed: bool
     patch: Any
 
 
 class Caller:
-    """Speaks for the API server in one request."""
+    """Calls webhooks and evaluates policies for one request, as the API server would."""
 
-    def __init__(self, facts: ClusterFacts, attempt: DryRun, mode: ReplayMode) -> None:
-        self._facts = facts
-        self._attempt = attempt
+    def __init__(self, view: ClusterView, request: CreateRequest, mode: ReplayMode) -> None:
+        self._view = view
+        self._request = request
         self._mode = mode
 
-    def request(self, obj: Json) -> Json:
-        cannot = "create selfsubjectreviews, so webhooks are not told who is asking, or replayed"
-        as_user = self._attempt.as_user
-        user = self._facts.optional(
-            ("whoami", as_user), lambda: self._facts.cluster.whoami(as_user), cannot
+    def admission_request(self, obj: Json) -> Json:
+        wanted = "create selfsubjectreviews, so webhooks are not told who is asking, or replayed"
+        as_user = self._request.as_user
+        user = self._view.optional(
+            ("whoami", as_user), lambda: self._view.cluster.whoami(as_user), wanted
         )
-        request = creation_request(obj, self._attempt.resource.plural, user)
+        request = creation_request(obj, self._request.resource.plural, user)
         return {**request, "dryRun": True, "options": {**request["options"], "dryRun": ["All"]}}
 
-    def conditions_hold(self, webhook: Mutator, obj: Json) -> bool:
+    def conditions_hold(self, webhook: Hook, obj: Json) -> bool:
         """Raises NotAsked where the matchConditions cannot be evaluated here."""
         if not webhook.conditions:
             return True
-        variables = {"object": obj, "oldObject": None, "request": self.request(obj)}
+        variables = {"object": obj, "oldObject": None, "request": self.admission_request(obj)}
         try:
             return conditions_hold(webhook.conditions, variables)
         except SecauditError as error:
             raise NotAsked(f"has a matchCondition that cannot be judged here: {error}") from None
 
-    def ask(self, webhook: Mutator, obj: Json) -> Answer:
+    def ask(self, webhook: Hook, obj: Json) -> WebhookAnswer:
         """Raises NotAsked."""
-        spec, request = webhook.spec, self.request(obj)
+        spec, request = webhook.spec, self.admission_request(obj)
         version = next((v for v in spec["admissionReviewVersions"] if v in _REVIEW_VERSIONS), None)
         if self._mode == "off":
             raise NotAsked("was not replayed, because of --replay=off")
@@ -87,10 +86,13 @@ class Caller:
         return _answer(self._send(spec, review), review if version == "v1" else None)
 
     def _send(self, spec: Json, review: Json) -> Json:
+        # Imported here, so that an offline audit loads no HTTP library.
+        from kubectl_secaudit.kube.webhooks import call_url_webhook
+
         config, timeout = spec["clientConfig"], spec.get("timeoutSeconds", _DEFAULT_TIMEOUT)
         try:
             if "service" in config:
-                return self._facts.cluster.call_service_webhook(config["service"], review, timeout)
+                return self._view.cluster.call_service_webhook(config["service"], review, timeout)
             return call_url_webhook(config["url"], config.get("caBundle"), review, timeout)
         except ClusterError as error:
             was_called = error.reason_code not in (
@@ -102,18 +104,18 @@ class Caller:
                 f"could not be replayed: {error}"
             ) from None
 
-    def apply_policy(self, policy: Mutator, obj: Json) -> Json | None:
+    def apply_policy(self, policy: Hook, obj: Json) -> Json | None:
         """The object after a policy, or None if the policy does not select it. Raises NotAsked."""
         try:
-            namespace = self._facts.get("Namespace", self._attempt.namespace)
-            review = Review(obj, self.request(obj), namespace)
-            if not all(review.matches(match) for match in policy.filters):
+            namespace = self._view.find("Namespace", self._request.namespace)
+            review = Review(obj, self.admission_request(obj), namespace)
+            if not all(map(review.matches, policy.matchers)):
                 return None
             for params in self.parameters(policy):
                 obj = mutate(
                     {"spec": policy.spec},
                     obj,
-                    request=self.request(obj),
+                    request=self.admission_request(obj),
                     params=params,
                     namespace_object=namespace,
                 )
@@ -121,27 +123,23 @@ class Caller:
             raise NotAsked(f"cannot be evaluated here: {error}") from None
         return obj
 
-    def parameters(self, policy: Mutator) -> list[Json | None]:
+    def parameters(self, policy: Hook) -> list[Json | None]:
         """Each parameter object that the binding selects. Raises ClusterError."""
-        kind, reference = policy.spec.get("paramKind"), policy.binding.get("paramRef")
+        kind, reference = policy.spec.get("paramKind"), policy.param_ref
         if not kind or not reference:
             return [None]
-        cluster, namespace = self._facts.cluster, self._attempt.namespace
-
-        def read() -> list[Json | None]:
-            resource = cluster.resource_for(kind["apiVersion"], kind["kind"])
-            # A Secret's data stays in the cluster.
-            if resource is None or resource.kind == "Secret":
-                raise NotAsked(f"its parameters, of kind {kind['kind']}, are not read")
-            scope = (reference.get("namespace") or namespace) if resource.namespaced else None
-            by_name = f"metadata.name={reference['name']}" if reference.get("name") else None
-            found = cluster.list(resource, scope, field_selector=by_name)
-            return [each for each in found if selects(reference.get("selector"), labels_of(each))]
-
-        return self._facts.once.get(("parameters", policy, namespace), read)
+        resource = self._view.cluster.resource_for(kind["apiVersion"], kind["kind"])
+        # A Secret's data stays in the cluster.
+        if resource is None or resource.kind == "Secret":
+            raise NotAsked(f"its parameters, of kind {kind['kind']}, are not read")
+        namespace = reference.get("namespace") or self._request.namespace
+        candidates = self._view.items(
+            resource, namespace if resource.namespaced else None, name=reference.get("name")
+        )
+        return [*bound_params(reference, candidates)]
 
 
-def _answer(reply: Json, strict_review: Json | None) -> Answer:
+def _answer(reply: Json, strict_review: Json | None) -> WebhookAnswer:
     """The server checks a v1 reply's type and uid, and takes an older one on trust."""
     response = reply.get("response")
     if not isinstance(response, dict):
@@ -157,4 +155,4 @@ def _answer(reply: Json, strict_review: Json | None) -> Answer:
         patch = json.loads(base64.b64decode(response.get("patch") or "") or "[]")
     except (TypeError, ValueError, RecursionError):
         raise NoAnswer("answered the replay with a patch that is not JSON in base64") from None
-    return Answer(response.get("allowed") is True, patch or [])
+    return WebhookAnswer(response.get("allowed") is True, patch or [])

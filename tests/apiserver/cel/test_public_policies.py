@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from kubectl_secaudit.apiserver.cel.review import Review, creation_request
-from kubectl_secaudit.apiserver.cel.validating import Outcome, ValidatingPolicy
+from kubectl_secaudit.apiserver.cel.validating import Decision, ValidatingPolicy
 from kubectl_secaudit.manifests.read import read_documents
 from tests.apiserver.cel import server
 
@@ -100,7 +100,7 @@ def test_verdicts_and_messages_are_the_servers(new_cluster, shared_data):
             for name, policy in named.items():
                 verdict = policy.judge(review, params if "paramKind" in policy.spec else None)
                 tally[compare(verdict, complaints[name])] += 1
-    matched = tally.total() - tally[Outcome.NOT_MATCHED.value]
+    matched = tally.total() - tally[Decision.NOT_MATCHED.value]
     agreement = 1 - tally["an error here only"] / matched
     print(f"\n{len(judged)} of {len(workloads)} workloads: {dict(tally)}")
     print(f"{agreement:.2%} of the {matched} verdicts of matching policies agree")

@@ -1,7 +1,7 @@
 import pytest
 
 from kubectl_secaudit.apiserver.cel.review import Review, creation_request
-from kubectl_secaudit.apiserver.cel.validating import Outcome, ValidatingPolicy, Verdict
+from kubectl_secaudit.apiserver.cel.validating import Decision, ValidatingPolicy, Verdict
 from kubectl_secaudit.model.errors import InputError
 from tests.apiserver.cel import server
 
@@ -36,7 +36,7 @@ def constraints(**fields):
 
 def test_a_failure_keeps_the_errors_beside_it():
     assert judge(validations=validations("true", BROKEN, " 1 > 2\n")) == Verdict(
-        Outcome.FAILED,
+        Decision.FAILED,
         ("failed expression: 1 > 2",),
         ('validations[1]: no such key: "nothing"',),
         (2,),
@@ -46,12 +46,12 @@ def test_a_failure_keeps_the_errors_beside_it():
 @pytest.mark.parametrize("expression", [BROKEN, "'true'", "1", "null", "optional.of(true)", "1 +"])
 def test_anything_but_a_boolean_is_an_error_even_when_the_server_would_ignore_it(expression):
     verdict = judge(validations=validations("true", expression), failurePolicy="Ignore")
-    assert verdict.outcome is Outcome.ERROR
+    assert verdict.outcome is Decision.ERROR
 
 
 def test_params_are_null_or_the_given_object():
-    assert judge(validations=validations("params == null")).outcome is Outcome.PASSED
-    assert judge({"max": 1}, validations=validations("params.max == 1")).outcome is Outcome.PASSED
+    assert judge(validations=validations("params == null")).outcome is Decision.PASSED
+    assert judge({"max": 1}, validations=validations("params.max == 1")).outcome is Decision.PASSED
 
 
 def test_an_update_has_an_old_object_whose_labels_select_too():
@@ -61,7 +61,7 @@ def test_an_update_has_an_old_object_whose_labels_select_too():
         matchConstraints=constraints(objectSelector={"matchLabels": {"app": "old"}}),
         validations=validations("object.metadata.labels == oldObject.metadata.labels"),
     )
-    assert ValidatingPolicy(document).judge(review).outcome is Outcome.FAILED
+    assert ValidatingPolicy(document).judge(review).outcome is Decision.FAILED
 
 
 def test_policies_that_share_a_review_keep_their_own_variables_and_params():
@@ -70,7 +70,7 @@ def test_policies_that_share_a_review_keep_their_own_variables_and_params():
         document = server.validating_policy(
             variables=checks(str(number)), validations=validations("variables.c0 == params.n")
         )
-        assert ValidatingPolicy(document).judge(review, {"n": number}).outcome is Outcome.PASSED
+        assert ValidatingPolicy(document).judge(review, {"n": number}).outcome is Decision.PASSED
 
 
 @pytest.mark.parametrize("variables", [checks("variables.c0"), checks("variables.c1", "true")])
@@ -84,11 +84,11 @@ def test_without_the_namespace_whatever_needs_it_is_an_error():
         match = constraints(namespaceSelector={"matchLabels": {key: value}})
         return judge(namespace_object=None, matchConstraints=match).outcome
 
-    assert outcome("env", "prod") is Outcome.ERROR
-    assert outcome("kubernetes.io/metadata.name", "shop") is Outcome.FAILED
-    assert outcome("kubernetes.io/metadata.name", "other") is Outcome.NOT_MATCHED
+    assert outcome("env", "prod") is Decision.ERROR
+    assert outcome("kubernetes.io/metadata.name", "shop") is Decision.FAILED
+    assert outcome("kubernetes.io/metadata.name", "other") is Decision.NOT_MATCHED
     reads = validations("!has(namespaceObject.metadata)")
-    assert judge(namespace_object=None, validations=reads).outcome is Outcome.ERROR
+    assert judge(namespace_object=None, validations=reads).outcome is Decision.ERROR
 
 
 @pytest.mark.parametrize(

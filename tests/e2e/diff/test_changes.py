@@ -71,7 +71,7 @@ def test_order_matters_for_env_and_init_containers_only(webhooks, diff):
     assert "will not expand" in found["changes"][2]["message"]
 
 
-def test_a_token_turned_off_too_late_is_mounted_all_the_same(webhooks, diff):
+def test_a_token_turned_off_too_late_is_still_mounted(webhooks, diff):
     """kyverno/kyverno#3236"""
     webhooks.mutating(
         "policy", lambda pod, _: pod["spec"].update(automountServiceAccountToken=False)
@@ -80,7 +80,7 @@ def test_a_token_turned_off_too_late_is_mounted_all_the_same(webhooks, diff):
     assert rows(workload) == [
         ("low", "added", "spec.automountServiceAccountToken", "policy.example.com")
     ]
-    assert "mounted all the same" in workload["changes"][0]["message"]
+    assert "still mounted" in workload["changes"][0]["message"]
 
 
 def test_an_annotation_that_lifts_apparmor_is_high(webhooks, diff):

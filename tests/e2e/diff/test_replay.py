@@ -69,7 +69,7 @@ def test_a_webhook_that_answers_the_replay_badly_stays_a_candidate(webhooks, dif
         (lambda call: Raw(b"{}"), "no response"),
         (lambda call: Raw(b"", 302, {"Location": "/elsewhere"}), "302"),
         (reply_with(uid="another"), "uid of another request"),
-        (reply_with(allowed=False), "refused the replay"),
+        (reply_with(allowed=False), "denied the replay"),
         (reply_with(patch="!!!a"), "not JSON in base64"),
         (patching({"op": "remove", "path": "/spec/absent"}), "does not apply at /spec/absent"),
         (patching({"op": "replace", "path": "/spec/containers", "value": 3}), "must be a list"),

@@ -51,7 +51,7 @@ def test_a_missing_namespace_says_what_would_differ(cluster, namespace, webhooks
     for expected in (
         "here-only.example.com sees",
         f"{ENFORCE} would be restricted",
-        "would refuse",
+        "would deny",
     ):
         assert expected in notes
     assert verdict(run("--no-stand-ins")) == (2, "unchecked", "namespace-missing")

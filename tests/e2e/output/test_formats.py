@@ -106,7 +106,7 @@ def test_a_terminal_gets_a_progress_bar_and_colour(diff, secaudit, target, tmp_p
             while block := screen.read(4096):
                 shown += block
     assert b"] 1/1" in shown
-    assert (b"\x1b[1;31mhigh" in shown) == (not no_color)
+    assert (b"\x1b[31m\x1b[1mhigh" in shown) == (not no_color)
 
 
 def test_ctrl_c_does_not_wait_for_a_request_in_flight(webhooks, secaudit, target, tmp_path):

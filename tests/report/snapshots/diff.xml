@@ -26,10 +26,10 @@
       <system-out>Deployment shop/web: spec.containers[app].env[AGENT_HOST] added. A variable is added. By webhook agent.example.com (proven by elimination).</system-out>
     </testcase>
     <testcase classname="shop/Deployment/worker" name="Deployment shop/worker">
-      <system-out>ServiceAccount worker does not exist yet; default stood in.</system-out>
+      <system-out>ServiceAccount worker does not exist yet, so the pod was checked as default.</system-out>
     </testcase>
     <system-out>A webhook reads userInfo.
-ServiceAccount worker does not exist yet; default stood in.
+ServiceAccount worker does not exist yet, so the pod was checked as default.
 Objects with no namespace were taken to be in shop.
 Not checked, since there is no pod template in 1 input that may make pods: HelmRelease shop/redis.
 7 workloads: 3 changed, 1 clean, 1 approximate, 1 denied, 1 unchecked. 1 other check could not be made.</system-out>

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from kubectl_secaudit.audit.cases import Case
+from kubectl_secaudit.audit.audited import AuditedObject
 from kubectl_secaudit.audit.config import Level, Policy, Settings
 from kubectl_secaudit.audit.context import Context
-from kubectl_secaudit.audit.pack import Breach, Pack, Undecided, Verdict, reported_level
-from kubectl_secaudit.model.checks import CHANGE_RULES
+from kubectl_secaudit.audit.pack import Pack, PackResult, Unchecked, Violation, reported_level
+from kubectl_secaudit.model.checks import CHANGE_CHECKS
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Severity
 
@@ -20,7 +20,7 @@ _NEEDS_REPLAY = (
 class AdmissionPack(Pack):
     name = "admission"
     policies = tuple(
-        Policy(CHANGE_RULES[severity].name, CHANGE_RULES[severity].description, level)
+        Policy(CHANGE_CHECKS[severity].name, CHANGE_CHECKS[severity].description, level)
         for severity, level in _LEVELS.items()
     )
 
@@ -28,25 +28,27 @@ class AdmissionPack(Pack):
         self._for_group = for_group
 
     def judge(
-        self, cases: Sequence[Case], settings: Settings, context: Context
-    ) -> Iterator[Verdict]:
+        self, audited_objects: Sequence[AuditedObject], settings: Settings, context: Context
+    ) -> Iterator[PackResult]:
         mandatory = {name for name in settings if reported_level(settings[name]) == "mandatory"}
         is_blinded = (
             self._for_group
             and context.options.admission.replay == "off"
-            and CHANGE_RULES["medium"].name in mandatory
+            and CHANGE_CHECKS["medium"].name in mandatory
         )
-        for case in cases:
+        for audited in audited_objects:
             breaches = [
-                Breach(case, policy, change.message, change.path, change.source)
-                for change in case.changes()
-                if (policy := CHANGE_RULES[change.severity].name) in settings
+                Violation(
+                    audited, finding.check.name, finding.message, finding.path, finding.source
+                )
+                for finding in (change.finding(audited.subject) for change in audited.changes())
+                if finding.check.name in settings
             ]
             yield from breaches
             passes = not any(breach.policy in mandatory for breach in breaches)
-            if is_blinded and passes and _has_several_mutators(case):
-                yield Undecided(case, _NEEDS_REPLAY, ReasonCode.REPLAY_OFF)
+            if is_blinded and passes and _has_several_mutators(audited):
+                yield Unchecked(audited, _NEEDS_REPLAY, ReasonCode.REPLAY_OFF)
 
 
-def _has_several_mutators(case: Case) -> bool:
-    return any(len(change.source.candidates) > 1 for change in case.changes())
+def _has_several_mutators(audited: AuditedObject) -> bool:
+    return any(len(change.source.candidates) > 1 for change in audited.changes())

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from kubectl_secaudit.apiserver.podsecurity.evaluate import Failure, Version, checks, evaluate
-from kubectl_secaudit.audit.cases import Case
+from kubectl_secaudit.apiserver.podsecurity.evaluate import FailedCheck, Version, checks, evaluate
+from kubectl_secaudit.audit.audited import AuditedObject
 from kubectl_secaudit.audit.config import Policy, Settings
 from kubectl_secaudit.audit.context import Context
 from kubectl_secaudit.audit.introduced_by import introduced_by
-from kubectl_secaudit.audit.pack import Breach, Pack
-from kubectl_secaudit.model.field_path import render
+from kubectl_secaudit.audit.pack import Pack, Violation
 from kubectl_secaudit.model.objects import Json
 
 
@@ -26,23 +25,22 @@ class PodSecurityPack(Pack):
         self.dormant = ever - {policy.name for policy in self.policies}
 
     def judge(
-        self, cases: Sequence[Case], settings: Settings, context: Context
-    ) -> Iterator[Breach]:
-        for case in cases:
-            for judged in case.pods(need_defaults=False):
+        self, audited_objects: Sequence[AuditedObject], settings: Settings, context: Context
+    ) -> Iterator[Violation]:
+        for audited in audited_objects:
+            for judged in audited.pods(need_defaults=False):
                 for failure in self._failures(judged.pod, settings):
-                    path = render(failure.path)
-                    fields = [path, *map(render, failure.related)]
+                    path, fields = failure.path, [failure.path, *failure.related]
                     source = introduced_by(judged, partial(self._has, failure, settings), fields)
-                    yield Breach(case, failure.check, failure.message, path, source, path)
+                    yield Violation(audited, failure.check, failure.message, path, source, path)
 
-    def _failures(self, pod: Json, settings: Settings) -> list[Failure]:
+    def _failures(self, pod: Json, settings: Settings) -> list[FailedCheck]:
         failures = evaluate(pod, self.name, self._version)
         if replaced := settings.keys() & self.dormant:
             failures += [f for f in evaluate(pod, "baseline", self._version) if f.check in replaced]
         return [failure for failure in failures if failure.check in settings]
 
-    def _has(self, failure: Failure, settings: Settings, pod: Json) -> bool:
+    def _has(self, failure: FailedCheck, settings: Settings, pod: Json) -> bool:
         return any(
             (other.check, other.path) == (failure.check, failure.path)
             for other in self._failures(pod, settings)

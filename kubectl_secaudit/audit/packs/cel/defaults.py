@@ -11,16 +11,15 @@ from typing import Any
 from kubectl_secaudit.apiserver.defaults import set_template_defaults
 from kubectl_secaudit.model.objects import Json, clone, dig
 from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
-from kubectl_secaudit.workloads.kinds import builtin_kind
-from kubectl_secaudit.workloads.workload import template_keys
+from kubectl_secaudit.workloads.kinds import kind_of
 
 _RBAC = "rbac.authorization.k8s.io"
 
 
 def as_stored(obj: Json) -> Json:
     """The object with its defaults, where we know them. It takes over `obj`."""
-    if builtin_kind(obj):
-        set_template_defaults(dig(obj, *template_keys(obj["kind"])))
+    if kind_of(obj).is_builtin:
+        set_template_defaults(dig(obj, *kind_of(obj).template_keys))
     if default := _DEFAULTS.get((obj["apiVersion"], obj["kind"])):
         default(obj)
     return obj

@@ -4,21 +4,21 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from kubectl_secaudit.audit.cases import Case, CasePod
+from kubectl_secaudit.audit.audited import AuditedObject, JudgedPod
 from kubectl_secaudit.audit.config import ALL, Config, Settings
 from kubectl_secaudit.audit.context import Context
 from kubectl_secaudit.audit.introduced_by import introduced_by
-from kubectl_secaudit.audit.pack import Breach, Matched, Pack, Undecided, Verdict, no_verdict
+from kubectl_secaudit.audit.pack import Matched, Pack, PackResult, Unchecked, Violation, no_verdict
 from kubectl_secaudit.audit.packs.cel.defaults import as_stored
 from kubectl_secaudit.audit.packs.cel.policy import PackPolicy
 from kubectl_secaudit.audit.packs.cel.requests import Needs, Requests
-from kubectl_secaudit.audit.packs.cel.surroundings import Surroundings
+from kubectl_secaudit.audit.packs.cel.surroundings import RequestBuilder
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.results import Source
-from kubectl_secaudit.workloads.workload import template_keys
+from kubectl_secaudit.workloads.kinds import kind_of
 
 _DEFAULTS_NOTE = (
     "Objects that were not dry-run reached CEL policies with the defaults that secaudit knows "
@@ -43,23 +43,23 @@ class ValidatingPack(Pack):
         return settings
 
     def judge(
-        self, cases: Sequence[Case], settings: Settings, context: Context
-    ) -> Iterator[Verdict]:
+        self, audited_objects: Sequence[AuditedObject], settings: Settings, context: Context
+    ) -> Iterator[PackResult]:
         params = {
             policy: policy.params(settings[policy.declared.name].parameters)
             for policy in self._policies
             if policy.declared.name in settings
         }
-        surroundings = context.once.get(Surroundings, partial(Surroundings, context))
+        surroundings = context.view.once(RequestBuilder, partial(RequestBuilder, context))
         hearing = _Hearing(self.name, params, surroundings)
-        if any(not case.is_pod and case.stored() is None for case in cases):
+        if any(not audited.is_pod and audited.stored() is None for audited in audited_objects):
             context.note(_DEFAULTS_NOTE)
-        for case in cases:
+        for audited in audited_objects:
             try:
-                yield from hearing.judge(case)
+                yield from hearing.judge(audited)
             except ClusterError as error:
-                yield Undecided(
-                    case, f"The pack {self.name} did not run. {error}", error.reason_code
+                yield Unchecked(
+                    audited, f"The pack {self.name} did not run. {error}", error.reason_code
                 )
 
 
@@ -77,27 +77,29 @@ def _check_names(names: list[object], origin: str) -> None:
 
 
 class _Hearing:
-    """The policies that are on, each with its params, put to one case after another."""
+    """The policies that are on, each with its params, put to one audited after another."""
 
     def __init__(
-        self, pack: str, params: dict[PackPolicy, list[Json | None]], surroundings: Surroundings
+        self, pack: str, params: dict[PackPolicy, list[Json | None]], surroundings: RequestBuilder
     ) -> None:
         self._pack = pack
         self._params = params
         self._surroundings = surroundings
         self._needs = Needs.of(*(policy.spec for policy in params))
 
-    def judge(self, case: Case) -> Iterator[Verdict]:
-        written = case.object()
-        subjects: list[tuple[Json, CasePod | None]] = [(each.pod, each) for each in case.pods()]
-        if not case.is_pod:
-            subjects.insert(0, (case.stored() or as_stored(case.object()), None))
+    def judge(self, audited: AuditedObject) -> Iterator[PackResult]:
+        written = audited.object()
+        subjects: list[tuple[Json, JudgedPod | None]] = [
+            (each.pod, each) for each in audited.pods()
+        ]
+        if not audited.is_pod:
+            subjects.insert(0, (audited.stored() or as_stored(audited.object()), None))
         reported: set[tuple[PackPolicy, int]] = set()
         for obj, judged in subjects:
-            requests = self._requests(case, obj, of_pod=judged is not None)
+            requests = self._requests(audited, obj, of_pod=judged is not None)
             rulings = {policy: policy.rule(requests, each) for policy, each in self._params.items()}
             if any(ruling.matched for ruling in rulings.values()):
-                yield Matched(case)
+                yield Matched(audited)
             if not any(ruling.failed or ruling.trouble for ruling in rulings.values()):
                 continue
             secrets = Secrets(written, obj, requests.old_object, *self._params.values())
@@ -105,44 +107,56 @@ class _Hearing:
                 name = policy.declared.name
                 if ruling.trouble:
                     why, code = ruling.trouble
-                    yield no_verdict(case, f"{self._pack}/{name}", secrets.scrub(why), code)
+                    yield no_verdict(audited, f"{self._pack}/{name}", secrets.scrub(why), code)
                 for index, message in ruling.failed.items():
                     is_first = (policy, index) not in reported
-                    if is_first or self._says_more(case, judged, policy, index, message):
+                    if is_first or self._says_more(audited, judged, policy, index, message):
                         reported.add((policy, index))
-                        source = self._source(case, judged, policy, index)
-                        yield Breach(case, name, secrets.scrub(message), None, source)
+                        source = self._source(audited, judged, policy, index)
+                        yield Violation(audited, name, secrets.scrub(message), None, source)
 
-    def _requests(self, case: Case, obj: Json, *, of_pod: bool) -> Requests:
-        return Requests(case, obj, self._surroundings, self._needs, of_pod=of_pod)
+    def _requests(self, audited: AuditedObject, obj: Json, *, of_pod: bool) -> Requests:
+        return Requests(audited, obj, self._surroundings, self._needs, of_pod=of_pod)
 
     def _says_more(
-        self, case: Case, judged: CasePod | None, policy: PackPolicy, index: int, message: str
+        self,
+        audited: AuditedObject,
+        judged: JudgedPod | None,
+        policy: PackPolicy,
+        index: int,
+        message: str,
     ) -> bool:
         """A workload's fault is no news for its pod, unless admission changed the message."""
-        if judged is None or judged.examined is None:
+        if judged is None or judged.observation is None:
             return False
-        written = {**judged.examined.written(), "metadata": judged.pod["metadata"]}
-        ruling = policy.rule(self._requests(case, written, of_pod=True), self._params[policy])
+        written = {**judged.observation.unmutated_pod(), "metadata": judged.pod["metadata"]}
+        ruling = policy.rule(self._requests(audited, written, of_pod=True), self._params[policy])
         return ruling.failed.get(index) != message
 
     def _source(
-        self, case: Case, judged: CasePod | None, policy: PackPolicy, index: int
+        self, audited: AuditedObject, judged: JudgedPod | None, policy: PackPolicy, index: int
     ) -> Source | None:
         def fails(obj: Json, *, of_pod: bool = True) -> bool:
-            ruling = policy.rule(self._requests(case, obj, of_pod=of_pod), self._params[policy])
+            ruling = policy.rule(self._requests(audited, obj, of_pod=of_pod), self._params[policy])
             return index in ruling.failed or ruling.trouble is not None
 
         if judged:
             return introduced_by(judged, fails)
         # A webhook for the workload's own kind may have changed its template.
-        if not case.examined or case.is_live or fails(as_stored(case.object()), of_pod=False):
+        if (
+            audited.outcome.status == "offline"
+            or not audited.is_workload
+            or audited.is_live
+            or fails(as_stored(audited.object()), of_pod=False)
+        ):
             return None
-        return introduced_by(case.pods()[-1], lambda pod: fails(_holding(case, pod), of_pod=False))
+        return introduced_by(
+            audited.pods()[-1], lambda pod: fails(_holding(audited, pod), of_pod=False)
+        )
 
 
-def _holding(case: Case, pod: Json) -> Json:
+def _holding(audited: AuditedObject, pod: Json) -> Json:
     """The workload, with this pod for its template."""
-    obj = case.stored() or case.object()
-    dig(obj, *template_keys(case.subject.kind)).update(metadata=pod["metadata"], spec=pod["spec"])
+    obj = audited.stored() or audited.object()
+    dig(obj, *kind_of(obj).template_keys).update(metadata=pod["metadata"], spec=pod["spec"])
     return obj

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kubectl_secaudit.apiserver.cel.shape import check_selector
-from kubectl_secaudit.apiserver.selectors import selects
+from kubectl_secaudit.apiserver.matching import bound_params
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, dig, labels_of
 
@@ -32,14 +32,12 @@ def param_objects(policy: Json, objects: Sequence[Json]) -> list[Json]:
 def _refers(reference: Json | None, obj: Json) -> bool:
     if not isinstance(reference, dict):
         return False
-    if reference.get("name"):
-        return bool(reference["name"] == dig(obj, "metadata", "name"))
-    selector, labels = reference.get("selector"), labels_of(obj)
-    if selector is not None:
-        check_selector(selector, "A binding's spec.paramRef.selector")
-    if not isinstance(labels, dict):
-        raise InputError(f"The metadata.labels of the pack's {obj['kind']} must be a mapping.")
-    return selects(selector, labels)
+    if not reference.get("name"):
+        if reference.get("selector") is not None:
+            check_selector(reference["selector"], "A binding's spec.paramRef.selector")
+        if not isinstance(labels_of(obj), dict):
+            raise InputError(f"The metadata.labels of the pack's {obj['kind']} must be a mapping.")
+    return bool(bound_params(reference, [obj]))
 
 
 def overlaid(policy: Json, objects: Sequence[Json], parameters: Json) -> list[Json | None]:

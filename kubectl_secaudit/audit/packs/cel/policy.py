@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kubectl_secaudit.apiserver.cel.validating import Outcome, ValidatingPolicy
+from kubectl_secaudit.apiserver.cel.validating import Decision, ValidatingPolicy
 from kubectl_secaudit.audit.config import Policy, nearest
 from kubectl_secaudit.audit.packs.cel.params import (
     TYPE_META,
@@ -79,7 +79,7 @@ class PackPolicy:
             return Ruling(True, trouble=(f"it has no params; {advice}", ReasonCode.PARAMS_MISSING))
         ruling = Ruling()
         for verdict in (self._policy.judge(review, each) for review in reviews for each in params):
-            ruling.matched |= verdict.outcome is not Outcome.NOT_MATCHED
+            ruling.matched |= verdict.outcome is not Decision.NOT_MATCHED
             ruling.failed = dict(zip(verdict.failed, verdict.messages, strict=True)) | ruling.failed
             if verdict.errors and not ruling.trouble:
                 hint = requests.namespace_hint if self._needs.namespace else ""

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from kubectl_secaudit.apiserver.cel.errors import CelError
 from kubectl_secaudit.apiserver.cel.review import Review, creation_request
-from kubectl_secaudit.audit.cases import Case
-from kubectl_secaudit.audit.packs.cel.surroundings import Surroundings
+from kubectl_secaudit.apiserver.matching import Matcher
+from kubectl_secaudit.audit.audited import AuditedObject
+from kubectl_secaudit.audit.packs.cel.surroundings import RequestBuilder
 from kubectl_secaudit.model.objects import Json
 
 _UPDATE = {
@@ -42,20 +43,28 @@ class Needs:
 
 class Requests:
     def __init__(
-        self, case: Case, obj: Json, surroundings: Surroundings, needs: Needs, *, of_pod: bool
+        self,
+        audited: AuditedObject,
+        obj: Json,
+        surroundings: RequestBuilder,
+        needs: Needs,
+        *,
+        of_pod: bool,
     ) -> None:
         self._object = obj
         self._surroundings = surroundings
         # Controllers only ever create pods, and nothing is about to update a live object.
-        self._is_applied = not case.is_live and (case.is_pod or not of_pod)
-        self._can_be_updated = case.is_pod or not of_pod
-        user = surroundings.user(case, of_pod=of_pod) if needs.user else None
+        self._is_applied = not audited.is_live and (audited.is_pod or not of_pod)
+        self._can_be_updated = audited.is_pod or not of_pod
+        user = surroundings.user(audited, of_pod=of_pod) if needs.user else None
         self._request = creation_request(obj, surroundings.plural(obj), user)
         self._namespaces: list[Json | None] = [None]
         # Why the namespace is not known, if it is not.
         self.namespace_hint = ""
-        if needs.namespace and case.subject.namespace:
-            self._namespaces, self.namespace_hint = surroundings.namespaces(case.subject.namespace)
+        if needs.namespace and audited.subject.namespace:
+            self._namespaces, self.namespace_hint = surroundings.namespaces(
+                audited.subject.namespace
+            )
         self._creations = self._reviews(self._request)
         self.old_object: Json | None = None
 
@@ -80,6 +89,8 @@ class Requests:
 
 def may_match(reviews: list[Review], spec: Json) -> bool:
     try:
-        return any(review.matches(spec["matchConstraints"]) for review in reviews)
+        return any(
+            review.matches(Matcher.of_policy(spec["matchConstraints"])) for review in reviews
+        )
     except CelError:
         return True

@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from kubectl_secaudit.audit.cases import Case
-from kubectl_secaudit.audit.config import Config, Entry, Policy, Settings
+from kubectl_secaudit.audit.audited import AuditedObject
+from kubectl_secaudit.audit.config import Config, ConfigEntry, Policy, Settings
 from kubectl_secaudit.audit.context import Context
 from kubectl_secaudit.audit.introduced_by import introduced_by
-from kubectl_secaudit.audit.pack import Breach, Matched, Pack, Undecided, Verdict, no_verdict
+from kubectl_secaudit.audit.pack import Matched, Pack, PackResult, Unchecked, Violation, no_verdict
 from kubectl_secaudit.audit.packs.pulumi.errors import PolicyFailed, PolicyHung
 from kubectl_secaudit.audit.packs.pulumi.isolation import Answers, Isolation
-from kubectl_secaudit.audit.packs.pulumi.resources import Resource, resources_of
+from kubectl_secaudit.audit.packs.pulumi.resources import PulumiResource, resources_of
 from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.reason_codes import ReasonCode
@@ -43,26 +43,26 @@ class PulumiPack(Pack):
         )
 
     def judge(
-        self, cases: Sequence[Case], settings: Settings, context: Context
-    ) -> Iterator[Verdict]:
+        self, audited_objects: Sequence[AuditedObject], settings: Settings, context: Context
+    ) -> Iterator[PackResult]:
         # Older SDKs do not say which type a policy is, and skip those of the other themselves.
         on_resources = [name for name in settings if self._types[name] != "POLICY_TYPE_STACK"]
         on_stack = [name for name in settings if self._types[name] != "POLICY_TYPE_RESOURCE"]
         stack = []
-        for case in cases:
-            resources = resources_of(case)
+        for audited in audited_objects:
+            resources = resources_of(audited)
             stack += resources if on_stack else []
             yield from self._judge_case(resources, on_resources, settings)
         if stack:
             yield from self._judge_stack(stack, on_stack, settings)
 
     def _judge_case(
-        self, resources: list[Resource], names: list[str], settings: Settings
-    ) -> Iterator[Verdict]:
+        self, resources: list[PulumiResource], names: list[str], settings: Settings
+    ) -> Iterator[PackResult]:
         for resource in resources:
             answers = self._isolation.ask(names, partial(self._analyze, resource, settings))
             if set(names) - {item["policyName"] for item in answers.items("notApplicable")}:
-                yield Matched(resource.case)
+                yield Matched(resource.audited)
             objections = _objections(answers)
             objections += self._remediations(resource, names, settings, answers)
             if not objections and not answers.failures:
@@ -71,12 +71,12 @@ class PulumiPack(Pack):
             for name, message in objections:
                 fails = partial(self._objects_to, resource, settings, (name, message), objections)
                 source = introduced_by(resource.pod, fails) if resource.pod else None
-                yield Breach(resource.case, name, secrets.scrub(message), None, source)
-            yield from self._undecided([resource.case], answers, secrets)
+                yield Violation(resource.audited, name, secrets.scrub(message), None, source)
+            yield from self._undecided([resource.audited], answers, secrets)
             names = [name for name in names if name not in answers.failures]
 
     def _remediations(
-        self, resource: Resource, names: list[str], settings: Settings, analysed: Answers
+        self, resource: PulumiResource, names: list[str], settings: Settings, analysed: Answers
     ) -> list[_Objection]:
         """The audit changes nothing, so what a remediation would change is left, and mandatory."""
         heard = {name for name, _ in _objections(analysed)} | analysed.failures.keys()
@@ -92,22 +92,24 @@ class PulumiPack(Pack):
         ]
 
     def _judge_stack(
-        self, stack: list[Resource], names: list[str], settings: Settings
-    ) -> Iterator[Verdict]:
+        self, stack: list[PulumiResource], names: list[str], settings: Settings
+    ) -> Iterator[PackResult]:
         answers = self._isolation.ask(names, partial(self._analyze_stack, stack, settings))
         diagnostics = answers.items("diagnostics")
         if not diagnostics and not answers.failures:
             return
         secrets = Secrets(*(resource.properties for resource in stack))
-        by_urn = {resource.urn: resource.case for resource in stack}
+        by_urn = {resource.urn: resource.audited for resource in stack}
         for diagnostic in diagnostics:
             message = secrets.scrub(_message(diagnostic))
-            yield Breach(by_urn.get(diagnostic.get("urn", "")), diagnostic["policyName"], message)
-        yield from self._undecided(dict.fromkeys(each.case for each in stack), answers, secrets)
+            yield Violation(
+                by_urn.get(diagnostic.get("urn", "")), diagnostic["policyName"], message
+            )
+        yield from self._undecided(dict.fromkeys(each.audited for each in stack), answers, secrets)
 
     def _undecided(
-        self, cases: Collection[Case], answers: Answers, secrets: Secrets
-    ) -> Iterator[Undecided]:
+        self, audited_objects: Collection[AuditedObject], answers: Answers, secrets: Secrets
+    ) -> Iterator[Unchecked]:
         for name, error in answers.failures.items():
             why = secrets.scrub(str(error))
             code = (
@@ -115,11 +117,13 @@ class PulumiPack(Pack):
                 if isinstance(error, PolicyHung)
                 else ReasonCode.POLICY_ERROR
             )
-            yield from (no_verdict(case, f"{self.name}/{name}", why, code) for case in cases)
+            yield from (
+                no_verdict(audited, f"{self.name}/{name}", why, code) for audited in audited_objects
+            )
 
     def _objects_to(
         self,
-        resource: Resource,
+        resource: PulumiResource,
         settings: Settings,
         objection: _Objection,
         admitted: Collection[_Objection],
@@ -133,14 +137,18 @@ class PulumiPack(Pack):
         may_be_it = any(each == objection or each not in admitted for each in objections)
         return may_be_it or bool(answers.failures)
 
-    def _analyze(self, resource: Resource, settings: Settings, names: Collection[str]) -> Json:
+    def _analyze(
+        self, resource: PulumiResource, settings: Settings, names: Collection[str]
+    ) -> Json:
         return _ran(self._analyzer.analyze(self._config(settings, names), resource.request()))
 
-    def _remediate(self, resource: Resource, settings: Settings, names: Collection[str]) -> Json:
+    def _remediate(
+        self, resource: PulumiResource, settings: Settings, names: Collection[str]
+    ) -> Json:
         return _ran(self._analyzer.remediate(self._config(settings, names), resource.request()))
 
     def _analyze_stack(
-        self, stack: list[Resource], settings: Settings, names: Collection[str]
+        self, stack: list[PulumiResource], settings: Settings, names: Collection[str]
     ) -> Json:
         entries = [resource.stack_entry() for resource in stack]
         return _ran(self._analyzer.analyze_stack(self._config(settings, names), entries))
@@ -173,11 +181,11 @@ def _policy(info: Json) -> Policy:
     )
 
 
-def _initial_entry(entry: Json) -> Entry:
+def _initial_entry(entry: Json) -> ConfigEntry:
     # The protocol sends "advisory" and "not set" alike. Beside parameters it may be either, and
     # reading it as advisory would downgrade a mandatory policy that only got its parameters.
     parameters = entry.get("properties", {})
-    return Entry(
+    return ConfigEntry(
         _level(entry) if "enforcementLevel" in entry or not parameters else None, parameters
     )
 

@@ -2,19 +2,19 @@
 
 from dataclasses import dataclass, replace
 
-from kubectl_secaudit.audit.cases import Case, CasePod
+from kubectl_secaudit.audit.audited import AuditedObject, JudgedPod
 from kubectl_secaudit.model.objects import Json
 
 STACK, PROJECT = "audit", "secaudit"
 
 
 @dataclass(frozen=True, slots=True)
-class Resource:
-    case: Case
+class PulumiResource:
+    audited: AuditedObject
     name: str
     properties: Json
-    # Set if this is a pod of the case, and not its object as written.
-    pod: CasePod | None = None
+    # Set if this is a pod of the audited, and not its object as written.
+    pod: JudgedPod | None = None
     parent_urn: str = ""
 
     @property
@@ -25,11 +25,11 @@ class Resource:
 
     @property
     def urn(self) -> str:
-        owner = f"{self.case.subject.kind}/" if self.parent_urn else ""
-        place = f"{self.case.subject.namespace}/{owner}{self.name}".removeprefix("/")
+        owner = f"{self.audited.subject.kind}/" if self.parent_urn else ""
+        place = f"{self.audited.subject.namespace}/{owner}{self.name}".removeprefix("/")
         return f"urn:pulumi:{STACK}::{PROJECT}::{self.type}::{place}"
 
-    def with_properties(self, properties: Json) -> "Resource":
+    def with_properties(self, properties: Json) -> "PulumiResource":
         return replace(self, properties=properties)
 
     def request(self) -> Json:
@@ -46,10 +46,13 @@ class Resource:
         return {**self.request(), "parent": self.parent_urn}
 
 
-def resources_of(case: Case) -> list[Resource]:
+def resources_of(audited: AuditedObject) -> list[PulumiResource]:
     """The object as written, and then each of its pods."""
-    name = case.subject.name
-    if case.is_pod:
-        return [Resource(case, name, judged.pod, judged) for judged in case.pods()]
-    own = Resource(case, name, case.object())
-    return [own, *(Resource(case, name, judged.pod, judged, own.urn) for judged in case.pods())]
+    name = audited.subject.name
+    if audited.is_pod:
+        return [PulumiResource(audited, name, judged.pod, judged) for judged in audited.pods()]
+    own = PulumiResource(audited, name, audited.object())
+    return [
+        own,
+        *(PulumiResource(audited, name, judged.pod, judged, own.urn) for judged in audited.pods()),
+    ]

@@ -1,0 +1,62 @@
+"""What admission made of one workload. Every command reads this."""
+
+from dataclasses import dataclass
+
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.admission.submission import (
+    PodSubmission,
+    Submission,
+    WorkloadSubmission,
+)
+from kubectl_secaudit.admission.trace import Trace, outcome_of
+from kubectl_secaudit.model.objects import Json, clone
+from kubectl_secaudit.model.results import Assumption, Outcome
+from kubectl_secaudit.workloads.controllers import controller_pod
+from kubectl_secaudit.workloads.workload import Workload
+
+
+@dataclass(frozen=True, slots=True)
+class AdmissionResult:
+    """Its pods hold raw values, so whoever shows a part of one must mask it."""
+
+    workload: Workload
+    trace: Trace
+    # The admitted pod, under the real names of whatever had a stand-in; or each running pod.
+    # There is none for a workload that is offline, denied or could not be tried.
+    pods: tuple[Json, ...] = ()
+    assumptions: tuple[Assumption, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.trace, self.assumptions, self.notes)
+
+    def submitted_pod(self) -> Json:
+        """The pod that the controller would send for the template as it is written."""
+        return controller_pod(self.workload)
+
+    def submissions(self, view: ClusterView) -> list[Submission]:
+        """The submitted, expected and admitted pod of each step that has something to compare."""
+        workload, requests = self.workload, [step.request for step in self.trace.steps]
+        if self.trace.basis == "running":
+            return [PodSubmission(view, request, is_running=True) for request in requests]
+        if not requests:
+            return []
+        *earlier, last = requests
+        stored = [WorkloadSubmission(request, workload) for request in earlier if request.reply]
+        was_stored = bool(stored) or (workload.live and workload.kind.has_server_defaults)
+        return [*stored, PodSubmission(view, last, was_stored=was_stored)]
+
+    def stored_workload(self) -> Json | None:
+        """The workload as the server has it or would store it. None if the server has not said."""
+        if self.workload.live:
+            return self.workload.object()
+        steps = self.trace.steps
+        reply = steps[0].request.reply if self.trace.basis == "dry-run" and steps[1:] else None
+        if reply is None:
+            return None
+        subject = self.workload.subject
+        stored = clone(reply)
+        stored["metadata"].update(name=subject.name, namespace=subject.namespace)
+        stored["metadata"].pop("managedFields", None)
+        return stored

@@ -1,0 +1,201 @@
+"""Names the source of each change in one admission step, but only where it is proven."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from kubectl_secaudit.admission.chain import Hook, chain_of
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.admission.options import ReplayMode
+from kubectl_secaudit.admission.submission import Submission
+from kubectl_secaudit.diff.blame.audit_log import AuditLog, failed_open_notes, logged_mutations
+from kubectl_secaudit.diff.blame.calls import Caller, NotAsked
+from kubectl_secaudit.diff.blame.gates import GateEvidence, gate_evidence
+from kubectl_secaudit.diff.blame.mutations import Mutations
+from kubectl_secaudit.diff.blame.plugins import possible_plugins
+from kubectl_secaudit.diff.blame.replay import replay
+from kubectl_secaudit.diff.blame.reproduce import by_mutator, touching
+from kubectl_secaudit.diff.compare import Change
+from kubectl_secaudit.model.objects import Json, labels_of
+from kubectl_secaudit.model.results import Evidence, Source, SourceType
+
+API_SERVER = "kube-apiserver"
+
+
+class Blame:
+    """The evidence about one step. Nothing is replayed until a change needs it."""
+
+    def __init__(
+        self,
+        view: ClusterView,
+        submission: Submission,
+        replay_mode: ReplayMode,
+        log: AuditLog | None = None,
+    ) -> None:
+        request = submission.request
+        self.view = view
+        self.submission = submission
+        self.caller = Caller(view, request, replay_mode)
+        self._chain = chain_of(view, request.resource, request.namespace)
+        self._may_replay = replay_mode != "off" and bool(self._chain.mutators)
+        self._annotations = log.annotations(request.audit_id) if log else None
+        # The records that have been made so far: the audit log's, and then the replay's.
+        self._records: list[Mutations] = []
+
+    def sources(self, change: Change, pod: Json) -> list[tuple[Change, Source]]:
+        """Who made a change in `pod`. A change that several mutators built is split among them."""
+        gates = gate_evidence(self.view, self.submission, change)
+        if gates.gate:
+            return [(change, Source("feature-gate", gates.gate, "server"))]
+        for record in self._each_record():
+            parts = by_mutator(record, change)
+            proofs = [_proof(record, mutator, pod) if mutator else None for _, mutator in parts]
+            if any(proofs):
+                return [
+                    (part, proof or self._by_elimination(part, pod, gates))
+                    for (part, _), proof in zip(parts, proofs, strict=True)
+                ]
+        return [(change, self._by_elimination(change, pod, gates))]
+
+    def candidates(self) -> list[Hook]:
+        """Every mutator that selects the object as it went in or as it came out."""
+        ends = [self.submission.before_mutators, *filter(None, [self.submission.request.reply])]
+        labels = [labels_of(obj) for obj in ends]
+        return [
+            mutator
+            for mutator in self._chain.mutators
+            if mutator.selects_object(*labels) and any(self._may_run(mutator, obj) for obj in ends)
+        ]
+
+    def best_record(self) -> Mutations | None:
+        """The first record with no gaps, or else the one that saw the most. It may replay."""
+        whole = next((record for record in self._each_record() if not record.unobserved), None)
+        return whole or self.longest_record()
+
+    def longest_record(self) -> Mutations | None:
+        """Of the records made so far, the one that saw the most."""
+        return max(self._records, key=lambda record: len(record.steps), default=None)
+
+    def is_fully_observed(self) -> bool:
+        """Whether it is known what every mutator did."""
+        record = self.best_record()
+        return self._knows_all(record) and not (record.unobserved if record else self.candidates())
+
+    def is_unchanged(self) -> bool:
+        """Whether it is certain that no mutator changed the object."""
+        record = self.best_record()
+        return self.is_fully_observed() and not (record and record.steps)
+
+    def notes(self) -> list[str]:
+        if self._annotations is None:
+            return [note for record in self._records for note in record.notes]
+        logged = self._records[0].notes if self._records else []
+        return failed_open_notes(self._annotations) + logged
+
+    def unverified_fail_open(self) -> list[str]:
+        """Webhooks that may have been down, with no sign in the reply and no record to tell."""
+        if self._records or self._annotations is not None:
+            return []
+        labels = labels_of(self.submission.before_mutators)
+        return [m.name for m in self._chain.mutators if m.fails_open and m.selects_object(labels)]
+
+    def _each_record(self) -> Iterator[Mutations]:
+        """The audit log's record, and then the replay's. Each is made when it is first needed."""
+        inputs = self.submission, self._chain, self.caller
+        if self._annotations is not None:
+            if not self._records:
+                self._records.append(logged_mutations(*inputs, self._annotations))
+            yield self._records[0]
+            if not self._records[0].unobserved:
+                return
+        if self._may_replay:
+            if all(record.evidence != "replay" for record in self._records):
+                self._records.append(replay(*inputs))
+            yield self._records[-1]
+
+    def _knows_all(self, record: Mutations | None) -> bool:
+        """Whether every mutator is known. The audit log names the webhooks by itself."""
+        is_logged = record is not None and record.evidence == "audit-log"
+        return self._chain.knows_policies and (self._chain.knows_webhooks or is_logged)
+
+    def _may_run(self, mutator: Hook, obj: Json) -> bool:
+        try:
+            return self.caller.conditions_hold(mutator, obj)
+        except NotAsked:
+            return True
+
+    def _by_elimination(self, change: Change, pod: Json, gates: GateEvidence) -> Source:
+        """Name the only one who could have made a change, or else list all who could."""
+        plugins = possible_plugins(self.view, self.submission, pod, change)
+        record = self._records[0] if self._records else None
+        everyone = list(dict.fromkeys([*self.candidates(), *(record.reached if record else ())]))
+        left, reasons = _not_cleared(record, change, everyone)
+        is_logged = record is not None and record.evidence == "audit-log"
+        knows_all = self._knows_all(record)
+        if not knows_all:
+            reasons.append(
+                "Naming it needs the right to list mutatingwebhookconfigurations, "
+                "and mutatingadmissionpolicies where they are served."
+            )
+        elif not left and plugins:
+            sole = plugins[0] if len(plugins) == 1 else None
+            return Source("builtin", sole, "elimination", () if sole else plugins)
+        elif not plugins and not gates.doubt and _is_one(left):
+            if is_logged and left[0].type == "webhook":
+                return proven(left[0], "audit-log")
+            if is_logged or _is_one(everyone):
+                return proven(left[0], "elimination")
+        if plugins:
+            reasons.append(f"The API server's own {' or '.join(plugins)} plugin can do this too.")
+        server_may = bool(plugins or gates.doubt or (knows_all and not left))
+        if not left and everyone and not is_logged:
+            left = everyone
+            reasons.append("No webhook repeated it in the replay.")
+        if gates.doubt:
+            reasons.append(gates.doubt)
+        source = unproven(left, server_may=server_may, reasons=reasons)
+        return replace(source, possible_gate=gates.possible_gate)
+
+
+def proven(mutator: Hook, evidence: Evidence) -> Source:
+    return Source(mutator.type, mutator.name, evidence, parent=mutator.parent)
+
+
+def unproven(mutators: Sequence[Hook], *, server_may: bool, reasons: Sequence[str]) -> Source:
+    types = {mutator.type for mutator in mutators}
+    source_type: SourceType = types.pop() if len(types) == 1 and not server_may else "unknown"
+    names = sorted({mutator.name for mutator in mutators})
+    candidates = (*names, API_SERVER) if server_may else tuple(names)
+    return Source(source_type, candidates=candidates, reasons=tuple(dict.fromkeys(reasons)))
+
+
+def _proof(record: Mutations, mutator: Hook, pod: Json) -> Source | None:
+    if record.evidence == "audit-log" and mutator.type == "webhook":
+        return proven(mutator, "audit-log")
+    earlier = [m for m in record.reached[: record.reached.index(mutator)] if m in record.unobserved]
+    if earlier and not mutator.selects_object(labels_of(pod)):
+        return None  # An earlier mutator may have changed the labels, so that this one never ran.
+    reasons = tuple(f"{m} runs earlier and was not observed. It may do the same." for m in earlier)
+    return replace(proven(mutator, "replay"), reasons=reasons)
+
+
+def _not_cleared(
+    record: Mutations | None, change: Change, everyone: list[Hook]
+) -> tuple[list[Hook], list[str]]:
+    """The mutators that the record does not rule out, and why not."""
+    if record is None:
+        return everyone, ["Replay or --audit-log would tell; replay is off."] if everyone else []
+    changers = touching(record, change)
+    reasons = [
+        *record.unobserved.values(),
+        *(f"{m} also changes this field, and gives a different value each time." for m in changers),
+    ]
+    left = {*changers, *record.unobserved}
+    if record.unobserved and record.evidence == "replay":
+        # An unobserved mutator may have added labels that select the ones we skipped.
+        left.update(mutator for mutator in everyone if mutator not in record.reached)
+    return [mutator for mutator in everyone if mutator in left], reasons
+
+
+def _is_one(mutators: Sequence[Hook]) -> bool:
+    """One policy may have several bindings, but two webhooks of one name are still two."""
+    return len({(m.name, m.parent if m.type == "webhook" else None) for m in mutators}) == 1

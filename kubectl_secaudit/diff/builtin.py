@@ -1,0 +1,150 @@
+"""Recognises changes that Kubernetes itself makes, by their expected value and never by path."""
+
+from typing import Any
+
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.admission.openshift import SCC_ANNOTATION, constraint_of
+from kubectl_secaudit.admission.submission import PodSubmission, Submission
+from kubectl_secaudit.apiserver.defaults import set_template_defaults
+from kubectl_secaudit.diff.compare import Change
+from kubectl_secaudit.model.field_path import Item, is_container, remove_at, value_at, walk
+from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of
+from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION, JOB_FINALIZER, TOPOLOGY_LABELS
+
+_SCC_RECORDS = (
+    SCC_ANNOTATION,
+    "security.openshift.io/validated-scc-subject-type",
+    "seccomp.security.alpha.kubernetes.io/pod",
+)
+# No default or plugin fills these in, so the costly check is skipped for them.
+_NEVER_REFILLED = frozenset(("annotations", "args", "command", "env", "labels", "securityContext"))
+# Fields that the server keeps in step with another.
+_FOLLOWERS = frozenset(("preemptionPolicy", "priority", "serviceAccount"))
+
+
+def builtin_cause(
+    view: ClusterView, submission: Submission, pod: Json, change: Change
+) -> str | None:
+    """The part of the API server that made this change in `pod`, if one did."""
+    if change.op not in ("added", "changed"):
+        return None
+    if _refilled(submission, pod, change):
+        return "defaults"
+    if not isinstance(submission, PodSubmission):
+        return None
+    if _is_apparmor_copy(submission.expected, pod, change):
+        return "AppArmor annotation"
+    if _is_label_keys_merge(pod, change):
+        return "matchLabelKeys"
+    if _is_filled_in_by_scc(change) and constraint_of(view, pod):
+        return "SecurityContextConstraint"
+    return None
+
+
+def _refilled(submission: Submission, pod: Json, change: Change) -> bool:
+    """Whether defaults and plugins, run again after a webhook, would put this very value there."""
+    path = change.path
+    if is_container(path) or not _NEVER_REFILLED.isdisjoint(path):
+        return False
+    if change.op == "changed" and path[-1] not in _FOLLOWERS:
+        return False  # A webhook took the old value away, whatever then filled the gap.
+    again = clone(pod)
+    remove_at(again, path)
+    set_template_defaults(again)
+    if isinstance(submission, PodSubmission):
+        submission.plugins.run(again)
+    return bool(value_at(again, path) == change.after)
+
+
+def _profile_from(annotation: str | None) -> Json | None:
+    if annotation and annotation.startswith("localhost/"):
+        return {"type": "Localhost", "localhostProfile": annotation.removeprefix("localhost/")}
+    profile_type = {"unconfined": "Unconfined", "runtime/default": "RuntimeDefault"}
+    return {"type": profile_type[annotation]} if annotation in profile_type else None
+
+
+def _is_apparmor_copy(expected: Json, pod: Json, change: Change) -> bool:
+    """The server copies the old annotation to the field, and some releases copy it back."""
+    path = change.path
+    if change.op != "added":
+        return False
+    if path[3:] == ("securityContext", "appArmorProfile"):
+        name = value_at(pod, (*path[:3], "name"))
+        annotation = annotations_of(pod).get(f"{APPARMOR_ANNOTATION}{name}")
+        return bool(change.after == _profile_from(annotation))
+    if path[:2] == ("metadata", "annotations") and path[2].startswith(APPARMOR_ANNOTATION):
+        name = path[2].removeprefix(APPARMOR_ANNOTATION)
+        # From the field as written, or a new annotation and its own copy would excuse each other.
+        spec = expected["spec"]
+        holders = [*spec.get("initContainers", ()), *spec.get("containers", ())]
+        owner = next((container for container in holders if container.get("name") == name), None)
+        own, shared = (
+            dig(holder, "securityContext", "appArmorProfile") for holder in (owner, spec)
+        )
+        return (own or shared) is not None and (own or shared) == _profile_from(change.after)
+    return False
+
+
+def _is_label_keys_merge(pod: Json, change: Change) -> bool:
+    """The server turns a term's matchLabelKeys into requirements on the pod's own values."""
+    path = change.path
+    if change.op != "added" or "labelSelector" not in path:
+        return False
+    selector_at = path.index("labelSelector")
+    if path[selector_at + 1 : selector_at + 2] != ("matchExpressions",):
+        return False
+    term: Any = [value for _, value in walk(pod, path[:selector_at])][-1]
+    labels = labels_of(pod)
+    merged = [
+        {"key": key, "operator": operator, "values": [labels[key]]}
+        for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
+        for key in term.get(field, ())
+        if key in labels
+    ]
+    added = [change.after] if isinstance(path[-1], Item) else change.after
+    return isinstance(added, list) and all(requirement in merged for requirement in added)
+
+
+def _is_filled_in_by_scc(change: Change) -> bool:
+    """Whether OpenShift's plugin adds this value. None of them gives a pod more privilege."""
+    path, value = change.path, change.after
+    if change.op != "added":
+        return False
+    if path[:2] == ("metadata", "annotations"):
+        return path[2] in _SCC_RECORDS
+    if "securityContext" not in path:
+        return False
+    field = [
+        step for step in path[path.index("securityContext") + 1 :] if not isinstance(step, Item)
+    ]
+    match field:
+        case ["runAsUser" | "fsGroup" | "runAsNonRoot" | "readOnlyRootFilesystem"]:
+            return bool(value)
+        case ["allowPrivilegeEscalation"]:
+            return value is False
+        case ["seLinuxOptions"]:
+            return bool(value.keys() == {"level"})
+        case ["capabilities"]:
+            return bool(value.keys() == {"drop"})
+        case ["seccompProfile"]:
+            return bool(value == {"type": "RuntimeDefault"})
+    return field in (["supplementalGroups"], ["seLinuxOptions", "level"], ["capabilities", "drop"])
+
+
+def later_cause(change: Change) -> str | None:
+    """The part of Kubernetes that does this to a pod in the course of its life."""
+    path, op = change.path, change.op
+    if path == ("spec", "nodeName") and op == "added":
+        return "scheduler"
+    if path[:2] == ("spec", "ephemeralContainers") and op == "added":
+        return "kubectl debug"
+    if path[:2] == ("spec", "schedulingGates") and op == "removed":
+        return "scheduling gate"
+    if path[:2] == ("metadata", "labels") and op == "added" and path[2] in TOPOLOGY_LABELS:
+        return "PodTopologyLabels"
+    if path[:2] == ("metadata", "finalizers") and change.before in (
+        JOB_FINALIZER,
+        [JOB_FINALIZER],
+    ):
+        return "Job controller"
+    return None

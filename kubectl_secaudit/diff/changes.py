@@ -1,0 +1,144 @@
+"""A change with its severity and source, and the masked finding that reports it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kubectl_secaudit.admission.submission import Submission, comparable
+from kubectl_secaudit.apiserver.generated_names import stable_path, stable_value
+from kubectl_secaudit.apiserver.pod_fields import fields_along
+from kubectl_secaudit.diff.compare import ARGUMENT_LISTS, Change, compare
+from kubectl_secaudit.diff.effects import loss_sentence
+from kubectl_secaudit.diff.severity import Rating, authored_value, is_security_setting, rate
+from kubectl_secaudit.model.changes import ChangeDetail
+from kubectl_secaudit.model.checks import CHANGE_CHECKS
+from kubectl_secaudit.model.field_path import ABSENT, Path, is_indexed, render, value_at
+from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.masking import mask_foreign, mask_text, mask_value
+from kubectl_secaudit.model.objects import Json, clone
+from kubectl_secaudit.model.results import SEVERITY_RANK, Severity, Source, Subject
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RatedChange(Change):
+    """Logic reads its raw values. Only `finding` may be shown."""
+
+    severity: Severity
+    message: str
+    source: Source
+    # `before` and `after`, masked by the Rater, since a secret can depend on the rest of the pod.
+    shown_before: Any
+    shown_after: Any
+    # These three are as in ChangeDetail.
+    added_by: Source | None = None
+    pods: tuple[str, ...] = ()
+    caused_denial: bool = False
+
+    def finding(self, subject: Subject) -> Finding:
+        return Finding(
+            CHANGE_CHECKS[self.severity],
+            self.severity,
+            (subject,),
+            mask_text(self.message),
+            stable_path(self.path),
+            self.source,
+            detail=ChangeDetail(
+                self.op,
+                self.shown_before,
+                self.shown_after,
+                self.added_by,
+                self.pods,
+                self.caused_denial,
+            ),
+        )
+
+    def with_sentence(self, sentence: str) -> "RatedChange":
+        return replace(self, message=f"{self.message} {sentence}")
+
+
+class Rater:
+    """Rates the changes between one pod as submitted and as admitted."""
+
+    def __init__(self, submitted: Json, admitted: Json) -> None:
+        self._submitted = submitted
+        self._admitted = admitted
+
+    def rated(self, change: Change, source: Source) -> RatedChange:
+        if source.type == "builtin":
+            who = source.name or " or ".join(source.candidates) or "the API server"
+            return self.rated_as(change, ("info", f"Kubernetes itself does this ({who})."), source)
+        rating = rate(change, self._submitted, self._admitted)
+        if change.op == "removed":
+            authored = authored_value(change, self._submitted)
+            if authored is not ABSENT:
+                change = replace(change, before=authored)
+        return self.rated_as(change, rating, source)
+
+    def unknown_field(self, path: Path, value: Any, release: int | None) -> RatedChange:
+        known = fields_along(path)
+        if known and release is not None and known[-1].since > release:
+            message = (
+                f"The server (1.{release}) is too old for this field, "
+                f"which came in 1.{known[-1].since}. {loss_sentence(path, value)}"
+            )
+        else:
+            message = "The server drops this unknown field; check its spelling and indentation."
+        rating: Rating = ("high" if is_security_setting(path) else "medium", message)
+        source = Source("unknown-field", evidence="server")
+        rated = self.rated_as(Change(path, "removed", value), rating, source)
+        masked = _shown(mask_foreign(value, path), path, self._submitted)
+        return replace(rated, shown_before=masked)
+
+    def rated_as(self, change: Change, rating: Rating, source: Source) -> RatedChange:
+        path, op, before, after = change.path, change.op, change.before, change.after
+        severity, message = rating
+        return RatedChange(
+            path,
+            op,
+            before,
+            after,
+            severity=severity,
+            message=message,
+            source=source,
+            shown_before=_shown(before, path, self._submitted),
+            shown_after=_shown(after, path, self._admitted),
+        )
+
+
+def by_server(name: str) -> Source:
+    return Source("builtin", name, "server")
+
+
+def builtin_changes(submission: Submission) -> Iterator[RatedChange]:
+    """What defaults and plugins did before any mutator, stage by stage."""
+    obj = submission.decoded()
+    for name, apply in submission.builtin_stages():
+        before = clone(submission.pod_in(obj))
+        apply(obj)
+        yield from stage_changes(before, clone(submission.pod_in(obj)), name)
+
+
+def stage_changes(before: Json, after: Json, name: str) -> Iterator[RatedChange]:
+    rater = Rater(before, after)
+    for change in compare(comparable(before), comparable(after), exact=True):
+        yield rater.rated(change, by_server(name))
+
+
+def worst_first(changes: Iterable[RatedChange]) -> tuple[RatedChange, ...]:
+    def order(change: RatedChange) -> tuple[int, str, str]:
+        return -SEVERITY_RANK[change.severity], render(stable_path(change.path)), change.op
+
+    return tuple(sorted(changes, key=order))
+
+
+def _shown(value: Any, path: Path, pod: Json) -> Any:
+    if value is ABSENT:
+        return None
+    if isinstance(value, str) and is_indexed(path[-1]) and path[-2] in ARGUMENT_LISTS:
+        # Whether an argument is secret depends on the flag before it.
+        words = value_at(pod, path[:-1])
+        if isinstance(words, list) and value in words:
+            return mask_value(words, path[:-1])[words.index(value)]
+    if path[-1] == "value" and isinstance(name := value_at(pod, (*path[:-1], "name")), str):
+        return mask_value({"name": name, "value": value})["value"]
+    return stable_value(mask_value(value, path))

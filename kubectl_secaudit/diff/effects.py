@@ -1,0 +1,130 @@
+"""Says in words what a change does to a pod: a lost field, a new privilege, a broken reference."""
+
+import json
+import re
+from typing import Any
+
+from kubectl_secaudit.apiserver.pod_fields import consequence, fields_covering
+from kubectl_secaudit.model.field_path import (
+    ABSENT,
+    Item,
+    Path,
+    descendants,
+    is_container,
+    value_at,
+)
+from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION
+
+_DEFAULTS = {
+    "allowPrivilegeEscalation": True,
+    "appArmorProfile": {"type": "RuntimeDefault"},
+    "hostProcess": False,
+    "hostUsers": True,
+    "privileged": False,
+    "readOnlyRootFilesystem": False,
+}
+HOST_NAMESPACES = {
+    "hostIPC": "the node's IPC namespace",
+    "hostNetwork": "the node's network",
+    "hostPID": "the node's processes",
+}
+# By a securityContext's field and its value.
+_GRANTS: dict[tuple[str, Any], str] = {
+    ("appArmorProfile.type", "Unconfined"): "freedom from AppArmor",
+    ("privileged", True): "privileged mode",
+    ("procMount", "Unmasked"): "an unmasked /proc",
+    ("runAsUser", 0): "the root user",
+    ("seLinuxOptions.type", "spc_t"): "the SELinux type spc_t",
+    ("seccompProfile.type", "Unconfined"): "freedom from seccomp",
+    ("windowsOptions.hostProcess", True): "a Windows host process",
+}
+_REFERENCE = re.compile(r"(?<!\$)\$\(([^()]+)\)")
+
+
+def brief(value: Any) -> str:
+    if isinstance(value, dict) and "type" in value:
+        return " ".join(str(value[key]) for key in ("type", "localhostProfile") if key in value)
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+
+
+def loss_sentence(path: Path, value: Any) -> str:
+    """What happens to a pod that has lost this value."""
+    if is_container(path):
+        return "The container is not started."
+    if _DEFAULTS.get(path[-1]) == value:
+        return (
+            "The removed value equals the default, so the pod behaves the same. "
+            "A policy that needs the field set may reject it."
+        )
+    is_annotation = path[-1].startswith(APPARMOR_ANNOTATION)
+    sentence = consequence(("appArmorProfile",) if is_annotation else path)
+    if not sentence and fields_covering(path, value):
+        # It held nothing but one recent field, so that field's sentence applies.
+        inner = ((consequence(at), part) for at, part in descendants(value, path))
+        sentence, value = next(((text, part) for text, part in inner if text), (None, value))
+    return (sentence or "The pod runs without it.").replace("{value}", brief(value))
+
+
+def _granted(path: Path, value: Any) -> list[str]:
+    found = []
+    for at, leaf in [(path, value), *descendants(value, path)]:
+        if isinstance(leaf, dict | list) or "securityContext" not in at:
+            continue
+        steps = at[at.index("securityContext") + 1 :]
+        field = ".".join(step for step in steps if not isinstance(step, Item))
+        if field == "capabilities.add":
+            found.append(f"the capability {leaf}")
+        elif (field, leaf) in _GRANTS:
+            found.append(_GRANTS[field, leaf])
+    return found
+
+
+def privilege_in(path: Path, value: Any) -> str | None:
+    """What a new value at this path grants."""
+    if value is ABSENT:
+        return None
+    if len(path) == 2 and path[1] in HOST_NAMESPACES and value:
+        return HOST_NAMESPACES[path[1]]
+    if path[-1].startswith(APPARMOR_ANNOTATION) and value == "unconfined":
+        return _GRANTS["appArmorProfile.type", "Unconfined"]
+    return ", ".join(_granted(path, value)) or None
+
+
+def privileges_of(container: Json, spec: Json) -> list[str]:
+    host_paths = {
+        volume.get("name"): dig(volume, "hostPath", "path") for volume in spec.get("volumes", ())
+    }
+    mounted = (host_paths.get(mount.get("name")) for mount in container.get("volumeMounts", ()))
+    return [
+        *_granted(("securityContext",), container.get("securityContext", {})),
+        *(f"the node's {path}" for path in mounted if path),
+    ]
+
+
+def _unexpanded(env: list[Json]) -> set[tuple[str, str]]:
+    """Each (variable, reference) where the reference is defined only later."""
+    names = [variable.get("name", "") for variable in env]
+    return {
+        (names[index], reference)
+        for index, variable in enumerate(env)
+        for reference in _REFERENCE.findall(variable.get("value", ""))
+        if reference not in names[:index] and reference in names[index + 1 :]
+    }
+
+
+def broken_reference(path: Path, submitted: Json, admitted: Json) -> str | None:
+    """A sentence, if adding or moving the variable at `path` leaves a reference unexpanded.
+
+    A variable's `$(NAME)` expands only if NAME comes before it.
+    """
+    was, now = (value_at(pod, path[:4]) for pod in (submitted, admitted))
+    subject = value_at(admitted, (*path[:5], "name"))
+    already_broken = _unexpanded(was) if was is not ABSENT else set()
+    for user, reference in sorted(_unexpanded(now) - already_broken):
+        if subject in (user, reference):
+            return (
+                f"{user} refers to $({reference}), which now comes after it, "
+                "so the reference will not expand."
+            )
+    return None

@@ -1,0 +1,79 @@
+"""Lists the changes of one admission step, each with its source."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kubectl_secaudit.apiserver.pod_fields import fields_along
+from kubectl_secaudit.diff.blame.attribute import API_SERVER, Blame, proven
+from kubectl_secaudit.diff.blame.mutations import Mutations
+from kubectl_secaudit.diff.blame.reproduce import inner_changes, undone_additions
+from kubectl_secaudit.diff.builtin import builtin_cause
+from kubectl_secaudit.diff.changes import RatedChange, Rater, by_server
+from kubectl_secaudit.diff.compare import Change, compare
+from kubectl_secaudit.diff.effects import loss_sentence
+from kubectl_secaudit.diff.severity import Rating, is_security_setting
+from kubectl_secaudit.model.field_path import starts_with
+from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.results import Source
+
+
+def step_changes(blame: Blame, pod: Json) -> tuple[list[RatedChange], list[RatedChange]]:
+    """How `pod` differs from the expected pod; and what was changed inside its injected parts.
+
+    An injected container or volume is one change in the first list, whoever changed it later.
+    """
+    view, submission = blame.view, blame.submission
+    rater = Rater(submission.submitted, pod)
+    changes = [
+        rater.unknown_field(path, value, view.release())
+        for path, value in submission.unknown_fields.items()
+    ]
+    for change in compare(submission.expected, pod):
+        if cause := builtin_cause(view, submission, pod, change):
+            changes.append(rater.rated(change, by_server(cause)))
+        else:
+            changes += (_rated(rater, part, source) for part, source in blame.sources(change, pod))
+    record = blame.longest_record()
+    if record is None:
+        return changes, []
+    rating: Rating = ("low", "It is changed after its injection.")
+    inner = [
+        rater.rated_as(change, rating, proven(mutator, record.evidence))
+        for change, mutator in inner_changes(record, pod)
+    ]
+    changes = [_with_later_mutators(change, inner) for change in changes]
+    return [*changes, *_undone_additions(record, rater, pod)], inner
+
+
+def _rated(rater: Rater, change: Change, source: Source) -> RatedChange:
+    rated = rater.rated(change, source)
+    # With no mutator left, a plain new value is a default that is newer than our model.
+    only_the_server = source.candidates == (API_SERVER,) and not source.reasons
+    is_plain = change.op == "added" and not isinstance(change.after, dict | list)
+    if only_the_server and is_plain and rated.severity == "low":
+        return rater.rated(change, Source("builtin", "defaults", "elimination"))
+    return rated
+
+
+def _with_later_mutators(change: RatedChange, inner: list[RatedChange]) -> RatedChange:
+    """Name who changed an injected part, so that its injector is not blamed for their work."""
+    names = {
+        str(later.source.name)
+        for later in inner
+        if starts_with(later.path, change.path) and later.source.name != change.source.name
+    }
+    if change.op != "added" or not names:
+        return change
+    return change.with_sentence(f"{', '.join(sorted(names))} then changes it.")
+
+
+def _undone_additions(record: Mutations, rater: Rater, pod: Json) -> Iterator[RatedChange]:
+    """Fields that are in neither the template nor the pod, and whose loss still matters."""
+    for removal, adder, remover in undone_additions(record, pod):
+        if fields_along(removal.path) or is_security_setting(removal.path):
+            message = (
+                f"{adder} added it, and {remover.name} then removed it. "
+                f"{loss_sentence(removal.path, removal.before)}"
+            )
+            rated = rater.rated_as(removal, ("medium", message), proven(remover, record.evidence))
+            yield replace(rated, added_by=proven(adder, record.evidence))

@@ -1,0 +1,85 @@
+"""A finding: anything that is reported against an object, under a check.
+
+Exceptions, exit codes and every format are written once, against this type.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from kubectl_secaudit.model.changes import ChangeDetail
+from kubectl_secaudit.model.checks import Check, conflict_check
+from kubectl_secaudit.model.conflicts import Conflict, Fix, SharedVolume
+from kubectl_secaudit.model.exceptions import Entry
+from kubectl_secaudit.model.field_path import Path, render
+from kubectl_secaudit.model.reason_codes import ReasonCode
+from kubectl_secaudit.model.results import Severity, Source, Subject
+from kubectl_secaudit.model.violations import ViolationDetail
+
+Detail = TypeVar("Detail")
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Whoever makes a finding masks its text and its detail."""
+
+    check: Check
+    severity: Severity
+    # A conflict has several subjects, and a gap has none.
+    subjects: tuple[Subject, ...]
+    message: str
+    path: Path | None = None
+    source: Source | None = None
+    fix: Fix | None = None
+    detail: ChangeDetail | Conflict | ViolationDetail | None = None
+    # Both are set when the finding is that its subject is denied or unchecked.
+    status: Literal["denied", "unchecked"] | None = None
+    reason_code: ReasonCode | None = None
+    # The PolicyGroups that demand this check. No local exception can excuse it then.
+    policy_groups: tuple[str, ...] = ()
+    # The entries of exceptions files that excuse it. A conflict may need one for each subject.
+    excepted: tuple[Entry, ...] = ()
+
+    @property
+    def path_text(self) -> str | None:
+        return render(self.path) if self.path else None
+
+    @property
+    def volume(self) -> SharedVolume | None:
+        return self.detail.volume if isinstance(self.detail, Conflict) else None
+
+    @property
+    def level(self) -> str:
+        """The word that ranks it for a reader: its status, enforcement level or severity."""
+        if isinstance(self.detail, ViolationDetail):
+            return self.detail.enforcement_level
+        return self.status or self.severity
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of what was found in which object. Rewording or moving a file keeps it."""
+        if self.volume:
+            identity = list(self.volume.claims or [self.volume.id])
+        else:
+            identity = [subject.reference for subject in self.subjects]
+        parts = [self.check.id, identity, self.path_text, self.reason_code]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+
+def typed(detail: object, expected: type[Detail]) -> Detail:
+    """Narrow the `detail` of a finding or report, in code that knows which command made it."""
+    assert isinstance(detail, expected)
+    return detail
+
+
+def conflict_finding(conflict: Conflict) -> Finding:
+    subjects = (each for group in conflict.groups for each in group.workloads + group.bare_pods)
+    return Finding(
+        conflict_check(conflict),
+        conflict.severity,
+        tuple(dict.fromkeys(subjects)),
+        conflict.full_message,
+        fix=conflict.fix,
+        detail=conflict,
+    )

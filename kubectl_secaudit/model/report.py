@@ -1,0 +1,161 @@
+"""The result of a run, whatever the command: checked objects, findings and gaps."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from kubectl_secaudit.model.changes import Advice, DiffDetail, ProbeDetail
+from kubectl_secaudit.model.checks import DENIED, UNCHECKED
+from kubectl_secaudit.model.conflicts import SELinuxDetail
+from kubectl_secaudit.model.exceptions import Entry
+from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.results import SEVERITY_RANK, Coverage, Outcome, Subject
+from kubectl_secaudit.model.violations import PolicyInfo
+
+Threshold = Literal["high", "medium", "low", "never"]
+State = Literal["findings", "clean", "approximate", "offline", "accepted", "denied", "unchecked"]
+
+
+class Command(NamedTuple):
+    name: str
+    # The `kind` of its JSON report.
+    report_kind: str
+    # What its summary calls an object that has findings.
+    findings_word: str
+
+
+DIFF = Command("diff", "DiffReport", "changed")
+PROBE = Command("probe", "ProbeReport", "affected")
+SELINUX = Command("selinux", "SELinuxReport", "conflicting")
+AUDIT = Command("audit", "AuditReport", "violating")
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    """A workload, namespace or other object that a run covered."""
+
+    subject: Subject
+    outcome: Outcome
+    findings: tuple[Finding, ...] = ()
+    detail: DiffDetail | ProbeDetail | None = None
+    is_workload: bool = True
+    # The PolicyGroups that govern it. No local exception can excuse its status then.
+    policy_groups: tuple[str, ...] = ()
+    # The entries that excuse its being denied or unchecked. It keeps that status.
+    status_excepted: tuple[Entry, ...] = ()
+
+    @property
+    def standing(self) -> list[Finding]:
+        """Its own findings that no exception excuses."""
+        return [finding for finding in self.findings if not finding.excepted]
+
+    @property
+    def status_finding(self) -> Finding | None:
+        """The finding that it is denied or unchecked. It is derived, so no run can omit it."""
+        outcome = self.outcome
+        if not outcome.has_failed:
+            return None
+        is_denied = outcome.status == "denied"
+        return Finding(
+            DENIED if is_denied else UNCHECKED,
+            "high",
+            (self.subject,),
+            outcome.reason or "No reason was given.",
+            status="denied" if is_denied else "unchecked",
+            reason_code=outcome.reason_code,
+            policy_groups=self.policy_groups,
+            excepted=self.status_excepted,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    command: Command
+    checked: tuple[Checked, ...] = ()
+    # Findings that are about several objects at once, such as a conflict.
+    shared_findings: tuple[Finding, ...] = ()
+    coverage: Coverage = field(default_factory=Coverage)
+    advice: tuple[Advice, ...] = ()
+    # The policies that were enforced or switched off.
+    policies: tuple[PolicyInfo, ...] = ()
+    detail: SELinuxDetail | None = None
+    # The flags that chose this cluster, so that a pasted fix reaches the same one.
+    kubectl_flags: tuple[str, ...] = ()
+    fail_on: Threshold = "medium"
+    expired_entries: tuple[Entry, ...] = ()
+    unused_entries: tuple[Entry, ...] = ()
+    # Entries that match only what a PolicyGroup demands.
+    overruled_entries: tuple[Entry, ...] = ()
+
+    def all_findings(self) -> Iterator[Finding]:
+        """Every finding, including excepted ones, statuses and gaps."""
+        for checked in self.checked:
+            if status := checked.status_finding:
+                yield status
+            yield from checked.findings
+        yield from self.shared_findings
+        for gap in self.coverage.gaps:
+            yield Finding(
+                UNCHECKED, "high", (), gap.reason, status="unchecked", reason_code=gap.reason_code
+            )
+
+    def standing(self) -> list[Finding]:
+        """The findings that no exception excuses."""
+        return [finding for finding in self.all_findings() if not finding.excepted]
+
+    def excepted(self) -> list[Finding]:
+        return [finding for finding in self.all_findings() if finding.excepted]
+
+    def with_excepted(self, excusing: Callable[[Finding], tuple[Entry, ...]]) -> "Report":
+        """A copy in which each finding has the entries that excuse it. A gap has none."""
+
+        def marked(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+            return tuple(replace(finding, excepted=excusing(finding)) for finding in findings)
+
+        checked = []
+        for each in self.checked:
+            status = each.status_finding
+            entries = excusing(status) if status else ()
+            checked.append(replace(each, findings=marked(each.findings), status_excepted=entries))
+        return replace(self, checked=tuple(checked), shared_findings=marked(self.shared_findings))
+
+    def fails(self, finding: Finding) -> bool:
+        """Whether this finding alone would keep the exit code from being 0."""
+        if finding.excepted:
+            return False
+        if finding.status:
+            return True
+        if self.fail_on == "never":
+            return False
+        return SEVERITY_RANK[finding.severity] >= SEVERITY_RANK[self.fail_on]
+
+    @property
+    def exit_code(self) -> int:
+        failing = [finding for finding in self.all_findings() if self.fails(finding)]
+        if any(finding.status == "unchecked" for finding in failing):
+            return 2
+        return 1 if failing else 0
+
+    def states(self) -> list[State]:
+        """The one state of each checked object. Only this decides that an object is clean."""
+        shared = defaultdict(list)
+        for finding in self.shared_findings:
+            for subject in finding.subjects:
+                shared[subject].append(finding)
+        return [
+            _state(each.outcome, [*each.findings, *shared[each.subject]]) for each in self.checked
+        ]
+
+
+def _state(outcome: Outcome, findings: Sequence[Finding]) -> State:
+    notable = [finding for finding in findings if finding.severity != "info"]
+    if outcome.status in ("denied", "unchecked"):
+        return outcome.status
+    if any(not finding.excepted for finding in notable):
+        return "findings"
+    if outcome.assumptions:
+        return "approximate"
+    if notable:
+        return "accepted"
+    return "offline" if outcome.status == "offline" else "clean"

@@ -1,0 +1,109 @@
+"""Collects what the probe pods of one namespace show about each field."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from kubectl_secaudit.diff.blame.gates import unknown_gate_sentence
+from kubectl_secaudit.diff.changes import RatedChange, worst_first
+from kubectl_secaudit.diff.explain import Explanation
+from kubectl_secaudit.model.changes import ProbeDetail, Untested
+from kubectl_secaudit.model.field_path import Path, overlap, render
+from kubectl_secaudit.model.reason_codes import ReasonCode
+from kubectl_secaudit.model.report import Checked
+from kubectl_secaudit.model.results import Outcome, Source, Subject
+from kubectl_secaudit.probe.samples import Sample
+
+# Failures that one of a pod's fields can cause, so that a smaller pod may get through.
+_FIELD_DEPENDENT = (ReasonCode.QUOTA_FULL, ReasonCode.SCC_UNUSABLE)
+
+
+class NamespaceResults:
+    def __init__(self, namespace: str, base: Explanation, unmet_webhooks: Iterable[str]) -> None:
+        """`base` is what became of the plainest probe pod."""
+        self.namespace = namespace
+        self.lost: dict[Path, RatedChange] = {}
+        self.newest_kept = 0
+        self._unmet_webhooks = tuple(sorted(unmet_webhooks))
+        self._untested: dict[Path, str] = {}
+        self._kept: set[Path] = set()
+        # It has failed once the namespace as a whole is denied or cannot be checked.
+        self.outcome = base.outcome
+        if base.outcome.status == "denied" and base.template_passes:
+            self.lost = {c.path: c for c in _notable(base) if c.op == "removed"}
+        elif base.outcome.status == "denied":
+            reason = (
+                "The plainest probe pod is refused; meet the namespace's policy with --image, "
+                f"--label or --annotation. The server said: {base.outcome.reason}"
+            )
+            self.outcome = replace(base.outcome, notes=()).unchecked(
+                ReasonCode.PROBE_REFUSED, reason
+            )
+
+    def skip(self, paths: Iterable[Path], reason: str) -> None:
+        for path in paths:
+            self._untested.setdefault(path, reason)
+
+    def record(self, samples: Sequence[Sample], explanation: Explanation) -> bool:
+        """Record what became of a pod. False if it must be split to tell its fields apart."""
+        outcome = explanation.outcome
+        if outcome.status == "unchecked" and outcome.reason_code not in _FIELD_DEPENDENT:
+            self.outcome = outcome
+            return True
+        if outcome.has_failed and len(samples) > 1:
+            return False
+        if not (outcome.has_failed or self.outcome.has_failed):
+            self.outcome = self.outcome.with_notes(*outcome.notes)
+        self.newest_kept = max(self.newest_kept, explanation.newest_kept)
+        for path in (path for sample in samples for path in sample.tested):
+            self._judge(path, _notable(explanation), outcome)
+        return True
+
+    def _judge(self, path: Path, changes: Sequence[RatedChange], outcome: Outcome) -> None:
+        lost = [
+            change
+            for change in changes
+            if change.op in ("removed", "changed")
+            and overlap(change.path, path)
+            and change.severity != "low"
+        ]
+        if reason := next(filter(None, (_why_untested(change.source) for change in lost)), None):
+            self.skip([path], reason)
+        elif lost:
+            self.lost.update((change.path, change) for change in lost)
+        elif outcome.has_failed:
+            self.skip([path], f"A pod with it is not admitted: {outcome.reason}")
+        else:
+            self._kept.add(path)
+
+    def checked(self) -> Checked:
+        subject = Subject("", "Namespace", self.namespace, "v1")
+        untested = [
+            Untested(path, reason)
+            for path, reason in self._untested.items()
+            if path not in self._kept and not any(overlap(path, lost) for lost in self.lost)
+        ]
+        untested.sort(key=lambda each: render(each.path))
+        return Checked(
+            subject,
+            self.outcome,
+            tuple(change.finding(subject) for change in worst_first(self.lost.values())),
+            ProbeDetail(tuple(untested), len(self._kept), self._unmet_webhooks),
+            is_workload=False,
+        )
+
+
+def gate_is_off(gate: str | None) -> str:
+    return f"The feature gate {gate} is off."
+
+
+def _notable(explanation: Explanation) -> list[RatedChange]:
+    return [change for change in explanation.changes if change.severity != "info"]
+
+
+def _why_untested(source: Source) -> str | None:
+    """A sentence, if the server itself drops the field. That is not a fault of the cluster."""
+    if source.type == "feature-gate":
+        return gate_is_off(source.name)
+    if source.type == "unknown-field":
+        return "The server does not know it."
+    return unknown_gate_sentence(source.possible_gate) if source.possible_gate else None

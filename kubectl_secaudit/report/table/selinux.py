@@ -1,0 +1,78 @@
+"""The table of `selinux`: by volume, its conflicts, their groups of pods, and the fix."""
+
+from collections.abc import Sequence
+
+from kubectl_secaudit.model.conflicts import Conflict, Fix, PodGroup
+from kubectl_secaudit.model.finding import typed
+from kubectl_secaudit.model.report import Report
+from kubectl_secaudit.report.table.page import Page
+from kubectl_secaudit.report.table.parts import (
+    write_failures,
+)
+from kubectl_secaudit.report.text import grouped
+from kubectl_secaudit.report.wording import patch_command
+
+_MOST_NAMES, _MOST_PAIRS = 3, 12
+
+
+def write(page: Page, report: Report) -> None:
+    # One fix may clear several volumes. It is printed under the first.
+    printed: dict[int, str] = {}
+    standing = (
+        typed(each.detail, Conflict) for each in report.shared_findings if not each.excepted
+    )
+    for conflicts in grouped(standing, lambda conflict: conflict.volume.id):
+        volume, fix = conflicts[0].volume.id, conflicts[0].fix
+        page.heading(f"Volume {volume}")
+        if claims := sorted({claim for each in conflicts for claim in each.volume.claims}):
+            page.names("Claims" if len(claims) > 1 else "Claim", claims)
+        for conflict in conflicts:
+            _write_conflict(page, conflict)
+        page.blank()
+        if fix is None:
+            page.paragraph(f"No safe fix: {conflicts[0].no_fix_reason}", hang=2)
+        elif (first := printed.setdefault(id(fix), volume)) != volume:
+            page.paragraph(f"Fix: the same as for {first}.", hang=2)
+        else:
+            _write_fix(page, fix, report.kubectl_flags)
+    write_failures(page, report.checked)
+
+
+def _write_conflict(page: Page, conflict: Conflict) -> None:
+    when = "now" if conflict.when == "now" else "after the upgrade"
+    page.blank()
+    page.paragraph(f"{conflict.severity} {conflict.type} conflict, {when} ({conflict.confidence})")
+    rows = [
+        (str(number), _label(group), group.change_policy, str(len(group.pods)), _who(group))
+        for number, group in enumerate(conflict.groups, start=1)
+    ]
+    page.table(("GROUP", "LABEL", "POLICY", "PODS", "USED BY"), rows, indent=4, keep=4)
+    pairs = [f"{i + 1} with {'itself' if i == j else j + 1}" for i, j in conflict.pairs]
+    page.paragraph(f"In conflict: {_first(pairs, _MOST_PAIRS)}.", indent=4)
+    page.paragraph(conflict.message, indent=4)
+
+
+def _label(group: PodGroup) -> str:
+    """Only the parts that are set, since most labels are a level alone."""
+    parts = group.label.split(":", 3)
+    return " ".join(filter(None, parts)) or "none"
+
+
+def _who(group: PodGroup) -> str:
+    return _first([str(each) for each in (*group.workloads, *group.bare_pods)], _MOST_NAMES)
+
+
+def _first(names: Sequence[str], most: int) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def _write_fix(page: Page, fix: Fix, kubectl_flags: Sequence[str]) -> None:
+    page.paragraph(f"Fix: {fix.summary}", hang=2)
+    for patch in fix.patches:
+        page.line(patch_command(patch, kubectl_flags), indent=4)
+    for alike in grouped(fix.edits, lambda edit: edit.instruction):
+        names = _first([str(edit.target) for edit in alike], _MOST_NAMES)
+        page.paragraph(f"{names}: {alike[0].instruction}", indent=4, hang=2)
+    for caution in fix.cautions:
+        page.paragraph(f"- {caution}", indent=4, hang=2)

@@ -1,1 +1,0 @@
-"""`-o table`: one module a report, each with a `write(page, report)`."""
