@@ -180,7 +180,7 @@ def _fill(target: Json, defaults: Json) -> None:
 
 
 def _normalise(obj: Json, name: str) -> None:
-    """Drop zero values, respell quantities and add the defaults that go by field name."""
+    """Drop zero values, rewrite quantities and add the defaults that go by field name."""
     for key, value in list(obj.items()):
         if isinstance(value, dict):
             _normalise(value, key)
@@ -189,14 +189,14 @@ def _normalise(obj: Json, name: str) -> None:
                 if isinstance(item, dict):
                     _normalise(item, key)
         elif value is not None and (name in RESOURCE_LISTS or key in QUANTITY_FIELDS):
-            obj[key] = value = _respelt(value, precision=3 if name in RESOURCE_LISTS else 9)
+            obj[key] = value = _canonical(value, precision=3 if name in RESOURCE_LISTS else 9)
         if not value and vanishes(name, key, value):
             del obj[key]
     if name in _DEFAULTS_BY_PARENT:
         _fill(obj, _DEFAULTS_BY_PARENT[name])
 
 
-def _respelt(quantity: Any, *, precision: int) -> Any:
+def _canonical(quantity: Any, *, precision: int) -> Any:
     try:
         return canonical_quantity(quantity, precision=precision)
     except ValueError:

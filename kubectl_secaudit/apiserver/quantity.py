@@ -1,4 +1,4 @@
-"""Resource quantities, read and spelt as Kubernetes does: `1000m` is `1`, `1.5Gi` is `1536Mi`."""
+"""Resource quantities, read and written as Kubernetes does: `1000m` is `1`, `1.5Gi` is `1536Mi`."""
 
 import math
 import re
@@ -39,7 +39,7 @@ def parse_quantity(quantity: object) -> Fraction:
 
 
 def _is_kept_as_written(text: str, suffix: str) -> bool:
-    """The server respells nothing that passes its quick test, so `+1` and `1.001` stay."""
+    """The server rewrites nothing that passes its quick test, so `+1` and `1.001` stay."""
     whole, _, fraction = text.removesuffix(suffix).lstrip("+-").partition(".")
     digits = (whole.lstrip("0") or "0") + fraction
     if suffix.endswith("i"):
@@ -52,7 +52,7 @@ def _is_kept_as_written(text: str, suffix: str) -> bool:
 
 @lru_cache(maxsize=1024, typed=True)
 def canonical_quantity(quantity: str | float, *, precision: int = 9) -> str:
-    """The server's spelling, rounded away from zero to `precision` decimal places."""
+    """The server's form, rounded away from zero to `precision` decimal places."""
     exact, suffix = _split(quantity)
     if (exact * 10**precision).denominator == 1 and _is_kept_as_written(_text(quantity), suffix):
         return _text(quantity)

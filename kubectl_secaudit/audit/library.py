@@ -18,8 +18,7 @@ from kubectl_secaudit.audit.packs.builtin.pod_security import PodSecurityPack
 from kubectl_secaudit.audit.packs.builtin.selinux import SELinuxPack
 from kubectl_secaudit.audit.packs.pulumi.errors import PolicyFailed
 from kubectl_secaudit.kube.resources import builtin
-from kubectl_secaudit.model.errors import InputError
-from kubectl_secaudit.model.extras import how_to_install
+from kubectl_secaudit.model.errors import InputError, how_to_install
 
 if TYPE_CHECKING:
     from kubectl_secaudit.audit.groups import PackReference

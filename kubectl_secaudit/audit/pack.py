@@ -14,12 +14,12 @@ from kubectl_secaudit.audit.config import (
     resolve,
 )
 from kubectl_secaudit.audit.context import Context
+from kubectl_secaudit.model.details import EnforcementLevel, PolicyInfo
 from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.field_path import Path
 from kubectl_secaudit.model.objects import dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Source
-from kubectl_secaudit.model.violations import EnforcementLevel, PolicyInfo
 
 
 class PackUnavailable(SecauditError):

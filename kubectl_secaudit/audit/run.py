@@ -15,8 +15,8 @@ from kubectl_secaudit.audit.plan import PlannedPack, UnusablePack, plan
 from kubectl_secaudit.audit.tally import Tally
 from kubectl_secaudit.kube.cluster import configured_namespace, connect
 from kubectl_secaudit.kube.errors import ClusterError
+from kubectl_secaudit.model.details import PolicyInfo
 from kubectl_secaudit.model.report import Report
-from kubectl_secaudit.model.violations import PolicyInfo
 from kubectl_secaudit.workloads.targets import load_targets
 from kubectl_secaudit.workloads.workload import Targets
 

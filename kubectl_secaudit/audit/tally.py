@@ -10,11 +10,11 @@ from kubectl_secaudit.audit.observe import outcome_without_pod
 from kubectl_secaudit.audit.pack import PackResult, Unchecked, Violation, reported_level
 from kubectl_secaudit.audit.plan import Assignment, UnusablePack
 from kubectl_secaudit.model.checks import policy_check
+from kubectl_secaudit.model.details import EnforcementLevel, PolicyInfo, ViolationDetail
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.report import AUDIT, Checked, Report
 from kubectl_secaudit.model.results import SEVERITY_RANK, Coverage, Gap, Outcome, Subject
-from kubectl_secaudit.model.violations import EnforcementLevel, PolicyInfo, ViolationDetail
 
 _STRICTNESS = {"disabled": 0, "advisory": 1, "mandatory": 2}
 _MOST_REASONS = 3

@@ -9,8 +9,8 @@ from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.apiserver.pod_fields import fields_covering, pod_fields
 from kubectl_secaudit.diff.changes import RatedChange
 from kubectl_secaudit.kube.resources import builtin
-from kubectl_secaudit.model.changes import Advice
 from kubectl_secaudit.model.conflicts import Fix
+from kubectl_secaudit.model.details import Advice
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.report import Report

@@ -10,8 +10,8 @@ from kubectl_secaudit.apiserver.pod_fields import fields_along
 from kubectl_secaudit.diff.compare import ARGUMENT_LISTS, Change, compare
 from kubectl_secaudit.diff.effects import loss_sentence
 from kubectl_secaudit.diff.severity import Rating, authored_value, is_security_setting, rate
-from kubectl_secaudit.model.changes import ChangeDetail
 from kubectl_secaudit.model.checks import CHANGE_CHECKS
+from kubectl_secaudit.model.details import ChangeDetail
 from kubectl_secaudit.model.field_path import ABSENT, Path, is_indexed, render, value_at
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.masking import mask_foreign, mask_text, mask_value

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from kubectl_secaudit.apiserver.defaults import QUANTITY_FIELDS, RESOURCE_LISTS, vanishes
 from kubectl_secaudit.apiserver.quantity import parse_quantity
-from kubectl_secaudit.model.changes import Op
+from kubectl_secaudit.model.details import Op
 from kubectl_secaudit.model.field_path import (
     ABSENT,
     MERGE_KEYS,

@@ -11,7 +11,7 @@ from kubectl_secaudit.diff.advice import HarmfulChange, needs_advice, with_advic
 from kubectl_secaudit.diff.explain import Explainer, Explanation, with_builtin_changes
 from kubectl_secaudit.kube.cluster import connect
 from kubectl_secaudit.kube.options import ConnectionOptions
-from kubectl_secaudit.model.changes import DiffDetail
+from kubectl_secaudit.model.details import DiffDetail
 from kubectl_secaudit.model.masking import mask_value
 from kubectl_secaudit.model.objects import Json, labels_of
 from kubectl_secaudit.model.report import DIFF, Checked, Report

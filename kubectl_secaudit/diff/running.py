@@ -11,8 +11,7 @@ from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.apiserver.generated_names import stable_path, stable_value
 from kubectl_secaudit.apiserver.pod_fields import fields_covering
 from kubectl_secaudit.diff.blame.attribute import unproven
-from kubectl_secaudit.diff.blame.plugins import possible_plugins
-from kubectl_secaudit.diff.builtin import builtin_cause, later_cause
+from kubectl_secaudit.diff.builtin import builtin_cause, later_cause, possible_plugins
 from kubectl_secaudit.diff.changes import RatedChange, Rater, by_server
 from kubectl_secaudit.diff.compare import Change, compare
 from kubectl_secaudit.model.field_path import render

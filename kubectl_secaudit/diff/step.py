@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from kubectl_secaudit.apiserver.pod_fields import fields_along
 from kubectl_secaudit.diff.blame.attribute import API_SERVER, Blame, proven
-from kubectl_secaudit.diff.blame.mutations import Mutations
-from kubectl_secaudit.diff.blame.reproduce import inner_changes, undone_additions
+from kubectl_secaudit.diff.blame.mutations import Mutations, inner_changes, undone_additions
 from kubectl_secaudit.diff.builtin import builtin_cause
 from kubectl_secaudit.diff.changes import RatedChange, Rater, by_server
 from kubectl_secaudit.diff.compare import Change, compare

@@ -9,11 +9,11 @@ from kubectl_secaudit.exception_files.editing import with_entries
 from kubectl_secaudit.exception_files.match import EntryIndex, namespace_of
 from kubectl_secaudit.exception_files.read import read_entries
 from kubectl_secaudit.manifests.read import read_file
+from kubectl_secaudit.model.details import ViolationDetail
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.results import Subject
-from kubectl_secaudit.model.violations import ViolationDetail
 
 _REASON = "Present when the exceptions were recorded; not yet reviewed."
 

@@ -8,14 +8,13 @@ import json
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from kubectl_secaudit.model.changes import ChangeDetail
 from kubectl_secaudit.model.checks import Check, conflict_check
 from kubectl_secaudit.model.conflicts import Conflict, Fix, SharedVolume
+from kubectl_secaudit.model.details import ChangeDetail, ViolationDetail
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.field_path import Path, render
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Severity, Source, Subject
-from kubectl_secaudit.model.violations import ViolationDetail
 
 Detail = TypeVar("Detail")
 

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from kubectl_secaudit.model.changes import Advice, DiffDetail, ProbeDetail
 from kubectl_secaudit.model.checks import DENIED, UNCHECKED
 from kubectl_secaudit.model.conflicts import SELinuxDetail
+from kubectl_secaudit.model.details import Advice, DiffDetail, PolicyInfo, ProbeDetail
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.results import SEVERITY_RANK, Coverage, Outcome, Subject
-from kubectl_secaudit.model.violations import PolicyInfo
 
 Threshold = Literal["high", "medium", "low", "never"]
 State = Literal["findings", "clean", "approximate", "offline", "accepted", "denied", "unchecked"]

@@ -111,7 +111,7 @@ class Outcome:
         return tuple(each.stand_in for each in self.assumptions if each.stand_in)
 
     def unchecked(self, reason_code: ReasonCode, reason: str) -> "Outcome":
-        """A copy that gives no verdict, for this reason."""
+        """A copy that is unchecked, for this reason."""
         return replace(self, status="unchecked", reason=reason, reason_code=reason_code)
 
     def with_notes(self, *notes: str) -> "Outcome":

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kubectl_secaudit.diff.blame.gates import unknown_gate_sentence
 from kubectl_secaudit.diff.changes import RatedChange, worst_first
 from kubectl_secaudit.diff.explain import Explanation
-from kubectl_secaudit.model.changes import ProbeDetail, Untested
+from kubectl_secaudit.model.details import ProbeDetail, Untested
 from kubectl_secaudit.model.field_path import Path, overlap, render
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.report import Checked

@@ -1,14 +1,19 @@
 """`-o json`: a view of a Report. Scripts rely on every name here, and `-o yaml` has the same."""
 
 from kubectl_secaudit.model import field_path
-from kubectl_secaudit.model.changes import Advice, ChangeDetail, DiffDetail, ProbeDetail
 from kubectl_secaudit.model.conflicts import Conflict, Fix, SELinuxDetail
+from kubectl_secaudit.model.details import (
+    Advice,
+    ChangeDetail,
+    DiffDetail,
+    ProbeDetail,
+    ViolationDetail,
+)
 from kubectl_secaudit.model.exceptions import API_VERSION, Entry
 from kubectl_secaudit.model.finding import Finding, typed
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.report import AUDIT, DIFF, PROBE, SELINUX, Checked, Report
 from kubectl_secaudit.model.results import Outcome, Source, Subject
-from kubectl_secaudit.model.violations import ViolationDetail
 from kubectl_secaudit.report.summary import counts_of
 from kubectl_secaudit.report.text import Screen, json_text
 

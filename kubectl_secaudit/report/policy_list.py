@@ -3,8 +3,8 @@
 import json
 from collections.abc import Sequence
 
+from kubectl_secaudit.model.details import PolicyInfo
 from kubectl_secaudit.model.objects import Json, dig
-from kubectl_secaudit.model.violations import PolicyInfo
 from kubectl_secaudit.report.table.page import Page
 from kubectl_secaudit.report.text import Screen, grouped, json_text
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import get_args
 
-from kubectl_secaudit.model.changes import ProbeDetail
 from kubectl_secaudit.model.conflicts import SELinuxDetail
+from kubectl_secaudit.model.details import ProbeDetail
 from kubectl_secaudit.model.finding import typed
 from kubectl_secaudit.model.report import AUDIT, PROBE, SELINUX, Report, State
 from kubectl_secaudit.model.results import SEVERITY_RANK

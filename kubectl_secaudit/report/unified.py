@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kubectl_secaudit.model import field_path
-from kubectl_secaudit.model.changes import ChangeDetail
+from kubectl_secaudit.model.details import ChangeDetail
 from kubectl_secaudit.model.finding import Finding, typed
 from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.report.as_yaml import yaml_text

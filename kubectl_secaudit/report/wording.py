@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from kubectl_secaudit.model.changes import ChangeDetail
 from kubectl_secaudit.model.conflicts import Patch
+from kubectl_secaudit.model.details import ChangeDetail
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.report import Checked, Report

@@ -76,11 +76,6 @@ def controller_pod(workload: Workload, *, node_name: str | None = None) -> Json:
     return pod_of(obj, _first_slot(obj, node_name))
 
 
-def controller_account(workload: Workload) -> str | None:
-    """The user that creates the workload's pods; None for Pods and unknown controllers."""
-    return workload.kind.controller_account
-
-
 def pod_of(owner: Json, slot: Slot) -> Json:
     """The pod that its direct owner submits for a slot. It shares and changes parts of `owner`."""
     template, metadata = owner["spec"]["template"], owner["metadata"]

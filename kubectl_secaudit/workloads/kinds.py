@@ -133,7 +133,6 @@ CUSTOM_KINDS = (ARGO_ROLLOUT,)
 _BUILTIN_BY_NAME = {kind.name: kind for kind in BUILTIN_KINDS}
 _CUSTOM_BY_GROUP_AND_NAME = {(kind.group, kind.name): kind for kind in CUSTOM_KINDS}
 
-WORKLOAD_VERSIONS = {kind.name: kind.api_version for kind in BUILTIN_KINDS}
 
 # A Knative revision template looks like a pod's, but has fields and defaults of its own.
 _LOOKALIKE_GROUPS = ("serving.knative.dev",)
@@ -206,12 +205,6 @@ def kind_named(api_version: str, name: str) -> WorkloadKind:
 def builtin_named(name: str) -> WorkloadKind | None:
     """The built-in workload kind of this name, whatever apiVersion an object claims for it."""
     return _BUILTIN_BY_NAME.get(name)
-
-
-def builtin_kind(obj: Json) -> str | None:
-    """The kind's name, if it is a built-in workload."""
-    kind = kind_of(obj)
-    return kind.name if kind.is_builtin else None
 
 
 def group_of(obj: Json) -> str:

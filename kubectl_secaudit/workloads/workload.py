@@ -19,11 +19,6 @@ from kubectl_secaudit.workloads.kinds import (
 )
 
 
-def template_keys(kind: str) -> tuple[str, ...]:
-    """Where an object with this kind's name holds its pod template."""
-    return kind_named("", kind).template_keys
-
-
 @dataclass(frozen=True, slots=True)
 class Workload:
     subject: Subject

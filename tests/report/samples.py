@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from kubectl_secaudit.model import report as commands
-from kubectl_secaudit.model.changes import Advice, ChangeDetail, DiffDetail, ProbeDetail, Untested
 from kubectl_secaudit.model.checks import CHANGE_CHECKS, Check, policy_check
 from kubectl_secaudit.model.conflicts import (
     Conflict,
@@ -13,6 +12,15 @@ from kubectl_secaudit.model.conflicts import (
     PodGroup,
     SELinuxDetail,
     SharedVolume,
+)
+from kubectl_secaudit.model.details import (
+    Advice,
+    ChangeDetail,
+    DiffDetail,
+    PolicyInfo,
+    ProbeDetail,
+    Untested,
+    ViolationDetail,
 )
 from kubectl_secaudit.model.finding import Finding, conflict_finding
 from kubectl_secaudit.model.report import Checked, Command, Report
@@ -25,7 +33,6 @@ from kubectl_secaudit.model.results import (
     StandIn,
     Subject,
 )
-from kubectl_secaudit.model.violations import PolicyInfo, ViolationDetail
 from tests.paths import parse
 
 

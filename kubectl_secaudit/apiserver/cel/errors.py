@@ -1,7 +1,6 @@
 """How an expression fails. No failure may be read as a value."""
 
-from kubectl_secaudit.model.errors import SecauditError
-from kubectl_secaudit.model.extras import how_to_install
+from kubectl_secaudit.model.errors import SecauditError, how_to_install
 
 
 class CelError(SecauditError):

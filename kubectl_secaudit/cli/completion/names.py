@@ -32,9 +32,9 @@ def policy_packs() -> list[str]:
 
 def workload_types(partial: str) -> list[str]:
     """Plural names, and a short name where no plural starts as it does."""
-    from kubectl_secaudit.workloads.kinds import WORKLOAD_VERSIONS
+    from kubectl_secaudit.workloads.kinds import BUILTIN_KINDS
 
-    resources = [builtin(kind) for kind in WORKLOAD_VERSIONS]
+    resources = [builtin(kind.name) for kind in BUILTIN_KINDS]
     return sorted(
         name
         for each in resources

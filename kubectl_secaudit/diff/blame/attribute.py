@@ -10,10 +10,9 @@ from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.diff.blame.audit_log import AuditLog, failed_open_notes, logged_mutations
 from kubectl_secaudit.diff.blame.calls import Caller, NotAsked
 from kubectl_secaudit.diff.blame.gates import GateEvidence, gate_evidence
-from kubectl_secaudit.diff.blame.mutations import Mutations
-from kubectl_secaudit.diff.blame.plugins import possible_plugins
+from kubectl_secaudit.diff.blame.mutations import Mutations, by_mutator, touching
 from kubectl_secaudit.diff.blame.replay import replay
-from kubectl_secaudit.diff.blame.reproduce import by_mutator, touching
+from kubectl_secaudit.diff.builtin import possible_plugins
 from kubectl_secaudit.diff.compare import Change
 from kubectl_secaudit.model.objects import Json, labels_of
 from kubectl_secaudit.model.results import Evidence, Source, SourceType

@@ -22,6 +22,7 @@ from kubectl_secaudit.model.reason_codes import ReasonCode
 _REVIEW_VERSIONS = ("v1", "v1beta1")
 _SAFE_SIDE_EFFECTS = ("None", "NoneOnDryRun")
 _DEFAULT_TIMEOUT = 10
+_NEVER_CALLED = (ReasonCode.FORBIDDEN, ReasonCode.UNAUTHORIZED, ReasonCode.INVALID)
 
 
 class NotAsked(SecauditError):
@@ -56,7 +57,7 @@ class Caller:
         return {**request, "dryRun": True, "options": {**request["options"], "dryRun": ["All"]}}
 
     def conditions_hold(self, webhook: Hook, obj: Json) -> bool:
-        """Raises NotAsked where the matchConditions cannot be evaluated here."""
+        """Evaluate a webhook's matchConditions. Raises NotAsked where that cannot be done here."""
         if not webhook.conditions:
             return True
         variables = {"object": obj, "oldObject": None, "request": self.admission_request(obj)}
@@ -66,7 +67,7 @@ class Caller:
             raise NotAsked(f"has a matchCondition that cannot be judged here: {error}") from None
 
     def ask(self, webhook: Hook, obj: Json) -> WebhookAnswer:
-        """Raises NotAsked."""
+        """Send a webhook the review that the server would send it. Raises NotAsked."""
         spec, request = webhook.spec, self.admission_request(obj)
         version = next((v for v in spec["admissionReviewVersions"] if v in _REVIEW_VERSIONS), None)
         if self._mode == "off":
@@ -95,14 +96,8 @@ class Caller:
                 return self._view.cluster.call_service_webhook(config["service"], review, timeout)
             return call_url_webhook(config["url"], config.get("caBundle"), review, timeout)
         except ClusterError as error:
-            was_called = error.reason_code not in (
-                ReasonCode.FORBIDDEN,
-                ReasonCode.UNAUTHORIZED,
-                ReasonCode.INVALID,
-            )
-            raise (NoAnswer if was_called else NotAsked)(
-                f"could not be replayed: {error}"
-            ) from None
+            kind = NotAsked if error.reason_code in _NEVER_CALLED else NoAnswer
+            raise kind(f"could not be replayed: {error}") from None
 
     def apply_policy(self, policy: Hook, obj: Json) -> Json | None:
         """The object after a policy, or None if the policy does not select it. Raises NotAsked."""

@@ -38,7 +38,7 @@ def run_policies(mutations: Mutations, chain: Chain, caller: Caller) -> None:
 
 class _Replay:
     def __init__(self, mutations: Mutations, chain: Chain, caller: Caller) -> None:
-        self._mutations = mutations
+        self._record = mutations
         self._chain = chain
         self._caller = caller
         # IfNeeded mutators that have run, and those of them whose output has changed since.
@@ -50,24 +50,22 @@ class _Replay:
 
     def round(self, mutators: Iterable[Hook]) -> None:
         for mutator in mutators:
-            if not mutator.selects_object(labels_of(self._mutations.current)):
+            if not mutator.selects_object(labels_of(self._record.current)):
                 continue
             try:
                 self._invoke(mutator)
             except PatchError as error:
-                self._mutations.mark_unobserved(
-                    mutator, f"gave a patch that cannot be used: {error}"
-                )
+                self._record.mark_unobserved(mutator, f"gave a patch that cannot be used: {error}")
             except NotAsked as error:
-                self._mutations.mark_unobserved(mutator, str(error))
+                self._record.mark_unobserved(mutator, str(error))
                 if isinstance(error, NoAnswer) and mutator.fails_open:
-                    self._mutations.notes.append(
+                    self._record.notes.append(
                         f"{mutator} seems to be down. Its failurePolicy is Ignore, so pods made "
                         "meanwhile, and this dry-run, may lack its changes."
                     )
 
     def _invoke(self, mutator: Hook) -> None:
-        mutations = self._mutations
+        mutations = self._record
         if mutator in self._chain.doubtful:
             raise NotAsked("selects by namespace labels, which cannot be read")
         if mutator.type == "admission-policy":
@@ -86,11 +84,11 @@ class _Replay:
             self._invoked.add(mutator)
 
     def _call(self, webhook: Hook) -> bool:
-        answer = self._caller.ask(webhook, self._mutations.current)
+        answer = self._caller.ask(webhook, self._record.current)
         if answer.allowed:
-            return bool(answer.patch) and self._mutations.patch(webhook, answer.patch)
-        failure = self._mutations.submission.request.failure
+            return bool(answer.patch) and self._record.patch(webhook, answer.patch)
+        failure = self._record.submission.request.failure
         if failure and failure.name == webhook.name:
-            self._mutations.mark_reached(webhook)
+            self._record.mark_reached(webhook)
             raise _Denied
         raise NotAsked("denied the replay, though it had not denied the server's request")

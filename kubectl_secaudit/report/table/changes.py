@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 
 from kubectl_secaudit.model import field_path
-from kubectl_secaudit.model.changes import Advice, ChangeDetail
+from kubectl_secaudit.model.details import Advice, ChangeDetail
 from kubectl_secaudit.model.field_path import Item, Path
 from kubectl_secaudit.model.finding import Finding, typed
 from kubectl_secaudit.model.results import SEVERITY_RANK, Source

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
-from kubectl_secaudit.model.changes import ChangeDetail, DiffDetail
+from kubectl_secaudit.model.details import ChangeDetail, DiffDetail
 from kubectl_secaudit.model.finding import typed
 from kubectl_secaudit.model.report import Checked, Report
 from kubectl_secaudit.report.table.changes import ChangeWriter, changes_key

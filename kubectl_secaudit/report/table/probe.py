@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from kubectl_secaudit.model import field_path
-from kubectl_secaudit.model.changes import ProbeDetail
+from kubectl_secaudit.model.details import ProbeDetail
 from kubectl_secaudit.model.finding import typed
 from kubectl_secaudit.model.report import Checked, Report
 from kubectl_secaudit.report.table.changes import ChangeWriter, changes_key

@@ -1,6 +1,6 @@
 import sys
 
-from kubectl_secaudit.model.extras import how_to_install
+from kubectl_secaudit.model.errors import how_to_install
 
 
 def test_the_krew_build_sends_its_user_to_a_clone_and_not_to_pypi(monkeypatch):

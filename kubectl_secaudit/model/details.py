@@ -1,4 +1,4 @@
-"""What the reports of `diff` and `probe` say beside the fields that every finding has."""
+"""What `diff`, `probe` and `audit` report beside the fields that every finding has."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,6 +8,7 @@ from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.results import Source
 
 Op = Literal["removed", "changed", "added", "moved"]
+EnforcementLevel = Literal["mandatory", "advisory"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,3 +69,20 @@ class ProbeDetail:
     kept: int = 0
     # Pod webhooks whose selectors the probe pods did not meet.
     unmet_webhooks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ViolationDetail:
+    enforcement_level: EnforcementLevel
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyInfo:
+    """One policy as `--list-policies`, SARIF's rule help and the docs describe it."""
+
+    pack: str
+    name: str
+    description: str
+    enforcement_level: Literal["mandatory", "advisory", "disabled"]
+    # A JSON Schema, where the policy takes parameters.
+    parameters: Json | None = None
