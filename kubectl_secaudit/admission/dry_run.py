@@ -91,6 +91,3 @@ def _without_owner_block(obj: Json) -> Json:
         for owner in obj["metadata"].get("ownerReferences", ())
     ]
     return {**obj, "metadata": {**obj["metadata"], "ownerReferences": owners}}
-
-
-DryRun = CreateRequest

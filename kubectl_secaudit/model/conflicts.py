@@ -1,23 +1,25 @@
-"""The results of `selinux`."""
+"""The details of what `selinux` finds: conflicts on shared volumes, and their fixes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from kubectl_secaudit.model.objects import Json
-from kubectl_secaudit.model.results import Coverage, Outcome, Severity, Subject
+from kubectl_secaudit.model.results import Severity, Subject
 
 ConflictType = Literal["mount", "relabel", "within-pod"]
 
 
 @dataclass(frozen=True, slots=True)
 class SharedVolume:
+    """A volume's backing storage, and the claims through which the conflicting pods mount it."""
+
     id: str
     claims: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class PodGroup:
-    """Pods that treat a volume alike. A pod is `namespace/name`."""
+    """Pods that mount a volume with the same label and policy. A pod is `namespace/name`."""
 
     label: str
     change_policy: str
@@ -38,7 +40,7 @@ class Patch:
 
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """A change to make by hand, where a patch would be refused or undone."""
+    """A change to make by hand, because a patch would be rejected or undone."""
 
     target: Subject
     instruction: str
@@ -46,6 +48,8 @@ class Edit:
 
 @dataclass(frozen=True, slots=True)
 class Fix:
+    """The edits that remove a finding."""
+
     summary: str
     patches: tuple[Patch, ...] = ()
     edits: tuple[Edit, ...] = ()
@@ -55,13 +59,17 @@ class Fix:
 
 @dataclass(frozen=True, slots=True)
 class Conflict:
+    """Groups of pods whose SELinux labels on one volume are incompatible."""
+
     type: ConflictType
     severity: Severity
     confidence: Literal["certain", "possible"]
     when: Literal["now", "after-upgrade"]
+    # It takes effect only if pods that are now apart are placed on one node.
     needs_same_node: bool
     volume: SharedVolume
     groups: tuple[PodGroup, ...]
+    # The indexes of the groups that conflict with each other.
     pairs: tuple[tuple[int, int], ...]
     message: str
     fix: Fix | None = None
@@ -70,30 +78,10 @@ class Conflict:
 
     @property
     def full_message(self) -> str:
-        """For formats in which a missing fix would otherwise go unexplained."""
+        """The message, followed by the reason why there is no fix, if there is none."""
         if self.no_fix_reason:
             return f"{self.message} No safe fix: {self.no_fix_reason}"
         return self.message
-
-
-@dataclass(frozen=True, slots=True)
-class VolumeUser:
-    """A workload that mounts a volume that can be shared, and how far its pod got."""
-
-    subject: Subject
-    outcome: Outcome
-
-
-@dataclass(frozen=True, slots=True)
-class SELinuxReport:
-    selinux_mount: Literal["on", "off"]
-    node_selinux: Literal["on", "off", "assumed"]
-    conflicts: tuple[Conflict, ...] = ()
-    workloads: tuple[VolumeUser, ...] = ()
-    volumes_checked: int = 0
-    coverage: Coverage = field(default_factory=Coverage)
-    # The flags that chose this cluster, so that a pasted patch reaches the same one.
-    kubectl_flags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

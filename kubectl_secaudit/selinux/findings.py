@@ -1,7 +1,7 @@
 """Describes a conflict for the report: its groups of pods, its severity and its message."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from itertools import combinations
 
 from kubectl_secaudit.model.conflicts import Conflict, Fix, PodGroup, SharedVolume
@@ -167,7 +167,7 @@ def _sentence(text: str) -> str:
 
 def _doubts(
     conflict: ConsumerConflict, consumers: list[VolumeConsumer], assumed: bool
-) -> Iterable[str]:
+) -> list[str]:
     doubts = []
     if not conflict.certain:
         volumes = {each.volume for each in consumers}

@@ -1,32 +1,31 @@
-"""Finds out whether SELinuxMount is on, with no right beyond a dry-run of a pod."""
+"""Finds out whether SELinuxMount is on. A user who may only create pods can do this too."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
 
-from kubectl_secaudit.admission.dry_run import DryRun, dry_run
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.admission.dry_run import CreateRequest, dry_run
+from kubectl_secaudit.admission.feature_gates import gate_state
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import FAULT_CODES, ClusterError
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, clone, dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Gap
+from kubectl_secaudit.workloads.kinds import POD
 
-_MOUNT_ON_FROM, _CHANGE_POLICY_ON_FROM = (1, 37), (1, 33)
 _FIELD = "spec.securityContext.seLinuxChangePolicy"
 _MOST_PROBES = 3
 _TAKEN_AS_OFF = "SELinuxMount is taken to be off. Pass --selinux-mount=on if it is on."
 
 # Passes the restricted Pod Security level, and any quota that demands requests and limits.
 _PROBE: Json = {
-    "apiVersion": "v1",
-    "kind": "Pod",
+    "apiVersion": POD.api_version,
+    "kind": POD.name,
     "metadata": {"generateName": "secaudit-selinux-"},
     "spec": {
-        "securityContext": {
-            "runAsNonRoot": True,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [
             {
                 "name": "probe",
@@ -42,66 +41,75 @@ _PROBE: Json = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class SELinuxGates:
+class SELinuxGates(NamedTuple):
     selinux_mount: bool
-    # Whether new pods keep `seLinuxChangePolicy`, without which there is no opting out.
+    # New pods keep their seLinuxChangePolicy, so that a fix can set it to Recursive.
     change_policy: bool = True
-    # How SELinuxMount was judged, where the server did not say so outright.
-    coverage: Coverage = field(default_factory=Coverage)
+    # What the report must say about how this was found out.
+    coverage: Coverage = Coverage()
 
 
-def find_gates(
-    cluster: Cluster | None, namespaces: Iterable[str], choice: str, *, probe: bool = True
-) -> SELinuxGates:
-    """`choice` is --selinux-mount. The probe is tried in the first few `namespaces`."""
-    if cluster is None:
+def find_gates(view: ClusterView, namespaces: Iterable[str], choice: str) -> SELinuxGates:
+    """`choice` is --selinux-mount. If a dry-run is needed, it tries the first few `namespaces`."""
+    if view.is_offline:
         gates = SELinuxGates(False, coverage=Coverage((_TAKEN_AS_OFF,)))
     else:
-        gates = _ask(cluster, islice(dict.fromkeys(namespaces), _MOST_PROBES if probe else 0))
+        gates = _ask(view, list(dict.fromkeys(namespaces))[:_MOST_PROBES])
     return gates if choice == "auto" else SELinuxGates(choice == "on", gates.change_policy)
 
 
-def _ask(cluster: Cluster, namespaces: Iterable[str]) -> SELinuxGates:
+def _ask(view: ClusterView, namespaces: Sequence[str]) -> SELinuxGates:
+    experiment = partial(_accepts_mount_option, view.cluster, namespaces)
+    mount = gate_state(view, "SELinuxMount", experiment=experiment, on_since=37, off_before=37)
+    if mount and mount.evidence == "dry-run":
+        # The server judged the field, so it also keeps it.
+        return SELinuxGates(mount.is_on)
+    if mount is None or mount.evidence == "version":
+        try:
+            # Both are cached. The version's default must not hide a read that failed.
+            view.cluster.version()
+            view.cluster.feature_gates()
+        except ClusterError as error:
+            gap = Gap(f"Could not learn whether SELinuxMount is on. {error}", error.reason_code)
+            return SELinuxGates(False, coverage=Coverage(gaps=(gap,)))
+    assert mount
+    policy = gate_state(view, "SELinuxChangePolicy", on_since=33, off_before=33)
+    keeps_policy = policy is None or policy.is_on
+    state = f"SELinuxMount={'on' if mount.is_on else 'off'}"
+    notes = []
+    if mount.evidence == "version":
+        default = f"the default of Kubernetes 1.{view.release()}"
+        notes.append(f"No dry-run could show the gate, so {state} comes from {default}.")
+    elif not keeps_policy:
+        notes.append(f"This cluster drops seLinuxChangePolicy. {state} comes from /metrics.")
+    return SELinuxGates(mount.is_on, keeps_policy, Coverage(tuple(notes)))
+
+
+def _accepts_mount_option(cluster: Cluster, namespaces: Iterable[str]) -> bool | None:
+    """Dry-run a pod that is valid only with SELinuxMount. None if that shows nothing."""
     for namespace in namespaces:
-        attempt = _probe(cluster, namespace, "MountOption")
-        if attempt.code in FAULT_CODES:
-            break
-        if attempt.code == ReasonCode.WEBHOOK_DOWN:
+        request = _probe(cluster, namespace, "MountOption")
+        if request.code in FAULT_CODES:
+            return None
+        if request.code == ReasonCode.WEBHOOK_DOWN:
             continue
-        if _complaint(attempt):
-            return SELinuxGates(False)
-        if dig(attempt.reply, *_FIELD.split(".")) == "MountOption":
-            return SELinuxGates(True)
-        if attempt.reply:
-            return _look_up(cluster, "A dry-run lost its seLinuxChangePolicy")
-        # A quota or policy may refuse any valid pod. An invalid one is answered before they are
-        # asked, with the values that the server supports.
-        if complaint := _complaint(_probe(cluster, namespace, "Unsupported")):
-            return SELinuxGates("MountOption" in complaint)
-    return _look_up(cluster, "No dry-run could show the gate")
+        if _field_error(request):
+            return False
+        if request.reply:
+            return True if dig(request.reply, *_FIELD.split(".")) == "MountOption" else None
+        # A quota or policy may deny any valid pod. An invalid pod is rejected before they are
+        # asked, with a list of the values that the server supports.
+        if error := _field_error(_probe(cluster, namespace, "Unsupported")):
+            return "MountOption" in error
+    return None
 
 
-def _probe(cluster: Cluster, namespace: str, change_policy: str) -> DryRun:
+def _probe(cluster: Cluster, namespace: str, change_policy: str) -> CreateRequest:
     pod = clone(_PROBE)
     pod["spec"]["securityContext"]["seLinuxChangePolicy"] = change_policy
-    return dry_run(cluster, builtin("Pod"), namespace, pod)
+    return dry_run(cluster, builtin(POD.name), namespace, pod)
 
 
-def _complaint(attempt: DryRun) -> str | None:
-    causes = (cause for cause in attempt.causes if cause.get("field") == _FIELD)
+def _field_error(request: CreateRequest) -> str | None:
+    causes = (cause for cause in request.causes if cause.get("field") == _FIELD)
     return next((str(cause.get("message")) for cause in causes), None)
-
-
-def _look_up(cluster: Cluster, why: str) -> SELinuxGates:
-    try:
-        version = cluster.version()
-        gates = cluster.feature_gates() or {}
-    except ClusterError as error:
-        reason = f"Could not learn whether SELinuxMount is on. {error}"
-        return SELinuxGates(False, coverage=Coverage(gaps=(Gap(reason, error.reason_code),)))
-    on = gates.get("SELinuxMount", version >= _MOUNT_ON_FROM)
-    change_policy = gates.get("SELinuxChangePolicy", version >= _CHANGE_POLICY_ON_FROM)
-    source = "/metrics" if gates else "the default of Kubernetes {}.{}".format(*version)
-    note = f"{why}, so SELinuxMount={'on' if on else 'off'} comes from {source}."
-    return SELinuxGates(on, change_policy, Coverage((note,)))

@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
-from kubectl_secaudit.kube.cluster import Cluster
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.admission.result import AdmissionResult
+from kubectl_secaudit.admission.sources import PodSource
+from kubectl_secaudit.admission.trace import Trace, outcome_of
+from kubectl_secaudit.apiserver.defaults import with_defaults
 from kubectl_secaudit.kube.errors import ClusterError
+from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.kube.resources import builtin
-from kubectl_secaudit.model.objects import Json, annotations_of
+from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Gap, Outcome, Subject
 from kubectl_secaudit.selinux.consumers import ConsumerBuilder, VolumeConsumer, resolve_volumes
-from kubectl_secaudit.selinux.dry_runs import DryRuns
 from kubectl_secaudit.selinux.owners import Lineage, WorkloadPods, by_subject, group_pods
 from kubectl_secaudit.selinux.placement import Nodes, summarize_nodes
 from kubectl_secaudit.selinux.pods import PodSummary, summarize_existing_pods, summarize_next_pod
@@ -27,7 +31,6 @@ from kubectl_secaudit.workloads.workload import Targets, Workload, has_finished
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 # If one of these lists fails, every consumer is still found.
 _HIDE_NO_CONSUMER = ("nodes", "csidrivers", "storageclasses")
-_OPENSHIFT_LEVEL = "openshift.io/sa.scc.mcs"
 
 _IF_FORBIDDEN = {
     "PersistentVolume": (
@@ -61,10 +64,11 @@ class Gathered:
 
 def gather(
     reader: "NamespaceReader",
-    dry_runs: DryRuns,
+    source: PodSource,
     nodes: Nodes,
     namespaces: Collection[str] | None,
     injected: Collection[Subject],
+    progress: Progress | None,
 ) -> Gathered:
     """Follow shared volumes outward from the targets, as far as a fix could have an effect.
 
@@ -84,14 +88,15 @@ def gather(
     pending = [o for o in owners if o.is_target and (index.volumes[o] or o.subject in injected)]
     while pending:
         # Admit their next pods, since admission may change a label or add a volume.
-        outcomes.update(dict.fromkeys(pending, Outcome("admitted")))
-        active = {owner: owner.workload for owner in pending if owner.workload and owner.submitted}
-        replies = dry_runs.admit_all(list(active.values()))
-        for (owner, workload), (outcome, pod) in zip(active.items(), replies, strict=True):
-            outcomes[owner] = outcome
-            if pod is not None:
-                admitted[owner] = summarize_next_pod(workload, pod)
-                index.add(owner, [admitted[owner]])
+        outcomes.update(dict.fromkeys(pending, outcome_of(Trace("running"))))
+        if source.basis != "running":
+            active = {o: o.workload for o in pending if o.workload and o.submitted}
+            results = source.each(list(active.values()), _next_pod, progress)
+            for owner, (outcome, pod) in zip(active, results, strict=True):
+                outcomes[owner] = outcome
+                if pod is not None:
+                    admitted[owner] = pod
+                    index.add(owner, [pod])
 
         # Then find the other workloads on their volumes, in any namespace.
         volumes = {volume for owner in pending for volume in index.volumes[owner]} - followed
@@ -115,6 +120,13 @@ def gather(
     return Gathered(outcomes, consumers, builder)
 
 
+def _next_pod(result: AdmissionResult) -> tuple[Outcome, PodSummary | None]:
+    pod = next(iter(result.pods), None)
+    if result.trace.basis == "template":
+        pod = with_defaults(result.submitted_pod())
+    return result.outcome, summarize_next_pod(result.workload, pod) if pod else None
+
+
 class _VolumeIndex:
     """The volumes of each workload, and the workloads on each volume."""
 
@@ -133,20 +145,20 @@ class _VolumeIndex:
 class NamespaceReader:
     """Reads each namespace's pods, workloads and claims once. Failures go into `coverage`."""
 
-    def __init__(self, cluster: Cluster | None, targets: Targets, *, every_pod: bool) -> None:
+    def __init__(self, view: ClusterView, targets: Targets, *, every_pod: bool) -> None:
         """`every_pod` says that the targets are whole namespaces, listed without their pods."""
         self.coverage = Coverage()
         # The gaps that may hide a consumer.
         self.hiding_gaps = list(targets.coverage.gaps) if every_pod else []
-        self._cluster, self._targets, self._every_pod = cluster, targets, every_pod
+        self._view, self._targets, self._every_pod = view, targets, every_pod
         self._failed: set[tuple[str, str | None]] = set()
         # The namespaces that have been read. None stands for all of them.
         self._done: set[str | None] = set()
 
     def nodes(self, *, enforcing: bool) -> Nodes:
         try:
-            live = self._cluster.list(builtin("Node"), None) if self._cluster else ()
-            return summarize_nodes(chain(live, self._in_files("Node")), enforcing=enforcing)
+            nodes = chain(self._view.stream(builtin("Node")), self._view.all_planned("Node"))
+            return summarize_nodes(nodes, enforcing=enforcing)
         except ClusterError as error:
             if error.reason_code != ReasonCode.FORBIDDEN:
                 self._record_failure("nodes", None, error.reason_code, str(error), required=True)
@@ -154,28 +166,18 @@ class NamespaceReader:
 
     @cached_property
     def storage(self) -> Storage:
-        drivers = [*self._list("CSIDriver"), *self._in_files("CSIDriver")]
-        classes = [*self._list("StorageClass"), *self._in_files("StorageClass")]
-        all_seen = self._cluster is not None and ("CSIDriver", None) not in self._failed
-        storage = Storage(drivers, classes, all_drivers_seen=all_seen)
-        for volume in chain(self._list("PersistentVolume"), self._in_files("PersistentVolume")):
+        def live_then_planned(kind: str) -> Iterator[Json]:
+            return chain(self._list(kind), self._view.all_planned(kind))
+
+        drivers = list(live_then_planned("CSIDriver"))
+        all_seen = not self._view.is_offline and ("CSIDriver", None) not in self._failed
+        storage = Storage(drivers, live_then_planned("StorageClass"), all_drivers_seen=all_seen)
+        for volume in live_then_planned("PersistentVolume"):
             storage.add_volume(volume)
         # A live claim, added later, wins: applying a file changes neither class nor binding.
-        for claim in self._in_files("PersistentVolumeClaim"):
+        for claim in self._view.all_planned("PersistentVolumeClaim"):
             storage.add_claim(claim)
         return storage
-
-    def openshift_level(self, name: str) -> str | None:
-        """The level that OpenShift gives to the pods of a namespace."""
-        for namespace in self._in_files("Namespace"):
-            if namespace["metadata"].get("name") == name:
-                return annotations_of(namespace).get(_OPENSHIFT_LEVEL)
-        try:
-            found = self._cluster.get(builtin("Namespace"), name) if self._cluster else {}
-        except ClusterError:
-            # The level is only a hint. The dry-run of a fix decides.
-            return None
-        return annotations_of(found).get(_OPENSHIFT_LEVEL)
 
     def read_target_namespaces(
         self, namespaces: Collection[str] | None, injected: Collection[Subject]
@@ -190,7 +192,7 @@ class NamespaceReader:
 
     def read_namespaces_sharing(self, volumes: Collection[Volume]) -> list[WorkloadPods]:
         """Do the same for the unread namespaces in which a pod may mount one of these volumes."""
-        if self._cluster is None or None in self._done:
+        if self._view.is_offline or None in self._done:
             return []
         owners = []
         if any(volume.in_tree for volume in volumes) and (POD.name, None) not in self._failed:
@@ -203,7 +205,7 @@ class NamespaceReader:
 
     def _may_list_all(self) -> bool:
         try:
-            return self._cluster is None or self._cluster.allowed("list", builtin(POD.name))
+            return self._view.is_offline or self._view.cluster.allowed("list", builtin(POD.name))
         except ClusterError:
             return False
 
@@ -236,10 +238,10 @@ class NamespaceReader:
         return owners
 
     def _workloads(self, scope: str | None, required: bool) -> tuple[Workload, ...]:
-        if self._cluster is None or (required and self._every_pod):
+        if self._view.is_offline or (required and self._every_pod):
             return ()
         try:
-            listed = list_workloads(self._cluster, scope)
+            listed = list_workloads(self._view.cluster, scope)
         except ClusterError as error:
             self._record_failure("workloads", scope, error.reason_code, str(error), required)
             return ()
@@ -263,24 +265,12 @@ class NamespaceReader:
                     finished.add(key_of(obj))
         return Lineage(parents, finished)
 
-    def _in_files(self, kind: str) -> list[Json]:
-        return self._files_by_kind[builtin(kind).api_version, kind]
-
-    @cached_property
-    def _files_by_kind(self) -> dict[tuple[str, str], list[Json]]:
-        found = defaultdict(list)
-        for manifest in self._targets.others:
-            found[manifest.subject.api_version, manifest.subject.kind].append(manifest.object)
-        return found
-
     def _list(
         self, kind: str, scope: str | None = None, *, required: bool = True
     ) -> Iterator[Json]:
         """Stream the live objects of a kind. If that fails, record it and end the stream."""
-        if self._cluster is None:
-            return
         try:
-            yield from self._cluster.list(
+            yield from self._view.stream(
                 builtin(kind),
                 scope,
                 field_selector=_UNFINISHED if kind == POD.name else None,

@@ -41,13 +41,7 @@ class Requirement(NamedTuple):
         return cls(str(expression.get("key")), str(expression.get("operator")), values)
 
     def holds(self, labels: Mapping[str, str]) -> bool:
-        if self.operator not in ("Gt", "Lt"):
-            return meets(self._asdict(), labels)
-        try:
-            value, bound = int(labels[self.key]), int(self.values[0])
-        except (KeyError, IndexError, ValueError):
-            return False
-        return value > bound if self.operator == "Gt" else value < bound
+        return meets(self._asdict(), labels)
 
 
 Term = tuple[Requirement, ...]

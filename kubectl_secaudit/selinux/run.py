@@ -1,30 +1,37 @@
 """Runs `selinux`: gathers each volume's consumers, finds their conflicts, and chooses the fixes."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from kubectl_secaudit.admission.options import AdmissionOptions
-from kubectl_secaudit.kube.cluster import Cluster
-from kubectl_secaudit.kube.parallel import Progress
-from kubectl_secaudit.model.conflicts import Conflict, Fix, SELinuxReport, VolumeUser
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.admission.options import AdmissionOptions, Listener
+from kubectl_secaudit.admission.result import AdmissionResult
+from kubectl_secaudit.admission.sources import PodSource, SharedSource, pod_source
+from kubectl_secaudit.kube.cluster import configured_namespace, connect
+from kubectl_secaudit.kube.options import ConnectionOptions
+from kubectl_secaudit.model.conflicts import Fix, SELinuxDetail
+from kubectl_secaudit.model.finding import Finding, conflict_finding
+from kubectl_secaudit.model.masking import mask_text
 from kubectl_secaudit.model.reason_codes import ReasonCode
-from kubectl_secaudit.model.results import Coverage, Gap, Subject
+from kubectl_secaudit.model.report import SELINUX, Checked, Report
+from kubectl_secaudit.model.results import Coverage, Gap, Outcome, Subject
 from kubectl_secaudit.selinux.conflicts import find_conflicts
-from kubectl_secaudit.selinux.consumers import VolumeConsumer, by_volume
-from kubectl_secaudit.selinux.dry_runs import OUTAGES, DryRuns
+from kubectl_secaudit.selinux.consumers import by_volume
 from kubectl_secaudit.selinux.findings import describe_conflict
 from kubectl_secaudit.selinux.fix.render import render_fix
 from kubectl_secaudit.selinux.fix.search import CandidateFix
-from kubectl_secaudit.selinux.fix.verify import EditVerifier, FixChooser, NoFix
+from kubectl_secaudit.selinux.fix.verify import SERVER_FAULTS, FixChooser, NoFix
 from kubectl_secaudit.selinux.gate import find_gates
 from kubectl_secaudit.selinux.gather import Gathered, NamespaceReader, gather
 from kubectl_secaudit.selinux.owners import submitted_pod
 from kubectl_secaudit.selinux.placement import Nodes
 from kubectl_secaudit.selinux.pods import mounts_storage
 from kubectl_secaudit.selinux.rules import ClusterTraits
-from kubectl_secaudit.workloads.workload import Targets, Workload
+from kubectl_secaudit.workloads.targets import TargetSpec, load_targets
+from kubectl_secaudit.workloads.workload import Targets
 
+_OFFLINE = "Offline: admission, and the pods that a cluster already runs, were not seen."
 _TURNED_OFF = "With --node-selinux=off, no volume has an SELinux label to conflict over."
 _NO_SIGN = (
     "No node shows a sign of SELinux, so volumes were not checked. "
@@ -44,63 +51,91 @@ _UNSEEN = (
 )
 
 
-def run_selinux(
-    cluster: Cluster | None,
+@dataclass(frozen=True, slots=True)
+class SELinuxOptions:
+    connection: ConnectionOptions
+    targets: TargetSpec
+    admission: AdmissionOptions
+    offline: bool = False
+    selinux_mount: str = "auto"
+    node_selinux: str = "auto"
+
+
+def run_selinux(options: SELinuxOptions, listener: Listener) -> Report:
+    connection, spec = options.connection, options.targets
+    cluster = None if options.offline else connect(connection)
+    # The pods of whole namespaces are streamed while gathering, so they are not listed here too.
+    every_pod = not (spec.arguments or spec.selector or spec.files or spec.kustomize is not None)
+    targets = load_targets(
+        spec,
+        cluster,
+        default_namespace=cluster.namespace if cluster else configured_namespace(connection),
+        warn=listener.warn,
+        running_pods=not every_pod,
+    )
+    if every_pod and not targets.workloads:
+        # The note "Found no workloads" would be wrong if there are pods with no workload.
+        targets = replace(targets, coverage=replace(targets.coverage, notes=()))
+    view = ClusterView(cluster, targets.others)
+    source = pod_source(view, options.admission)
+    if cluster and not every_pod:
+        # A target's pod may be read twice: to see whether it mounts storage, and then to judge it.
+        source = SharedSource(source)
+    report = check_volumes(source, targets, options, listener, every_pod=every_pod)
+    coverage = targets.coverage + view.coverage() + report.coverage
+    return replace(report, coverage=coverage, kubectl_flags=_kubectl_flags(connection))
+
+
+def check_volumes(
+    source: PodSource,
     targets: Targets,
-    options: AdmissionOptions,
+    options: SELinuxOptions,
+    listener: Listener,
     *,
-    selinux_mount: str = "auto",
-    node_selinux: str = "auto",
     every_pod: bool = False,
     injected: Collection[Subject] | None = None,
-    progress: Progress | None = None,
-) -> SELinuxReport:
+) -> Report:
     """Check the targets against everything else on their volumes.
 
     `every_pod` says that the targets are whole namespaces, which were listed without pods.
-    `injected` are the targets to which admission adds storage, if the caller has dry-run them.
+    `injected` are the targets to which admission adds storage, if the caller knows them.
     """
-    reader = NamespaceReader(cluster, targets, every_pod=every_pod)
-    dry_runs = DryRuns(cluster, targets, options, progress)
-    nodes = Nodes("off") if node_selinux == "off" else reader.nodes(enforcing=node_selinux == "on")
+    view, choice = source.view, options.node_selinux
+    reader = NamespaceReader(view, targets, every_pod=every_pod)
+    nodes = Nodes("off") if choice == "off" else reader.nodes(enforcing=choice == "on")
+    coverage = Coverage((_OFFLINE,) if view.is_offline else ())
 
     namespaces: Collection[str] | None = ()
-    unseen = Coverage()
     if nodes.selinux != "off" and every_pod:
         namespaces = targets.namespaces
     elif nodes.selinux != "off":
         namespaces = namespaces_with_storage(targets)
-        if injected is None:
-            injected, unseen = _find_injected(targets.workloads if cluster else (), dry_runs)
+        if injected is None and source.basis == "dry-run":
+            injected, coverage = _find_injected(source, targets, listener)
             # Their pods may have a volume that admission no longer adds.
             namespaces |= {each.subject.namespace for each in targets.workloads if each.live}
-        namespaces |= {subject.namespace for subject in injected}
-    gathered = gather(reader, dry_runs, nodes, namespaces, injected or ())
+        namespaces |= {subject.namespace for subject in injected or ()}
+    gathered = gather(reader, source, nodes, namespaces, injected or (), listener.progress)
 
-    probed = _probe_namespaces(cluster, targets, gathered.consumers, options)
-    gates = find_gates(cluster, probed, selinux_mount, probe=not options.running)
+    probed = _probe_namespaces(source, targets, gathered, options.admission)
+    gates = find_gates(view, probed, options.selinux_mount)
     traits = ClusterTraits(gates.selinux_mount, gates.change_policy, nodes)
-    verifier = EditVerifier(cluster, dry_runs, gathered)
-    chooser = FixChooser(gathered.consumers, traits, verifier, reader)
-    conflicts = tuple(_conflicts(gathered.consumers, traits, chooser))
+    findings = tuple(_findings(source, gathered, traits))
 
     target_volumes = {each.volume.id for each in gathered.consumers if each.owner.is_target}
-    workloads, notes = _checked_workloads(gathered, target_volumes)
-    coverage = targets.coverage + dry_runs.coverage() + unseen + reader.coverage + notes
+    checked, notes = _checked_workloads(gathered, target_volumes)
+    coverage += reader.coverage + notes
     if nodes.selinux == "off":
-        coverage += Coverage((_TURNED_OFF if node_selinux == "off" else _NO_SIGN,))
-    elif workloads:
+        coverage += Coverage((_TURNED_OFF if choice == "off" else _NO_SIGN,))
+    elif checked:
         coverage += _node_coverage(nodes) + gates.coverage
     if nodes.selinux != "off" and any(each.saved_finished for each in targets.workloads):
         coverage += Coverage((_FINISHED,))
-    return SELinuxReport(
-        selinux_mount="on" if gates.selinux_mount else "off",
-        node_selinux=nodes.selinux,
-        conflicts=conflicts,
-        workloads=tuple(_without_false_passes(workloads, conflicts, reader.hiding_gaps)),
-        volumes_checked=len(target_volumes),
-        coverage=coverage,
+    checked = list(_without_false_passes(checked, findings, reader.hiding_gaps))
+    detail = SELinuxDetail(
+        "on" if gates.selinux_mount else "off", nodes.selinux, len(target_volumes)
     )
+    return Report(SELINUX, tuple(checked), findings, coverage, detail=detail)
 
 
 def namespaces_with_storage(targets: Targets) -> set[str]:
@@ -108,44 +143,49 @@ def namespaces_with_storage(targets: Targets) -> set[str]:
     return {each.subject.namespace for each in targets.workloads if submitted_pod(each).volumes}
 
 
+def _kubectl_flags(connection: ConnectionOptions) -> tuple[str, ...]:
+    """The flags that say which cluster is meant. None of them holds a credential."""
+    values = {
+        name: getattr(connection, name) for name in ("kubeconfig", "context", "cluster", "server")
+    }
+    return tuple(f"--{name}={mask_text(value)}" for name, value in values.items() if value)
+
+
 def _find_injected(
-    workloads: Iterable[Workload], dry_runs: DryRuns
+    source: PodSource, targets: Targets, listener: Listener
 ) -> tuple[set[Subject], Coverage]:
-    """Find the workloads whose templates name no storage, but whose admitted pods do."""
-    plain = [each for each in workloads if not mounts_storage(each.template()["spec"])]
+    """Find the targets whose templates name no storage, but whose admitted pods do."""
+
+    def read(result: AdmissionResult) -> tuple[Outcome, bool]:
+        return result.outcome, any(mounts_storage(pod["spec"]) for pod in result.pods)
+
+    plain = [each for each in targets.workloads if not mounts_storage(each.template()["spec"])]
+    results = source.each(plain, read, listener.progress)
     injected, coverage = set(), Coverage()
-    for workload, (outcome, pod) in zip(plain, dry_runs.admit_all(plain), strict=True):
-        if pod and mounts_storage(pod["spec"]):
+    for workload, (outcome, has_storage) in zip(plain, results, strict=True):
+        if has_storage:
             injected.add(workload.subject)
-        if outcome.status != "unchecked":
-            continue
         # A missing permission or a full quota is normal. A server fault must not pass as clean.
-        if outcome.reason_code in OUTAGES:
+        if outcome.status == "unchecked" and outcome.reason_code in SERVER_FAULTS:
             coverage += Coverage(gaps=(Gap(f"{_UNSEEN} {outcome.reason}", outcome.reason_code),))
-        else:
+        elif outcome.status == "unchecked":
             coverage += Coverage((_UNSEEN,))
     return injected, coverage
 
 
 def _probe_namespaces(
-    cluster: Cluster | None,
-    targets: Targets,
-    consumers: Sequence[VolumeConsumer],
-    options: AdmissionOptions,
+    source: PodSource, targets: Targets, gathered: Gathered, options: AdmissionOptions
 ) -> Iterator[str]:
     """The namespaces in which a dry-run is most likely to be allowed."""
-    if consumers:
-        yield consumers[0].owner.subject.namespace
-    if cluster:
-        yield options.stand_in_namespace or cluster.namespace
+    if source.basis == "dry-run":
+        yield from (consumer.owner.subject.namespace for consumer in gathered.consumers[:1])
+        yield options.stand_in_namespace or source.view.cluster.namespace
         yield from (workload.subject.namespace for workload in targets.workloads)
 
 
-def _conflicts(
-    all_consumers: Sequence[VolumeConsumer], traits: ClusterTraits, chooser: FixChooser
-) -> Iterator[Conflict]:
+def _findings(source: PodSource, gathered: Gathered, traits: ClusterTraits) -> Iterator[Finding]:
     """Find the conflicts in which a target takes part, each with its fix."""
-    consumers = by_volume(all_consumers)
+    consumers = by_volume(gathered.consumers)
     found = {volume: find_conflicts(consumers[volume], traits) for volume in sorted(consumers)}
     reported = defaultdict(list)
     for volume, conflicts in found.items():
@@ -155,7 +195,7 @@ def _conflicts(
 
     # One fix may cover many volumes, and is rendered once.
     rendered: dict[frozenset[str], Fix] = {}
-    for volume, chosen in chooser.choose(reported).items():
+    for volume, chosen in FixChooser(source, gathered, traits).choose(reported).items():
         if isinstance(chosen, CandidateFix) and chosen.volumes not in rendered:
             volumes = sorted(chosen.volumes & consumers.keys())
             rendered[chosen.volumes] = render_fix(
@@ -166,19 +206,19 @@ def _conflicts(
             )
         fix = chosen if isinstance(chosen, NoFix) else rendered[chosen.volumes]
         for conflict in reported[volume]:
-            yield describe_conflict(conflict, traits, fix)
+            yield conflict_finding(describe_conflict(conflict, traits, fix))
 
 
 def _checked_workloads(
     gathered: Gathered, target_volumes: set[str]
-) -> tuple[list[VolumeUser], Coverage]:
+) -> tuple[list[Checked], Coverage]:
     """List the targets and the workloads on their volumes. A denied neighbour is only a note."""
     neighbours = {each.owner for each in gathered.consumers if each.volume.id in target_volumes}
     listed, notes = [], []
     for owner, outcome in gathered.outcomes.items():
         is_rejected = outcome.status == "denied" or outcome.reason_code == ReasonCode.FORBIDDEN
         if owner.is_target or (owner in neighbours and not is_rejected):
-            listed += [VolumeUser(subject, outcome) for subject in owner.subjects]
+            listed += [Checked(subject, outcome) for subject in owner.subjects]
         elif owner in neighbours:
             basis = "by its existing pods" if owner.pods else "as written"
             notes.append(
@@ -189,21 +229,17 @@ def _checked_workloads(
 
 
 def _without_false_passes(
-    workloads: Sequence[VolumeUser], conflicts: Sequence[Conflict], gaps: Sequence[Gap]
-) -> Iterator[VolumeUser]:
+    checked: Sequence[Checked], findings: Sequence[Finding], gaps: Sequence[Gap]
+) -> Iterator[Checked]:
     """Mark a workload with no conflict as unchecked if a failed list may hide a consumer."""
-    groups = (group for conflict in conflicts for group in conflict.groups)
-    conflicting = {each for group in groups for each in (*group.workloads, *group.bare_pods)}
-    for each in workloads:
+    conflicting = {subject for finding in findings for subject in finding.subjects}
+    for each in checked:
         gap = next((g for g in gaps if g.namespace in (None, each.subject.namespace)), None)
         if gap is None or each.outcome.status != "admitted" or each.subject in conflicting:
             yield each
             continue
         reason = f"Not everyone who may share its volumes was seen. {gap.reason}"
-        outcome = replace(
-            each.outcome, status="unchecked", reason=reason, reason_code=gap.reason_code
-        )
-        yield replace(each, outcome=outcome)
+        yield replace(each, outcome=each.outcome.unchecked(gap.reason_code, reason))
 
 
 def _node_coverage(nodes: Nodes) -> Coverage:

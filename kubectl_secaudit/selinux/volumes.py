@@ -7,25 +7,18 @@ from functools import cache
 
 from kubectl_secaudit.model.objects import Json, dig, labels_of
 
-# In-tree volume types that the kubelet hands to a CSI driver, and the field that names the disk.
-MIGRATED = {
-    "awsElasticBlockStore": ("ebs.csi.aws.com", "volumeID"),
-    "azureDisk": ("disk.csi.azure.com", "diskURI"),
-    "azureFile": ("file.csi.azure.com", "shareName"),
-    "cinder": ("cinder.csi.openstack.org", "volumeID"),
-    "gcePersistentDisk": ("pd.csi.storage.gke.io", "pdName"),
-    "portworxVolume": ("pxd.portworx.com", "volumeID"),
-    "vsphereVolume": ("csi.vsphere.vmware.com", "volumePath"),
+# In-tree volume types that the kubelet hands to a CSI driver. Each has that driver, the field
+# that names the disk, and the name of its old provisioner.
+_MIGRATED = {
+    "awsElasticBlockStore": ("ebs.csi.aws.com", "volumeID", "aws-ebs"),
+    "azureDisk": ("disk.csi.azure.com", "diskURI", "azure-disk"),
+    "azureFile": ("file.csi.azure.com", "shareName", "azure-file"),
+    "cinder": ("cinder.csi.openstack.org", "volumeID", "cinder"),
+    "gcePersistentDisk": ("pd.csi.storage.gke.io", "pdName", "gce-pd"),
+    "portworxVolume": ("pxd.portworx.com", "volumeID", "portworx-volume"),
+    "vsphereVolume": ("csi.vsphere.vmware.com", "volumePath", "vsphere-volume"),
 }
-MIGRATED_PROVISIONERS = {
-    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
-    "kubernetes.io/azure-disk": "disk.csi.azure.com",
-    "kubernetes.io/azure-file": "file.csi.azure.com",
-    "kubernetes.io/cinder": "cinder.csi.openstack.org",
-    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
-    "kubernetes.io/portworx-volume": "pxd.portworx.com",
-    "kubernetes.io/vsphere-volume": "csi.vsphere.vmware.com",
-}
+MIGRATED_PROVISIONERS = {f"kubernetes.io/{old}": driver for driver, _, old in _MIGRATED.values()}
 
 # Drivers that keep labels. Matched as suffixes, since Rook and OpenShift add a prefix.
 _LABELLED_DRIVERS = (
@@ -52,7 +45,7 @@ _LABELLED_FILESYSTEMS = ("btrfs", "ext2", "ext3", "ext4", "gfs2", "gpfs", "xfs",
 _UNLABELLED_FILESYSTEMS = ("cifs", "fuse", "nfs", "ntfs", "smb", "vfat")
 
 # The in-tree types that a pod can name itself, with no claim.
-INLINE_TYPES = ("iscsi", "fc", "rbd", *MIGRATED)
+INLINE_TYPES = ("iscsi", "fc", "rbd", *_MIGRATED)
 # Not fscontext=, defcontext= or rootcontext=, which leave the files' own labels in force.
 _OWN_CONTEXT = re.compile(r"(?<![A-Za-z])context=")
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
@@ -139,8 +132,8 @@ def in_tree_volume(
     if kind is None:
         return None
     fields = source[kind]
-    if kind in MIGRATED:
-        driver = MIGRATED[kind][0]
+    if kind in _MIGRATED:
+        driver = _MIGRATED[kind][0]
         csi = {"driver": driver, "fsType": fields.get("fsType")}
         volume = csi_volume(
             f"csi:{driver}:{_handle(kind, fields, zone)}", csi, support, access_modes
@@ -200,7 +193,7 @@ def list_at(obj: object, *keys: str) -> list[object]:
 
 def _handle(kind: str, fields: Json, zone: str) -> str:
     """The handle that CSI migration gives an in-tree disk."""
-    name = str(fields.get(MIGRATED[kind][1]))
+    name = str(fields.get(_MIGRATED[kind][1]))
     if kind == "awsElasticBlockStore":
         return name.rpartition("/")[2]
     if kind == "gcePersistentDisk":

@@ -78,4 +78,4 @@ def test_no_other_module_makes_an_outcome():
         for node in ast.walk(ast.parse(file.read_bytes()))
         if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "Outcome"
     }
-    assert {m for m in makers if not m.startswith("selinux/")} == {"admission/trace.py"}
+    assert makers == {"admission/trace.py"}

@@ -1,22 +1,25 @@
 """Chooses, for each volume, the smallest candidate fix that is safe and passes its dry-run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from kubectl_secaudit.kube.cluster import Cluster
-from kubectl_secaudit.kube.errors import ClusterError
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.admission.sources import PodSource
+from kubectl_secaudit.kube.errors import FAULT_CODES, ClusterError
 from kubectl_secaudit.kube.resources import builtin
-from kubectl_secaudit.model.results import Outcome
+from kubectl_secaudit.model.objects import annotations_of
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.selinux.consumers import VolumeConsumer, by_volume
-from kubectl_secaudit.selinux.dry_runs import OUTAGES, DryRuns
 from kubectl_secaudit.selinux.fix.search import NO_EDIT, CandidateFix, Edits, FixSearch, SELinuxEdit
-from kubectl_secaudit.selinux.gather import Gathered, NamespaceReader
+from kubectl_secaudit.selinux.gather import Gathered
 from kubectl_secaudit.selinux.owners import WorkloadPods
 from kubectl_secaudit.selinux.pods import summarize_next_pod
 from kubectl_secaudit.selinux.rules import ClusterTraits
 from kubectl_secaudit.workloads.files import make_as_written
 from kubectl_secaudit.workloads.kinds import POD
 from kubectl_secaudit.workloads.workload import Workload
+
+SERVER_FAULTS = FAULT_CODES | {ReasonCode.WEBHOOK_DOWN}
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,82 +29,21 @@ class NoFix:
     reason: str
 
 
-class EditVerifier:
-    """Dry-runs edited workloads, each edit once."""
-
-    def __init__(self, cluster: Cluster | None, dry_runs: DryRuns, gathered: Gathered) -> None:
-        self._cluster, self._dry_runs, self._gathered = cluster, dry_runs, gathered
-        self._results: dict[
-            tuple[WorkloadPods, SELinuxEdit], list[VolumeConsumer] | NoFix | None
-        ] = {}
-
-    def verify(self, edits: Edits) -> dict[WorkloadPods, list[VolumeConsumer] | NoFix]:
-        """Each edited workload's consumers as admitted. One that cannot be tried is left out."""
-        cluster = self._cluster
-        if cluster is None or not self._dry_runs.reach_the_server:
-            return {}
-        new = [item for item in edits.items() if item not in self._results]
-        results = cluster.map(lambda item: self._dry_run(cluster, *item), new)
-        self._results.update(zip(new, results, strict=True))
-        known = {owner: self._results[owner, edit] for owner, edit in edits.items()}
-        return {owner: result for owner, result in known.items() if result is not None}
-
-    def _dry_run(
-        self, cluster: Cluster, owner: WorkloadPods, edit: SELinuxEdit
-    ) -> list[VolumeConsumer] | NoFix | None:
-        outcome = self._gathered.outcomes[owner]
-        if outcome.reason_code in OUTAGES:
-            # Without this, each candidate would wait for the same timeout again.
-            return _not_admitted(owner, edit, outcome)
-        original = _as_if_new(cluster, owner)
-        if original is None:
-            return None
-        workload = edit.edited_workload(original)
-        outcome, pod = self._dry_runs.admit(workload)
-        if pod is not None:
-            return self._gathered.builder.build(owner, (), summarize_next_pod(workload, pod))
-        # A pod that was admitted once may be denied a second time, even without the edit.
-        if owner.workload is None and self._dry_runs.admit(original)[1] is None:
-            return None
-        return _not_admitted(owner, edit, outcome)
-
-
-def _not_admitted(owner: WorkloadPods, edit: SELinuxEdit, outcome: Outcome) -> NoFix:
-    result = "is denied" if outcome.status == "denied" else "could not be tried"
-    return NoFix(f"With {edit}, {owner.subject} {result}: {outcome.reason}")
-
-
-def _as_if_new(cluster: Cluster, owner: WorkloadPods) -> Workload | None:
-    """The workload as it would be in a file, so that policies on its own kind see the edit too."""
-    if owner.workload and not owner.can_be_patched:
-        return owner.workload
-    if owner.workload:
-        obj = owner.workload.object()
-    else:
-        try:
-            obj = cluster.get(builtin(POD.name), owner.subject.name, owner.subject.namespace)
-        except ClusterError:
-            return None
-        obj["spec"].pop("nodeName", None)
-    make_as_written(obj)
-    return Workload.of(owner.subject, obj, live=False)
+# The consumers of an edited workload as admitted. None if the edit could not be tried.
+_EditResult = list[VolumeConsumer] | NoFix | None
 
 
 class FixChooser:
     """Chooses fixes one volume at a time, so that all of them can be applied together."""
 
-    def __init__(
-        self,
-        consumers: Sequence[VolumeConsumer],
-        traits: ClusterTraits,
-        verifier: EditVerifier,
-        reader: NamespaceReader,
-    ) -> None:
-        self._search, self._consumers = FixSearch(consumers, traits), by_volume(consumers)
-        self._verifier, self._reader = verifier, reader
+    def __init__(self, source: PodSource, gathered: Gathered, traits: ClusterTraits) -> None:
+        self._source, self._gathered = source, gathered
+        self._search = FixSearch(gathered.consumers, traits)
+        self._consumers = by_volume(gathered.consumers)
         self._allow_recursive = traits.change_policy
         self._fixes: dict[str, CandidateFix] = {}
         self._edits: Edits = {}
+        self._dry_runs: dict[tuple[WorkloadPods, SELinuxEdit], _EditResult] = {}
 
     def choose(self, volumes: Iterable[str]) -> dict[str, CandidateFix | NoFix]:
         chosen = {volume: self._fixes.get(volume) or self._choose(volume) for volume in volumes}
@@ -110,7 +52,7 @@ class FixChooser:
 
     def _choose(self, volume: str) -> CandidateFix | NoFix:
         namespaces = self._namespaces([volume])
-        level = self._reader.openshift_level(namespaces[0]) if len(namespaces) == 1 else None
+        level = _openshift_level(self._source.view, namespaces[0]) if len(namespaces) == 1 else None
         candidates = self._search.candidates(volume, level, allow_recursive=self._allow_recursive)
         failures = []
         for candidate in filter(self._search.is_safe, candidates):
@@ -136,12 +78,13 @@ class FixChooser:
     def _try(self, candidate: CandidateFix) -> CandidateFix | NoFix:
         """Verify a candidate on top of the fixes chosen so far, and keep it if it works."""
         edits = {o: self._edits.get(o, NO_EDIT) | edit for o, edit in candidate.edits.items()}
-        verified = self._verifier.verify(edits)
-        after = {}
-        for owner, edit in edits.items():
-            result = verified[owner] if owner in verified else self._search.predict(owner, edit)
+        after, untried = {}, set()
+        for owner, result in self._dry_run_all(edits).items():
             if isinstance(result, NoFix):
                 return result
+            if result is None:
+                untried.add(owner)
+                result = self._search.predict(owner, edits[owner])
             after[owner] = result
         if self._search.conflicts(candidate.volumes, after):
             return _still_conflicting(edits, after)
@@ -149,9 +92,7 @@ class FixChooser:
         for owner, consumers in after.items():
             self._search.set_consumers(owner, consumers)
         self._edits.update(edits)
-        return self._keep(
-            CandidateFix(edits, candidate.volumes, frozenset(edits.keys() - verified))
-        )
+        return self._keep(CandidateFix(edits, candidate.volumes, frozenset(untried)))
 
     def _keep(self, fix: CandidateFix) -> CandidateFix:
         """Merge a fix with the earlier fixes that share a volume with it."""
@@ -172,6 +113,58 @@ class FixChooser:
     def _namespaces(self, volumes: Iterable[str]) -> list[str]:
         consumers = (consumer for volume in volumes for consumer in self._consumers[volume])
         return sorted({consumer.owner.subject.namespace for consumer in consumers})
+
+    def _dry_run_all(self, edits: Edits) -> dict[WorkloadPods, _EditResult]:
+        if self._source.basis != "dry-run":
+            return dict.fromkeys(edits)
+        new = [item for item in edits.items() if item not in self._dry_runs]
+        results = self._source.view.cluster.map(lambda item: self._dry_run(*item), new)
+        self._dry_runs.update(zip(new, results, strict=True))
+        return {owner: self._dry_runs[owner, edit] for owner, edit in edits.items()}
+
+    def _dry_run(self, owner: WorkloadPods, edit: SELinuxEdit) -> _EditResult:
+        outcome = self._gathered.outcomes[owner]
+        # After a server fault, each candidate would wait for the same timeout again.
+        if outcome.reason_code not in SERVER_FAULTS:
+            original = _as_if_new(self._source.view, owner)
+            if original is None:
+                return None
+            result = self._source.result(edit.edited_workload(original))
+            if result.pods:
+                next_pod = summarize_next_pod(result.workload, result.pods[0])
+                return self._gathered.builder.build(owner, (), next_pod)
+            # A pod that was admitted once may be denied a second time, even without the edit.
+            if owner.workload is None and not self._source.result(original).pods:
+                return None
+            outcome = result.outcome
+        what = "is denied" if outcome.status == "denied" else "could not be tried"
+        return NoFix(f"With {edit}, {owner.subject} {what}: {outcome.reason}")
+
+
+def _openshift_level(view: ClusterView, name: str) -> str | None:
+    """The level that OpenShift gives to the pods of a namespace."""
+    try:
+        namespace = view.planned("Namespace", name) or view.get(builtin("Namespace"), name)
+    except ClusterError:
+        # The level is only a hint. The dry-run of a fix decides.
+        return None
+    return annotations_of(namespace or {}).get("openshift.io/sa.scc.mcs")
+
+
+def _as_if_new(view: ClusterView, owner: WorkloadPods) -> Workload | None:
+    """The workload as it would be in a file, so that policies on its own kind see the edit too."""
+    if owner.workload and not owner.can_be_patched:
+        return owner.workload
+    if owner.workload:
+        obj = owner.workload.object()
+    else:
+        try:
+            obj = view.cluster.get(builtin(POD.name), owner.subject.name, owner.subject.namespace)
+        except ClusterError:
+            return None
+        obj["spec"].pop("nodeName", None)
+    make_as_written(obj)
+    return Workload.of(owner.subject, obj, live=False)
 
 
 def _still_conflicting(edits: Edits, after: Mapping[WorkloadPods, list[VolumeConsumer]]) -> NoFix:

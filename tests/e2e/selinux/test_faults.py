@@ -48,6 +48,8 @@ def test_neither_the_gate_nor_a_fix_is_tried_again_after_a_fault(cluster, namesp
     bind(cluster, namespace)
     for name, level in (("a", A), ("b", B)):
         cluster.create(deployment(name, **mounting(level)), namespace)
+    # Without /metrics, the gate needs a dry-run.
+    proxy.fail(html(403), when=lambda request: request.path.startswith("/metrics"))
     proxy.fail(html(403), when=lambda request: "dryRun" in request.path and request.body)
     report = live(kubeconfig=proxy.kubeconfig())
     assert "could not be tried" in report["conflicts"][0]["message"]
