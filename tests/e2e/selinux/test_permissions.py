@@ -51,3 +51,14 @@ def test_pods_that_may_not_be_listed_are_a_gap(cluster, namespace, add, live, fi
     user = cluster.user(namespace, rules=[rule("create", "pods")])
     assert live(*files(pod("p", **mounting(A))), kubeconfig=user.kubeconfig)["code"] == 2
     assert live(*files(pod("p", **mounting(claims=[]))), kubeconfig=user.kubeconfig)["code"] == 0
+
+
+def test_only_a_user_without_metrics_sends_a_pod_to_find_the_gate(cluster, namespace, live):
+    def pods_sent(kubeconfig):
+        before = len(cluster.plugin_requests())
+        assert live(kubeconfig=kubeconfig)["selinuxMount"] == "off"
+        paths = [each["requestURI"] for each in cluster.plugin_requests()[before:]]
+        return sum(f"/{namespace}/pods?" in path and "dryRun=All" in path for path in paths)
+
+    assert pods_sent(cluster.kubeconfig) == 0
+    assert pods_sent(cluster.user(namespace, role="edit").kubeconfig) == 1
