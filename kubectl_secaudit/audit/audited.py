@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import PodSource
+from kubectl_secaudit.admission.trace import Trace, outcome_of
 from kubectl_secaudit.apiserver.defaults import with_defaults
 from kubectl_secaudit.apiserver.generated_names import stable_text
 from kubectl_secaudit.diff.changes import RatedChange
@@ -103,6 +105,11 @@ class AuditedObject:
     def changes(self) -> Iterator[RatedChange]:
         for observation in self.observations:
             yield from observation.explanation.changes
+
+
+def outcome_without_pod(view: ClusterView) -> Outcome:
+    """The outcome of an object that has no pod, and so no admission step to observe."""
+    return outcome_of(Trace("template" if view.is_offline else "dry-run"))
 
 
 def with_steady_names(pod: Json) -> Json:

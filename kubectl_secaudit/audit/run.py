@@ -1,27 +1,38 @@
-"""`audit`: runs the caller's packs and each namespace's groups on the admitted pods."""
+"""`audit`: runs the caller's packs and each namespace's PolicyGroups on the admitted pods."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.options import Listener
+from kubectl_secaudit.audit.audited import AuditedObject, Observation, outcome_without_pod
 from kubectl_secaudit.audit.config import Config
-from kubectl_secaudit.audit.context import AuditOptions, Context, PackChoice
 from kubectl_secaudit.audit.groups import Listing, read_groups
-from kubectl_secaudit.audit.library import BUILT_IN, Library
-from kubectl_secaudit.audit.observe import observe
+from kubectl_secaudit.audit.pack import AuditOptions, Context, PackChoice
 from kubectl_secaudit.audit.passthrough import one_stream
-from kubectl_secaudit.audit.plan import PlannedPack, UnusablePack, plan
-from kubectl_secaudit.audit.tally import Tally
+from kubectl_secaudit.audit.plan import BUILT_IN, Library, PlannedPack, UnusablePack, plan
+from kubectl_secaudit.audit.results import Tally
+from kubectl_secaudit.diff.explain import Explainer
 from kubectl_secaudit.kube.cluster import configured_namespace, connect
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.model.details import PolicyInfo
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.report import Report
+from kubectl_secaudit.model.results import Coverage, Gap
 from kubectl_secaudit.workloads.targets import load_targets
-from kubectl_secaudit.workloads.workload import Targets
+from kubectl_secaudit.workloads.workload import Targets, Workload
 
 # Stands for the groups that a namespace may have, when they cannot be read.
 _UNKNOWN_GROUPS = ("*",)
+_OFFLINE_NOTE = (
+    "Offline: admission and PolicyGroups were not seen. Each template was judged as written, "
+    "without what webhooks would do to its pods."
+)
+_AS_WRITTEN_NOTE = "With no admitted pod to judge, the policies saw the template as written."
+_RUNNING_ONLY_NOTE = (
+    "Without the right to dry-run, the PolicyGroups judged only the running pods, "
+    "and not those that a rollout would make."
+)
 
 
 def run_audit(
@@ -98,3 +109,72 @@ def _group_names(groups: Mapping[str, Listing]) -> dict[str, tuple[str, ...]]:
         else tuple(group.name for group in listing)
         for namespace, listing in groups.items()
     }
+
+
+def observe(context: Context, governed: Collection[str]) -> list[AuditedObject]:
+    """`governed` holds the namespaces that have PolicyGroups."""
+    view, targets, options = context.view, context.targets, context.options.admission
+    if view.is_offline:
+        context.note(_OFFLINE_NOTE)
+    context.coverage += targets.coverage
+    observed = _observe(context, targets.workloads, running=options.running)
+    # The pods that run today say nothing about the update, so --running cannot satisfy a group.
+    again = [
+        workload
+        for workload in targets.workloads
+        if options.running
+        and workload.subject.namespace in governed
+        and not workload.is_running_pod
+    ]
+    dry_runs = {each.workload: each for each in _observe(context, again, running=False)}
+    workloads = [_audited(each, dry_runs.get(each.workload)) for each in observed]
+    context.coverage += view.coverage()
+    if options.stand_in_namespace is None:
+        context.coverage += _missing_namespaces(workloads)
+    return [
+        *workloads,
+        *(AuditedObject(each, outcome_without_pod(view)) for each in targets.others),
+    ]
+
+
+def _observe(
+    context: Context, workloads: Sequence[Workload], *, running: bool
+) -> list[Observation]:
+    source = context.source(running=running)
+    with Explainer(context.view, context.options.admission) as explainer:
+        return explainer.each(
+            source,
+            workloads,
+            lambda result, explanation: Observation(result.workload, source, explanation),
+            context.listener.progress if workloads else None,
+        )
+
+
+def _audited(first: Observation, dry_run: Observation | None) -> AuditedObject:
+    outcome, observations = first.explanation.outcome, [first]
+    if dry_run:
+        tried = dry_run.explanation.outcome
+        if first.workload.live and tried.reason_code == ReasonCode.FORBIDDEN:
+            outcome = outcome.with_notes(_RUNNING_ONLY_NOTE)
+        else:
+            observations.append(dry_run)
+            if tried.has_failed or not outcome.has_failed:
+                outcome = tried
+    if outcome.has_failed and not any(each.pods() for each in observations):
+        outcome = outcome.with_notes(_AS_WRITTEN_NOTE)
+    return AuditedObject(first.workload, outcome, tuple(observations))
+
+
+def _missing_namespaces(workloads: list[AuditedObject]) -> Coverage:
+    """Another namespace may have other webhooks, so an audit accepts one only if it is named."""
+    stand_ins = (stand_in for each in workloads for stand_in in each.outcome.stand_ins)
+    gaps = (
+        Gap(
+            f"The namespace {name} does not exist, so its own admission was not seen. "
+            "Create it first, or name one like it with --stand-in-namespace.",
+            ReasonCode.NAMESPACE_MISSING,
+            name,
+        )
+        for name in sorted({each.name for each in stand_ins if each.kind == "Namespace"})
+    )
+    return Coverage(gaps=tuple(gaps))

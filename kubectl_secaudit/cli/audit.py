@@ -13,7 +13,7 @@ from kubectl_secaudit.cli.selinux_flags import selinux_flags
 from kubectl_secaudit.kube.options import ConnectionOptions
 
 if TYPE_CHECKING:
-    from kubectl_secaudit.audit.context import AuditOptions, PackChoice
+    from kubectl_secaudit.audit.pack import AuditOptions, PackChoice
     from kubectl_secaudit.workloads.targets import TargetSpec
 
 
@@ -93,7 +93,7 @@ def command(
     does not have. A namespace's PolicyGroups always apply. This gates a pipeline; it does not
     replace admission control.
     """
-    from kubectl_secaudit.audit.context import AuditOptions
+    from kubectl_secaudit.audit.pack import AuditOptions
     from kubectl_secaudit.audit.run import run_audit
 
     if not policy_timeout:
@@ -152,7 +152,7 @@ def _check_passthrough(spec: "TargetSpec", *, running: bool, list_policies: bool
 
 def _choices(packs: tuple[str, ...], configs: tuple[str, ...]) -> list["PackChoice"]:
     from kubectl_secaudit.audit.config import parse_config
-    from kubectl_secaudit.audit.context import PackChoice
+    from kubectl_secaudit.audit.pack import PackChoice
     from kubectl_secaudit.manifests.read import read_file
 
     if configs and len(configs) != len(packs):

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
-from kubectl_secaudit.apiserver.podsecurity.catalog import BASELINE, RESTRICTED
-from kubectl_secaudit.audit.library import Library
+from kubectl_secaudit.admission.options import AdmissionOptions, Listener
+from kubectl_secaudit.apiserver.podsecurity.evaluate import BASELINE, RESTRICTED
+from kubectl_secaudit.audit.pack import AuditOptions
 from kubectl_secaudit.audit.run import list_policies
+from kubectl_secaudit.kube.options import ConnectionOptions
+from kubectl_secaudit.workloads.targets import TargetSpec
 
 PAGE = Path(__file__).parents[2] / "docs" / "policies.md"
 
@@ -29,8 +32,8 @@ _CHECKS = {check.id: check for check in BASELINE + RESTRICTED}
 
 
 def render():
-    with Library(None, 1, print) as library:
-        policies = list_policies(library, [])
+    options = AuditOptions(ConnectionOptions(), TargetSpec(), AdmissionOptions())
+    policies = list_policies(options, Listener())
     inherited = {("restricted", check.id) for check in BASELINE}
     lines = [_HEAD]
     for pack, introduction in _INTRODUCTIONS.items():

@@ -9,20 +9,10 @@ from functools import cache, lru_cache
 from typing import Any
 
 from kubectl_secaudit.apiserver.cel.errors import CelError, CelUnavailable
-from kubectl_secaudit.apiserver.cel.library import (
-    addresses,
-    formats,
-    lists,
-    ordering,
-    printf,
-    quantities,
-    strings,
-    urls,
-    versions,
-)
+from kubectl_secaudit.apiserver.cel.library import formats, lists, network, ordered, strings
 from kubectl_secaudit.apiserver.cel.library.values import Function, without_nul
 
-_LIBRARIES = (addresses, formats, lists, ordering, printf, quantities, strings, urls, versions)
+_LIBRARIES = (formats, lists, network, ordered, strings)
 _EXTENSIONS = "bindings encoders lists math optional sets strings two-var-comprehensions"
 _KINDS = "null bool int uint double string bytes list map duration timestamp"
 _SIGNATURE = re.compile(r"(?:(string|list|map)\.)?([\w.]+)\((.*)\) (\w+)")

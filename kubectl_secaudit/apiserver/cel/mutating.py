@@ -1,13 +1,37 @@
-"""What a MutatingAdmissionPolicy does to a pod, worked out here so that a change can be traced."""
+"""Applies a MutatingAdmissionPolicy to a pod locally, to find which changes it makes."""
 
 import json
+from collections.abc import Hashable
 from typing import Any
 
 from kubectl_secaudit.apiserver.cel.errors import CelError
-from kubectl_secaudit.apiserver.cel.merge import merge
 from kubectl_secaudit.apiserver.cel.review import Review
 from kubectl_secaudit.apiserver.patches import PatchError, PatchTestFailed, apply_operation
+from kubectl_secaudit.model.field_path import MERGE_KEYS
 from kubectl_secaudit.model.objects import Json, clone, dig
+
+# The server refuses a configuration that sets one of these, or a list with no merge key.
+_ATOMIC = frozenset(
+    {
+        "configMapKeyRef",
+        "fieldRef",
+        "fileKeyRef",
+        "imagePullSecrets",
+        "labelSelector",
+        "nodePublishSecretRef",
+        "nodeSelector",
+        "ownerReferences",
+        "requiredDuringSchedulingIgnoredDuringExecution",
+        "resourceFieldRef",
+        "secretKeyRef",
+        "secretRef",
+        "selector",
+    }
+)
+_SECOND_KEYS = {
+    "ports": ("protocol", "TCP"),
+    "topologySpreadConstraints": ("whenUnsatisfiable", None),
+}
 
 
 def mutate(
@@ -57,3 +81,53 @@ def _patched(obj: Json, operations: list[Any]) -> Json:
     if not isinstance(result, dict):
         raise CelError("the patch replaces the object with something else")
     return result
+
+
+def merge(live: Any, patch: Any, field: str = "") -> Any:
+    """The merged value, which may share parts with both."""
+    if patch is None:
+        raise CelError(f"the apply configuration sets {field} to null")
+    if not isinstance(patch, dict | list):
+        return patch
+    is_keyless = isinstance(patch, list) and field not in MERGE_KEYS and field != "finalizers"
+    if is_keyless or field in _ATOMIC:
+        raise CelError(f"the server lets no apply configuration set {field}, which is atomic")
+    wanted: Any = type(patch)
+    if live is not None and not isinstance(live, wanted):
+        raise CelError(f"the apply configuration gives {field} the wrong type")
+    if isinstance(patch, list):
+        return _merge_lists(live or [], patch, field)
+    live = live or {}
+    return {**live, **{key: merge(live.get(key), value, key) for key, value in patch.items()}}
+
+
+def _merge_lists(live: list[Any], patch: list[Any], field: str) -> list[Any]:
+    """The patch orders its own items. A new one goes as late as that order allows."""
+    live_keys = [_key(item, field) for item in live]
+    patch_keys = [_key(item, field) for item in patch]
+    if any(patch_keys.count(key) > 1 or live_keys.count(key) > 1 for key in patch_keys):
+        raise CelError(f"the apply configuration merges into {field}, where a key is repeated")
+    existing = dict(zip(live_keys, live, strict=True))
+    merged, position = [], 0
+
+    def keep_live_items_before(anchor: Hashable) -> None:
+        nonlocal position
+        while position < len(live) and live_keys[position] != anchor:
+            if live_keys[position] not in patch_keys:
+                merged.append(live[position])
+            position += 1
+
+    for index, (key, item) in enumerate(zip(patch_keys, patch, strict=True)):
+        keep_live_items_before(next((k for k in patch_keys[index:] if k in existing), None))
+        merged.append(merge(existing.get(key), item, f"an item of {field}"))
+    keep_live_items_before(None)
+    return merged
+
+
+def _key(item: Any, field: str) -> Hashable:
+    if field not in MERGE_KEYS:
+        return repr(item)
+    if not isinstance(item, dict) or item.get(MERGE_KEYS[field]) is None:
+        raise CelError(f"an item of {field} has no {MERGE_KEYS[field]}")
+    second = item.get(*_SECOND_KEYS[field]) if field in _SECOND_KEYS else None
+    return repr((item[MERGE_KEYS[field]], second))

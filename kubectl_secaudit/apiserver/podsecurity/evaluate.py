@@ -1,16 +1,184 @@
-"""Judges a pod by the Pod Security Standards, as the server does, with a path to each fault."""
+"""The Pod Security checks of each level and version, and their evaluation on a pod."""
 
 import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
-from kubectl_secaudit.apiserver.podsecurity.catalog import BASELINE, RESTRICTED, PodSecurityCheck
-from kubectl_secaudit.apiserver.podsecurity.pod import Pod, Rule
+from kubectl_secaudit.apiserver.podsecurity import baseline, restricted
+from kubectl_secaudit.apiserver.podsecurity.pod import Pod, Problem, Rule
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.field_path import Path
 from kubectl_secaudit.model.objects import Json
 
 Version = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class PodSecurityCheck:
+    id: str
+    description: str
+    rules: Mapping[int, Rule]
+    """By the minor version from which each applies."""
+    replaces: str | None = None
+    """The baseline check that this stricter one makes redundant."""
+
+
+def _unless_windows(rule: Rule) -> Rule:
+    return lambda pod: () if pod.is_windows else rule(pod)
+
+
+def _unless_user_namespace(rule: Rule) -> Rule:
+    return lambda pod: () if pod.has_user_namespace else rule(pod)
+
+
+_CAPABILITIES = frozenset(
+    {
+        "AUDIT_WRITE",
+        "CHOWN",
+        "DAC_OVERRIDE",
+        "FOWNER",
+        "FSETID",
+        "KILL",
+        "MKNOD",
+        "NET_BIND_SERVICE",
+        "SETFCAP",
+        "SETGID",
+        "SETPCAP",
+        "SETUID",
+        "SYS_CHROOT",
+    }
+)
+_SELINUX_TYPES_SINCE = {
+    "container_t": 0,
+    "container_init_t": 0,
+    "container_kvm_t": 0,
+    "container_engine_t": 31,
+}
+_SYSCTLS_SINCE = {
+    "kernel.shm_rmid_forced": 0,
+    "net.ipv4.ip_local_port_range": 0,
+    "net.ipv4.ip_unprivileged_port_start": 0,
+    "net.ipv4.ping_group_range": 0,
+    "net.ipv4.tcp_syncookies": 0,
+    "net.ipv4.ip_local_reserved_ports": 27,
+    "net.ipv4.tcp_fin_timeout": 29,
+    "net.ipv4.tcp_keepalive_intvl": 29,
+    "net.ipv4.tcp_keepalive_probes": 29,
+    "net.ipv4.tcp_keepalive_time": 29,
+    "net.ipv4.tcp_rmem": 32,
+    "net.ipv4.tcp_wmem": 32,
+    "net.ipv4.tcp_notsent_lowat": 37,
+    "net.ipv4.tcp_slow_start_after_idle": 37,
+}
+
+
+def _growing(rule: Callable[..., Iterable[Problem]], since: Mapping[str, int]) -> dict[int, Rule]:
+    """One revision of a rule for each version that allowed more values."""
+    return {
+        minor: partial(rule, allowed={name for name, first in since.items() if first <= minor})
+        for minor in since.values()
+    }
+
+
+BASELINE = (
+    PodSecurityCheck(
+        "appArmorProfile",
+        "An AppArmor profile, where one is set, is the runtime's default or a local one.",
+        {0: baseline.app_armor_profile},
+    ),
+    PodSecurityCheck(
+        "capabilities_baseline",
+        "Containers add no capabilities beyond the usual default set, less NET_RAW.",
+        {0: partial(baseline.added_capabilities, allowed=_CAPABILITIES)},
+    ),
+    PodSecurityCheck(
+        "hostNamespaces",
+        "The pod does not share the host's network, process or IPC namespace.",
+        {0: baseline.host_namespaces},
+    ),
+    PodSecurityCheck(
+        "hostPathVolumes", "No volume is a hostPath.", {0: baseline.host_path_volumes}
+    ),
+    PodSecurityCheck("hostPorts", "Containers use no host ports.", {0: baseline.host_ports}),
+    PodSecurityCheck(
+        "hostProbesAndHostLifecycle",
+        "Probes and lifecycle hooks name no host.",
+        {34: baseline.probe_hosts},
+    ),
+    PodSecurityCheck("privileged", "No container is privileged.", {0: baseline.privileged}),
+    PodSecurityCheck(
+        "procMount",
+        "/proc keeps its default masks. From 1.35, pods in a user namespace are exempt.",
+        {0: baseline.proc_mount, 35: _unless_user_namespace(baseline.proc_mount)},
+    ),
+    PodSecurityCheck(
+        "seLinuxOptions",
+        "SELinux options set no user or role, and only a standard container type.",
+        _growing(baseline.selinux_options, _SELINUX_TYPES_SINCE),
+    ),
+    PodSecurityCheck(
+        "seccompProfile_baseline",
+        "A seccomp profile, where one is set, is the runtime's default or a local one.",
+        {0: baseline.seccomp_annotations, 19: baseline.seccomp_profile},
+    ),
+    PodSecurityCheck(
+        "sysctls",
+        "The pod sets only sysctls that are isolated from other pods.",
+        _growing(baseline.sysctls, _SYSCTLS_SINCE),
+    ),
+    PodSecurityCheck(
+        "windowsHostProcess",
+        "No container is a Windows host process.",
+        {0: baseline.windows_host_process},
+    ),
+)
+
+RESTRICTED = (
+    PodSecurityCheck(
+        "allowPrivilegeEscalation",
+        "Every container sets allowPrivilegeEscalation to false.",
+        {
+            8: restricted.allow_privilege_escalation,
+            25: _unless_windows(restricted.allow_privilege_escalation),
+        },
+    ),
+    PodSecurityCheck(
+        "capabilities_restricted",
+        "Every container drops ALL capabilities, and adds at most NET_BIND_SERVICE.",
+        {22: restricted.capabilities, 25: _unless_windows(restricted.capabilities)},
+        replaces="capabilities_baseline",
+    ),
+    PodSecurityCheck(
+        "procMount_restricted",
+        "/proc keeps its default masks, even in a user namespace.",
+        {35: baseline.proc_mount},
+        replaces="procMount",
+    ),
+    PodSecurityCheck(
+        "restrictedVolumes",
+        "Volumes are claims, CSI, images, scratch space or projections of API objects.",
+        {0: restricted.volume_types},
+        replaces="hostPathVolumes",
+    ),
+    PodSecurityCheck(
+        "runAsNonRoot",
+        "Every container sets or inherits runAsNonRoot: true.",
+        {0: restricted.run_as_non_root, 35: _unless_user_namespace(restricted.run_as_non_root)},
+    ),
+    PodSecurityCheck(
+        "runAsUser",
+        "Neither the pod nor a container sets runAsUser to 0.",
+        {23: restricted.run_as_user, 35: _unless_user_namespace(restricted.run_as_user)},
+    ),
+    PodSecurityCheck(
+        "seccompProfile_restricted",
+        "Every container sets or inherits a RuntimeDefault or Localhost seccomp profile.",
+        {19: restricted.seccomp_profile, 25: _unless_windows(restricted.seccomp_profile)},
+        replaces="seccompProfile_baseline",
+    ),
+)
+
 
 _LEVELS = {"privileged": (), "baseline": BASELINE, "restricted": BASELINE + RESTRICTED}
 

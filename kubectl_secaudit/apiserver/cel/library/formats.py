@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import date
 from functools import partial
 
-from kubectl_secaudit.apiserver.cel.library.urls import check_url
+from kubectl_secaudit.apiserver.cel.library.network import check_url
 from kubectl_secaudit.apiserver.cel.library.values import Function, accepts, expect, tagged
 from kubectl_secaudit.model.objects import Json
 

@@ -4,8 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_secaudit.audit.audited import AuditedObject
 from kubectl_secaudit.audit.config import Level, Policy, Settings
-from kubectl_secaudit.audit.context import Context
-from kubectl_secaudit.audit.pack import Pack, PackResult, Unchecked, Violation, reported_level
+from kubectl_secaudit.audit.pack import (
+    Context,
+    Pack,
+    PackResult,
+    Unchecked,
+    Violation,
+    reported_level,
+)
 from kubectl_secaudit.model.checks import CHANGE_CHECKS
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Severity

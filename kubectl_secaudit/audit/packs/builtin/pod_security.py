@@ -6,9 +6,8 @@ from functools import partial
 from kubectl_secaudit.apiserver.podsecurity.evaluate import FailedCheck, Version, checks, evaluate
 from kubectl_secaudit.audit.audited import AuditedObject
 from kubectl_secaudit.audit.config import Policy, Settings
-from kubectl_secaudit.audit.context import Context
 from kubectl_secaudit.audit.introduced_by import introduced_by
-from kubectl_secaudit.audit.pack import Pack, Violation
+from kubectl_secaudit.audit.pack import Context, Pack, Violation
 from kubectl_secaudit.model.objects import Json
 
 

@@ -6,8 +6,7 @@ from functools import partial
 
 from kubectl_secaudit.audit.audited import AuditedObject
 from kubectl_secaudit.audit.config import Policy, Settings
-from kubectl_secaudit.audit.context import Context
-from kubectl_secaudit.audit.pack import Pack, PackResult, Unchecked, Violation
+from kubectl_secaudit.audit.pack import Context, Pack, PackResult, Unchecked, Violation
 from kubectl_secaudit.model.checks import CONFLICT_CHECKS
 from kubectl_secaudit.model.conflicts import Conflict
 from kubectl_secaudit.model.finding import Finding, typed

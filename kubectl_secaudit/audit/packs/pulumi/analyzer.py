@@ -7,8 +7,7 @@ import grpc
 from google.protobuf import empty_pb2, json_format
 from pulumi.runtime.proto import analyzer_pb2, analyzer_pb2_grpc
 
-from kubectl_secaudit.audit.packs.pulumi.errors import PolicyFailed, PolicyHung
-from kubectl_secaudit.audit.packs.pulumi.process import PackProcess
+from kubectl_secaudit.audit.packs.pulumi.process import PackProcess, PolicyFailed, PolicyHung
 from kubectl_secaudit.model.objects import Json
 
 # A stack policy sees every resource in one call, which gets longer in proportion.

@@ -1,26 +1,35 @@
-"""A Pulumi policy pack as one of our packs."""
+"""Presents the audited objects to a Pulumi policy pack, and reads its replies."""
 
-from __future__ import annotations
-
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from kubectl_secaudit.audit.audited import AuditedObject
+from kubectl_secaudit.audit.audited import AuditedObject, JudgedPod
 from kubectl_secaudit.audit.config import Config, ConfigEntry, Policy, Settings
-from kubectl_secaudit.audit.context import Context
 from kubectl_secaudit.audit.introduced_by import introduced_by
-from kubectl_secaudit.audit.pack import Matched, Pack, PackResult, Unchecked, Violation, no_verdict
-from kubectl_secaudit.audit.packs.pulumi.errors import PolicyFailed, PolicyHung
-from kubectl_secaudit.audit.packs.pulumi.isolation import Answers, Isolation
-from kubectl_secaudit.audit.packs.pulumi.resources import PulumiResource, resources_of
+from kubectl_secaudit.audit.pack import (
+    Context,
+    Matched,
+    Pack,
+    PackResult,
+    Unchecked,
+    Violation,
+    no_verdict,
+)
+from kubectl_secaudit.audit.packs.pulumi.process import PROJECT, STACK, PolicyFailed, PolicyHung
+from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.reason_codes import ReasonCode
 
 if TYPE_CHECKING:
+    # It imports grpc, which is an optional extra.
     from kubectl_secaudit.audit.packs.pulumi.analyzer import Analyzer
 
+# A policy that has cost this many processes is not run again, which bounds the whole audit.
+_MOST_HANGS = 2
 # How the SDKs begin the advisory that stands in for a policy that met an unknown value.
 _DID_NOT_RUN = "can't run policy "
 
@@ -28,8 +37,103 @@ _DID_NOT_RUN = "can't run policy "
 _Objection = tuple[str, str]
 
 
+@dataclass(frozen=True, slots=True)
+class PulumiResource:
+    audited: AuditedObject
+    name: str
+    properties: Json
+    # Set if this is a pod of the audited, and not its object as written.
+    pod: JudgedPod | None = None
+    parent_urn: str = ""
+
+    @property
+    def type(self) -> str:
+        api_version = self.properties["apiVersion"]
+        package = api_version if "/" in api_version else f"core/{api_version}"
+        return f"kubernetes:{package}:{self.properties['kind']}"
+
+    @property
+    def urn(self) -> str:
+        owner = f"{self.audited.subject.kind}/" if self.parent_urn else ""
+        place = f"{self.audited.subject.namespace}/{owner}{self.name}".removeprefix("/")
+        return f"urn:pulumi:{STACK}::{PROJECT}::{self.type}::{place}"
+
+    def with_properties(self, properties: Json) -> "PulumiResource":
+        return replace(self, properties=properties)
+
+    def request(self) -> Json:
+        return {
+            "type": self.type,
+            "name": self.name,
+            "urn": self.urn,
+            "properties": self.properties,
+            # Node packs fail if this is left out.
+            "options": {},
+        }
+
+    def stack_entry(self) -> Json:
+        return {**self.request(), "parent": self.parent_urn}
+
+
+def resources_of(audited: AuditedObject) -> list[PulumiResource]:
+    """The object as written, and then each of its pods."""
+    name = audited.subject.name
+    if audited.is_pod:
+        return [PulumiResource(audited, name, judged.pod, judged) for judged in audited.pods()]
+    own = PulumiResource(audited, name, audited.object())
+    return [
+        own,
+        *(PulumiResource(audited, name, judged.pod, judged, own.urn) for judged in audited.pods()),
+    ]
+
+
+@dataclass(slots=True)
+class Answers:
+    replies: list[Json] = field(default_factory=list)
+    # Why a policy gave no verdict, by its name.
+    failures: dict[str, SecauditError] = field(default_factory=dict)
+
+    def items(self, key: str) -> list[Json]:
+        return [item for reply in self.replies for item in reply.get(key, ())]
+
+
+class Isolation:
+    """Asks all policies at once, except those that have failed, which are asked one by one."""
+
+    def __init__(self) -> None:
+        self._suspects: set[str] = set()
+        self._hangs: Counter[str] = Counter()
+
+    def ask(self, names: Sequence[str], call: Callable[[Collection[str]], Json]) -> Answers:
+        answers = Answers()
+        together = [name for name in names if name not in self._suspects]
+        alone = list(names)
+        if len(together) > 1:
+            try:
+                answers.replies.append(call(together))
+                alone = [name for name in names if name not in together]
+            except SecauditError:
+                pass  # Asked alone, each shows whether the fault was its own.
+        for name in alone:
+            self._ask_alone(name, call, answers)
+        return answers
+
+    def _ask_alone(
+        self, name: str, call: Callable[[Collection[str]], Json], answers: Answers
+    ) -> None:
+        if self._hangs[name] >= _MOST_HANGS:
+            answers.failures[name] = PolicyHung("it was given up after hanging or crashing twice")
+            return
+        try:
+            answers.replies.append(call([name]))
+        except SecauditError as error:
+            answers.failures[name] = error
+            self._suspects.add(name)
+            self._hangs[name] += isinstance(error, PolicyHung)
+
+
 class PulumiPack(Pack):
-    def __init__(self, analyzer: Analyzer) -> None:
+    def __init__(self, analyzer: "Analyzer") -> None:
         self._analyzer = analyzer
         self._isolation = Isolation()
         info = analyzer.info()

@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kubectl_secaudit.audit.audited import AuditedObject
-from kubectl_secaudit.audit.context import Context
-from kubectl_secaudit.audit.observe import outcome_without_pod
-from kubectl_secaudit.audit.pack import PackResult, Unchecked, Violation, reported_level
+from kubectl_secaudit.audit.audited import AuditedObject, outcome_without_pod
+from kubectl_secaudit.audit.pack import Context, PackResult, Unchecked, Violation, reported_level
 from kubectl_secaudit.audit.plan import Assignment, UnusablePack
 from kubectl_secaudit.model.checks import policy_check
 from kubectl_secaudit.model.details import EnforcementLevel, PolicyInfo, ViolationDetail
