@@ -16,7 +16,6 @@ from kubectl_secaudit.report.text import Emphasis, Screen, log_line
 
 _PIPED_WIDTH = 120
 _BAR_WIDTH = 24
-_MOST_REDRAWS = 200
 _ERASE_LINE = "\r\x1b[K"
 # click ends a bar with a new line.
 _ERASE_PREVIOUS_LINE = "\x1b[A" + _ERASE_LINE
@@ -121,7 +120,6 @@ def progress_bar(label: str) -> Iterator[Progress | None]:
                         width=_BAR_WIDTH,
                         show_pos=True,
                         show_eta=False,
-                        update_min_steps=max(1, total // _MOST_REDRAWS),
                     )
                 )
                 last_done = 0

@@ -5,14 +5,16 @@ never used, because they drop the fields that they do not know.
 """
 
 import http.client
+import io
 import json
 import logging
+import socket
 import ssl
 import time
 import warnings
 from collections.abc import Iterator
-from concurrent import futures
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlsplit
 
 import urllib3
@@ -30,14 +32,10 @@ from kubectl_secaudit.model.objects import Json
 
 _USER_AGENT = ("User-Agent", f"kubectl-secaudit/{__version__}")
 _CONNECT_TIMEOUT = 10.0
-# A socket's own timeout gets this long to fire first, because its error says more.
-_TIMEOUT_GRACE = 0.25
 _CHUNK = 1 << 20
 
 # The log of -v. It is never given a header or a body.
 _log = logging.getLogger(__name__)
-# Threads start only as they are needed. The limit is far above the highest --concurrency.
-_senders = futures.ThreadPoolExecutor(max_workers=4096)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +73,7 @@ class Endpoint:
             self._pool = manager.connection_from_url(self._url, tls)
         except exceptions.LocationValueError:
             raise config_error(f"{self._url!r} is not a usable address; correct it.") from None
+        self._pool.ConnectionCls = _with_deadline(self._pool.ConnectionCls)
         # A proxy that forwards plain HTTP, with no tunnel, needs the whole URL.
         self._prefix = self._url if self._pool.proxy and url.scheme == "http" else url.path
 
@@ -82,7 +81,7 @@ class Endpoint:
         """Send a request and read its whole reply. Raises NoReply."""
         started = time.monotonic()
         try:
-            reply = self._send_in_time(request)
+            reply = self._send(request)
         except NoReply as error:
             self._log_result(request, f"failed ({error})", started)
             raise
@@ -94,17 +93,6 @@ class Endpoint:
             url = mask_text(self._url + request.path)
             milliseconds = (time.monotonic() - started) * 1000
             _log.info("%s %s %s in %.0f ms", request.method, url, result, milliseconds)
-
-    def _send_in_time(self, request: Request) -> Reply:
-        if request.timeout is None:
-            return self._send(request)
-        # A socket's timeout starts again with each byte, so it never ends a reply that drips in.
-        # Another thread sends the request, and this one stops waiting for it in time.
-        sending = _senders.submit(self._send, request)
-        try:
-            return sending.result(request.timeout + _TIMEOUT_GRACE)
-        except futures.TimeoutError:
-            raise self._naming_proxy(_timed_out(request.timeout)) from None
 
     def _send(self, request: Request) -> Reply:
         headers = urllib3.HTTPHeaderDict((_USER_AGENT, *request.headers))
@@ -128,12 +116,9 @@ class Endpoint:
             )
             return Reply(response.status, response.headers, _read(response, request.limit))
         except (exceptions.HTTPError, http.client.HTTPException, OSError, ValueError) as error:
-            raise self._naming_proxy(_explain(error, request.timeout)) from None
-
-    def _naming_proxy(self, failure: NoReply) -> NoReply:
-        if self._proxy is None:
-            return failure
-        return NoReply(failure.kind, f"{failure}, through the proxy {self._proxy.address}")
+            failure = _explain(error, request.timeout)
+            through = f", through the proxy {self._proxy.address}" if self._proxy else ""
+            raise NoReply(failure.kind, f"{failure}{through}") from None
 
 
 def _api_client_pools(cluster: Json, connections: int) -> urllib3.PoolManager:
@@ -161,6 +146,49 @@ def _proxy_pools(proxy: Proxy, cluster: Json, connections: int) -> urllib3.PoolM
     )
 
 
+def _with_deadline(connection_class: type) -> type:
+    """Subclass a pool's connection class, so that its timeout covers the whole reply.
+
+    A socket's own timeout starts again with each byte, so it never ends a reply that drips in.
+    """
+
+    class Connection(connection_class):  # type: ignore[misc]
+        response_class = _DeadlineResponse
+
+    return Connection
+
+
+class _DeadlineResponse(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(sock, *arguments, **keywords)
+        # urllib3 has just set the socket's timeout to the time that the request has left.
+        if (seconds := sock.gettimeout()) is not None:
+            self.fp = io.BufferedReader(_DeadlineReader(self.fp.detach(), sock, seconds))
+
+
+class _DeadlineReader(io.RawIOBase):
+    """Lowers the socket's timeout to the time that is left, before each read."""
+
+    def __init__(self, stream: io.RawIOBase, sock: socket.socket, seconds: float) -> None:
+        self._stream = stream
+        self._socket = sock
+        self._deadline = time.monotonic() + seconds
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise TimeoutError
+        self._socket.settimeout(left)
+        return self._stream.readinto(buffer)
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
+
+
 def _read(response: urllib3.BaseHTTPResponse, limit: int) -> bytes:
     chunks = []
     size = 0
@@ -174,10 +202,6 @@ def _read(response: urllib3.BaseHTTPResponse, limit: int) -> bytes:
     finally:
         response.release_conn()
     return b"".join(chunks)
-
-
-def _timed_out(seconds: float) -> NoReply:
-    return NoReply("timeout", f"timed out with no complete reply in {seconds:g}s")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -198,7 +222,7 @@ def _explain(error: Exception, timeout: float | None) -> NoReply:
     if caused_by(TimeoutError):
         if caused_by(exceptions.ConnectTimeoutError) or timeout is None:
             return NoReply("timeout", "the connection timed out")
-        return _timed_out(timeout)
+        return NoReply("timeout", f"timed out with no complete reply in {timeout:g}s")
     if isinstance(root, ssl.SSLCertVerificationError):
         return NoReply(
             "tls", f"its TLS certificate is not trusted ({excerpt(root.verify_message)})"

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TypeVar
 
@@ -11,6 +11,10 @@ R = TypeVar("R")
 
 # Is told how many items are done, and how many there are.
 Progress = Callable[[int, int], None]
+
+# Submitting no more than this keeps memory flat. `Executor.map` would submit every item at once.
+_MOST_PENDING = 512
+_SECONDS_BETWEEN_REPORTS = 0.1
 
 
 def parallel_map(
@@ -39,14 +43,13 @@ def parallel_map(
     try:
         while True:
             if not stop.is_set():
-                # Submitting a few at a time keeps memory flat. `pool.map` submits them all.
-                room = 2 * threads - len(pending)
+                room = _MOST_PENDING - len(pending)
                 pending |= {pool.submit(run, index) for index in islice(indexes, room)}
             if progress:
                 progress(len(results), len(items))
             if not pending:
                 break
-            pending = wait(pending, return_when=FIRST_COMPLETED).not_done
+            pending = wait(pending, _SECONDS_BETWEEN_REPORTS).not_done
     finally:
         stop.set()
         # Ctrl-C must not wait for a stalled request, as leaving a `with` block would.

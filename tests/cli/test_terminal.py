@@ -43,11 +43,6 @@ def test_each_pass_gets_a_bar_that_is_erased_afterwards(monkeypatch):
     assert shown.endswith(show_cursor_and_erase)
 
 
-def test_a_long_run_does_not_redraw_for_each_item(monkeypatch):
-    shown = draw(monkeypatch, Terminal, [(done, 10_000) for done in range(10_001)])
-    assert 100 < shown.count("Checking") < 300
-
-
 def test_there_is_no_bar_in_a_pipe_or_between_the_lines_of_verbose(monkeypatch):
     assert draw(monkeypatch, io.TextIOWrapper, []) is None
     assert draw(monkeypatch, Terminal, [], verbose=True) is None

@@ -50,11 +50,11 @@ def test_a_slow_item_does_not_hold_up_the_others():
     last_done = threading.Event()
 
     def run(number):
-        if number == 99:
+        if number == 999:
             last_done.set()
         return last_done.wait(30) if number == 0 else True
 
-    assert all(parallel_map(run, range(100), 2))
+    assert all(parallel_map(run, range(1000), 2))
 
 
 def test_an_interrupt_does_not_wait_for_a_running_item():
@@ -84,7 +84,7 @@ def test_ten_thousand_items_cost_little_more_memory_than_their_results():
     finally:
         tracemalloc.stop()
     # A future for each item would take over 15 MB.
-    assert peak < 3_000_000
+    assert peak < 5_000_000
 
 
 def test_no_items():
