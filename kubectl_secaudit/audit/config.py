@@ -1,4 +1,4 @@
-"""Pulumi's policy config format: parsing it, and laying it over what a pack declares."""
+"""Parses Pulumi's policy config format, and applies a config to what a pack declares."""
 
 import difflib
 import json
@@ -46,13 +46,13 @@ class Config:
 
 @dataclass(frozen=True, slots=True)
 class PolicySetting:
-    """How one policy runs, once every config has had its say."""
+    """How one policy runs, after all configs are applied."""
 
     level: Level
     parameters: Json
 
 
-# The policies that are switched on, by name.
+# The enabled policies, by name.
 Settings = Mapping[str, PolicySetting]
 
 
@@ -83,7 +83,7 @@ def _entry(value: Any, where: str) -> ConfigEntry:
     if not isinstance(value, dict):
         raise InputError(f"{where} must be a level, or an object with {_LEVEL_KEY} and parameters.")
     parameters = {key: child for key, child in value.items() if key != _LEVEL_KEY}
-    # Taken as a parameter, a misspelt key would leave the level as it was without a word.
+    # A mistyped key would be taken as a parameter, and silently leave the level unchanged.
     for key in difflib.get_close_matches(_LEVEL_KEY, parameters, cutoff=0.85):
         raise InputError(f'{where} has the key "{key}". Did you mean "{_LEVEL_KEY}"?')
     return ConfigEntry(
@@ -99,25 +99,25 @@ def _level(value: Any, where: str) -> Level:
 
 
 def nearest(name: str, names: Iterable[str]) -> str:
-    """The name that was most likely meant."""
+    """Return the name that was most likely meant."""
     wanted = name.lower()
 
-    def likeness(candidate: str) -> tuple[bool, float]:
+    def similarity(candidate: str) -> tuple[bool, float]:
         candidate = candidate.lower()
         ratio = difflib.SequenceMatcher(None, wanted, candidate).ratio()
         return wanted in candidate, ratio
 
-    return max(sorted(names), key=likeness)
+    return max(sorted(names), key=similarity)
 
 
 def resolve(
     policies: Collection[Policy], initial: Config, config: Config, dormant: Collection[str] = ()
 ) -> dict[str, PolicySetting]:
-    """Every policy's setting, by Pulumi's precedence.
+    """Return every policy's setting, by Pulumi's order of precedence.
 
-    A config may also name the `dormant` policies, which `all` does not reach.
+    A config may also name the `dormant` policies, which `all` does not affect.
     """
-    _refuse_unknown_names(config, {ALL, *(policy.name for policy in policies), *dormant})
+    _check_names(config, {ALL, *(policy.name for policy in policies), *dormant})
     settings = {
         policy.name: _overlaid(
             policy, [*_layers(initial, policy.name), *_layers(config, policy.name)]
@@ -129,7 +129,7 @@ def resolve(
     return settings
 
 
-def _refuse_unknown_names(config: Config, known: Collection[str]) -> None:
+def _check_names(config: Config, known: Collection[str]) -> None:
     for name in config.entries:
         if name not in known:
             raise InputError(
@@ -139,9 +139,9 @@ def _refuse_unknown_names(config: Config, known: Collection[str]) -> None:
 
 
 def _layers(config: Config, name: str) -> tuple[ConfigEntry, ConfigEntry]:
-    return ConfigEntry(config.entries.get(ALL, ConfigEntry()).level), config.entries.get(
-        name, ConfigEntry()
-    )
+    """Return the level of `all`, and then the policy's own entry."""
+    unset = ConfigEntry()
+    return ConfigEntry(config.entries.get(ALL, unset).level), config.entries.get(name, unset)
 
 
 def _overlaid(policy: Policy, entries: Iterable[ConfigEntry]) -> PolicySetting:
@@ -158,15 +158,15 @@ def check_parameters(policy: Policy, parameters: Json, origin: str) -> None:
         if parameters:
             raise InputError(f"{where} takes no parameters. Remove {', '.join(parameters)}.")
     elif (parameters or policy.schema.get("required")) and (
-        faults := _schema_faults(policy.schema, parameters)
+        errors := _schema_errors(policy.schema, parameters)
     ):
         raise InputError(
-            f"{where} cannot take its parameters: {Secrets(parameters).scrub('; '.join(faults))}. "
+            f"{where} cannot take its parameters: {Secrets(parameters).scrub('; '.join(errors))}. "
             "--list-policies shows what it takes."
         )
 
 
-def _schema_faults(schema: Json, parameters: Json) -> list[str]:
+def _schema_errors(schema: Json, parameters: Json) -> list[str]:
     import jsonschema
     from referencing import Registry
     from referencing.exceptions import Unresolvable
@@ -180,7 +180,9 @@ def _schema_faults(schema: Json, parameters: Json) -> list[str]:
         except (jsonschema.SchemaError, Unresolvable, RecursionError):
             continue
         return sorted(
-            f"{error.json_path.removeprefix('$.')}: {error.message}".removeprefix("$: ")
+            f"{error.json_path.removeprefix('$.')}: {error.message}"
+            if error.path
+            else error.message
             for error in errors
         )
     return ["its schema is not a self-contained JSON Schema of draft 4 to 7"]

@@ -1,4 +1,4 @@
-"""Reads the PolicyGroups that administrators attached to namespaces. They are data, never code."""
+"""Reads the PolicyGroups of namespaces. A PolicyGroup is data, and never supplies code."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -29,7 +29,7 @@ class PackReference:
 class PolicyGroup:
     namespace: str
     name: str
-    # As the cluster holds them, so that one bad entry does not hide the others.
+    # Not parsed yet, so that one bad entry does not hide the others.
     entries: Sequence[Any]
 
     def __str__(self) -> str:
@@ -37,26 +37,29 @@ class PolicyGroup:
 
 
 # A namespace's groups, or why they could not be read.
-Listing = list[PolicyGroup] | ClusterError
+GroupListing = list[PolicyGroup] | ClusterError
 
 
-def read_groups(view: ClusterView, namespaces: Sequence[str]) -> dict[str, Listing]:
+def read_groups(view: ClusterView, namespaces: Sequence[str]) -> dict[str, GroupListing]:
+    """Return the listing of each namespace that has groups, or whose groups cannot be read."""
     try:
-        # A tenant is refused a list whether or not the CRD exists, so only discovery can tell.
+        # A forbidden list looks the same whether or not the CRD exists, so ask discovery.
         resource = view.cluster.served("secaudit.dev", "policygroups")
     except ClusterError as error:
         return dict.fromkeys(namespaces, error)
     if resource is None:
         return {}
     if len(namespaces) > _FEW_NAMESPACES:
-        # One list serves them all, for a caller who may make it.
+        # One cluster-wide list is enough, if the caller is allowed to make it.
         with suppress(ClusterError):
             return _list_everywhere(view, resource, set(namespaces))
     listings = view.cluster.map(partial(_list_groups, view, resource), namespaces)
     return {name: found for name, found in zip(namespaces, listings, strict=True) if found}
 
 
-def _list_everywhere(view: ClusterView, resource: Resource, wanted: set[str]) -> dict[str, Listing]:
+def _list_everywhere(
+    view: ClusterView, resource: Resource, wanted: set[str]
+) -> dict[str, GroupListing]:
     found: dict[str, list[PolicyGroup]] = {}
     for group in sorted(map(_group, view.stream(resource))):
         if group.namespace in wanted:
@@ -64,7 +67,7 @@ def _list_everywhere(view: ClusterView, resource: Resource, wanted: set[str]) ->
     return dict(found)
 
 
-def _list_groups(view: ClusterView, resource: Resource, namespace: str) -> Listing:
+def _list_groups(view: ClusterView, resource: Resource, namespace: str) -> GroupListing:
     try:
         return sorted(map(_group, view.stream(resource, namespace)))
     except ClusterError as error:
@@ -73,7 +76,7 @@ def _list_groups(view: ClusterView, resource: Resource, namespace: str) -> Listi
 
 def _group(obj: Json) -> PolicyGroup:
     entries = dig(obj, "spec", "policyPacks")
-    # A group with no list of packs counts as one bad entry, and not as leave to check nothing.
+    # A group without packs counts as one bad entry. Otherwise it would turn off every check.
     usable = entries if isinstance(entries, list) and entries else [None]
     return PolicyGroup(obj["metadata"]["namespace"], obj["metadata"]["name"], usable)
 
@@ -86,6 +89,7 @@ def _is_missing(view: ClusterView, namespace: str) -> bool:
 
 
 def pack_reference(entry: Any) -> PackReference:
+    """Parse one entry of a group. Raises InputError if it is malformed."""
     name, version, config = (dig(entry, key) for key in ("name", "version", "config"))
     config_map = dig(entry, "configMapRef", "name")
     optional = (version, config, config_map)

@@ -1,65 +1,71 @@
-"""Finds who turned a passing template into a failing pod."""
+"""Finds the source of a violation that the admitted pod has and its template does not."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from kubectl_secaudit.audit.audited import JudgedPod
+from kubectl_secaudit.audit.audited import AuditedPod
 from kubectl_secaudit.diff.changes import RatedChange
 from kubectl_secaudit.model import field_path
 from kubectl_secaudit.model.field_path import Path
 from kubectl_secaudit.model.objects import Json, clone
 from kubectl_secaudit.model.results import Source
 
-# Whether a pod has the violation in question. True as well where the policy cannot say.
-Fails = Callable[[Json], bool]
+# Whether a pod has the violation. It is also true if the policy cannot be evaluated.
+ViolationTest = Callable[[Json], bool]
 
 
-def introduced_by(judged: JudgedPod, fails: Fails, fields: Sequence[Path] = ()) -> Source | None:
-    """The source of a pod's violation, or None if its template is at fault or may be.
+def introduced_by(
+    pod: AuditedPod, fails: ViolationTest, fields: Sequence[Path] = ()
+) -> Source | None:
+    """Return the source of a pod's violation, or None if its template may be the cause.
 
-    `fields` are the paths that decide the violation, where the policy says which.
+    `fields` are the paths that decide the violation, if the policy says which they are.
     """
-    observation = judged.observation
+    observation = pod.observation
     if observation is None:
         return None
-    unmutated = observation.unmutated_pod()
-    if fails(unmutated):
+    admitted, defaulted = pod.pod, observation.defaulted_pod()
+    if fails(defaulted):
         return None
     inner = observation.explanation.inner_changes
     at_fields = {
         change.source
         for change in (*observation.all_changes(), *inner)
         if any(field_path.overlap(change.path, path) for path in fields)
-        # A default only follows from a change, as a host port does from hostNetwork.
+        # A default is only the effect of another change, as a host port is of hostNetwork.
         and (change.source.type, change.source.name) != ("builtin", "defaults")
     }
     if len(at_fields) == 1:
         return at_fields.pop()
-    # The fields do not tell, so undo each source's changes and ask the policy again.
-    changes = [change for change in observation.all_changes() if _can_be_undone(change, unmutated)]
+    # The fields do not show one source, so undo each source's changes and run the policy again.
+    changes = [change for change in observation.all_changes() if _can_be_undone(change, defaulted)]
     sources = list(dict.fromkeys(change.source for change in changes))
     needed = [
-        each for each in sources if not fails(_undone(judged.pod, unmutated, changes, [each]))
+        each
+        for each in sources
+        if not fails(_without_changes(admitted, defaulted, changes, [each]))
     ]
     if len(needed) == 1:
-        return _one_of(_needed_inner_sources(judged.pod, inner, fails) or needed)
-    if not needed and fails(_undone(judged.pod, unmutated, changes, sources)):
+        return _source_or_candidates(_needed_inner_sources(admitted, inner, fails) or needed)
+    if not needed and fails(_without_changes(admitted, defaulted, changes, sources)):
         # Admission did not cause it: a running pod may come from an older template.
         return None
-    return _one_of(needed or sources)
+    return _source_or_candidates(needed or sources)
 
 
-def _can_be_undone(change: RatedChange, unmutated: Json) -> bool:
-    """What the controller and the defaults did is in the unmutated pod already."""
-    if change.op in ("moved", "removed"):
-        return change.op == "removed"
-    return bool(field_path.value_at(unmutated, change.path) != change.after)
+def _can_be_undone(change: RatedChange, defaulted: Json) -> bool:
+    """Leave out what the controller and the defaults did: the defaulted pod has that too."""
+    if change.op == "moved":
+        return False
+    if change.op == "removed":
+        return True
+    return bool(field_path.value_at(defaulted, change.path) != change.after)
 
 
 def _needed_inner_sources(
-    admitted: Json, inner: Sequence[RatedChange], fails: Fails
+    admitted: Json, inner: Sequence[RatedChange], fails: ViolationTest
 ) -> list[Source]:
-    """The sources without whose later changes an injected container would have passed."""
+    """Find the later mutators without whose changes an injected container would pass."""
     needed = []
     for source in dict.fromkeys(change.source for change in inner):
         pod = clone(admitted)
@@ -73,7 +79,7 @@ def _needed_inner_sources(
     return needed
 
 
-def _one_of(sources: Sequence[Source]) -> Source:
+def _source_or_candidates(sources: Sequence[Source]) -> Source:
     if len(sources) == 1:
         return sources[0]
     names = {name for source in sources for name in (source.name, *source.candidates) if name}
@@ -81,23 +87,23 @@ def _one_of(sources: Sequence[Source]) -> Source:
     return Source("unknown", candidates=tuple(sorted(names)), reasons=(reason,))
 
 
-def _undone(
-    admitted: Json, unmutated: Json, changes: list[RatedChange], sources: list[Source]
+def _without_changes(
+    admitted: Json, defaulted: Json, changes: list[RatedChange], sources: list[Source]
 ) -> Json:
-    """The pod without these sources' changes, and with everyone else's."""
+    """Return the pod with these sources' changes undone, and all other changes kept."""
     pod = clone(admitted)
     kept = {change.path for change in changes if change.source not in sources}
-    # Last first, so that taking out a list's item does not renumber those still to go.
+    # In reverse, so that removing a list item does not renumber the ones still to be removed.
     for path in [each.path for each in reversed(changes) if each.source in sources]:
-        if field_path.value_at(unmutated, path) is field_path.ABSENT:
+        if field_path.value_at(defaulted, path) is field_path.ABSENT:
             _remove(pod, path, kept)
         else:
-            _restore(pod, unmutated, path)
+            _restore(pod, defaulted, path)
     return pod
 
 
 def _remove(pod: Json, path: Path, kept: Collection[Path]) -> None:
-    """Whoever began a list, as the token volume does, does not own the items that others added."""
+    """Remove an added value. In an added list, keep the items that other sources added."""
     value = field_path.value_at(pod, path)
     items = field_path.children(value, path) if isinstance(value, list) else []
     if others := [item for step, item in items if (*path, step) in kept]:
@@ -106,10 +112,10 @@ def _remove(pod: Json, path: Path, kept: Collection[Path]) -> None:
         field_path.remove_at(pod, path)
 
 
-def _restore(pod: Json, unmutated: Json, path: Path) -> None:
-    """Copy the unmutated value back, or the highest of its parents that the pod lacks."""
+def _restore(pod: Json, defaulted: Json, path: Path) -> None:
+    """Copy the defaulted pod's value back, or its highest parent that the pod lacks."""
     highest = path[: len(list(field_path.walk(pod, path))) + 1]
-    _put(pod, highest, field_path.value_at(unmutated, highest))
+    _put(pod, highest, field_path.value_at(defaulted, highest))
 
 
 def _put(pod: Json, path: Path, value: Any) -> None:

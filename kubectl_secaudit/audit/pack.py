@@ -43,7 +43,7 @@ class AuditOptions:
     packs: Sequence[PackChoice] = ()
     policy_timeout: float = 10.0
     offline: bool = False
-    # For objects that name no namespace. None is the context's.
+    # For objects that name no namespace. None means that of the kubeconfig's context.
     default_namespace: str | None = None
     selinux_mount: str = "auto"
     node_selinux: str = "auto"
@@ -51,15 +51,17 @@ class AuditOptions:
 
 @dataclass(slots=True)
 class Context:
+    """What a pack may ask about the run."""
+
     view: ClusterView
     targets: Targets
     options: AuditOptions
     listener: Listener
-    # What the packs assumed or failed to see.
+    # What the packs assumed or could not see.
     coverage: Coverage = field(default_factory=Coverage)
 
     def source(self, *, running: bool) -> PodSource:
-        """The run's one source of running pods, or of dry-runs. No workload is tried twice."""
+        """Return the run's shared source of running pods, or of dry-runs."""
 
         def build() -> PodSource:
             source = pod_source(self.view, replace(self.options.admission, running=running))
@@ -72,26 +74,26 @@ class Context:
 
 
 class PackUnavailable(SecauditError):
-    """The pack is named rightly, but something that it needs is missing or it will not start."""
+    """The pack's name is valid, but the pack lacks something that it needs or will not start."""
 
 
 @dataclass(frozen=True, slots=True)
 class Violation:
-    """A policy's objection. Its level is for the config to say."""
+    """An object fails a policy. The config decides at which level it is reported."""
 
-    # None where a policy objects to all the input at once.
+    # None if the violation is about the input as a whole.
     audited: AuditedObject | None
     policy: str
     message: str
     path: Path | None = None
     introduced_by: Source | None = None
-    # What makes two breaches one row, where the message may differ from one run to the next.
+    # Violations with the same identity are one finding. By default the message is the identity.
     identity: Hashable = None
 
 
 @dataclass(frozen=True, slots=True)
 class Unchecked:
-    """A policy gave no verdict, which leaves the object unchecked."""
+    """A policy could not be evaluated on an object."""
 
     audited: AuditedObject
     reason: str
@@ -100,7 +102,7 @@ class Unchecked:
 
 @dataclass(frozen=True, slots=True)
 class Matched:
-    """A policy looked at this object, so that the report lists it even if it is no workload."""
+    """A policy applied to an object, so the report lists it even if it is not a workload."""
 
     audited: AuditedObject
 
@@ -108,33 +110,39 @@ class Matched:
 PackResult = Violation | Unchecked | Matched
 
 
-def no_verdict(audited: AuditedObject, policy: str, why: str, reason_code: ReasonCode) -> Unchecked:
+def policy_failed(
+    audited: AuditedObject, policy: str, why: str, reason_code: ReasonCode
+) -> Unchecked:
+    """Return the result for a policy that raised an error, hung or lacked an input."""
     return Unchecked(
         audited, f"The policy {policy} gave no verdict: {why.rstrip('. ')}.", reason_code
     )
 
 
 def reported_level(setting: PolicySetting) -> EnforcementLevel:
-    """An audit applies no remediation, so all that `remediate` finds is left, and mandatory."""
+    """Return the level to report. An audit remediates nothing, so `remediate` is mandatory."""
     return "advisory" if setting.level == "advisory" else "mandatory"
 
 
 class Pack(ABC):
+    """A named set of policies."""
+
     name: str
     policies: Sequence[Policy]
     initial_config = Config()
-    # Policies that a config may name, though the pack does not run them unasked.
+    # Policies that run only if a config names them.
     dormant: Collection[str] = ()
 
     def configure(self, config: Config, *, check: bool = True) -> Settings:
-        """The policies that are on under this config. InputError if it does not fit the pack."""
+        """Return the settings of the enabled policies. Raises InputError for a wrong config."""
         settings = resolve(self.policies, self.initial_config, config, self.dormant)
-        for policy in self.policies if check else ():
-            check_parameters(policy, settings[policy.name].parameters, config.origin)
+        if check:
+            for policy in self.policies:
+                check_parameters(policy, settings[policy.name].parameters, config.origin)
         return {name: setting for name, setting in settings.items() if setting.level != "disabled"}
 
     def describe(self, settings: Settings) -> list[PolicyInfo]:
-        """Each policy, at the level that these settings give it."""
+        """List each policy, at the level that these settings give it."""
         return [
             PolicyInfo(
                 self.name,
@@ -150,4 +158,4 @@ class Pack(ABC):
     def judge(
         self, audited_objects: Sequence[AuditedObject], settings: Settings, context: Context
     ) -> Iterator[PackResult]:
-        """Run the policies in `settings`. One that fails is `Unchecked`, and the rest go on."""
+        """Run the policies in `settings`. If one fails, yield `Unchecked` and run the rest."""

@@ -1,4 +1,4 @@
-"""What --passthrough writes: the input as it was read, joined where there are several files."""
+"""Builds what --passthrough writes: the input as it was read, with several files joined."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,14 +8,14 @@ from kubectl_secaudit.model.errors import InputError
 
 
 def one_stream(files: Sequence[bytes]) -> bytes:
-    """One file byte for byte, or several as one UTF-8 stream of just the audited objects."""
+    """Return one file byte for byte, or several as one UTF-8 stream with the same objects."""
     if len(files) == 1:
         return files[0]
     parts = [decode(data).encode() for data in files]
     is_json = [part.lstrip().startswith(b"{") for part in parts]
     ended = [part if part.endswith(b"\n") else part + b"\n" for part in parts]
     expected = [value for data in files for value in _values(data)]
-    # kubectl takes a stream that starts with a brace for JSON, which has no separators.
+    # kubectl reads a stream that starts with a brace as JSON, which has no separators.
     as_yaml = (b"---\n" if is_json[0] else b"") + b"---\n".join(ended)
     for stream in [b"".join(ended), as_yaml] if all(is_json) else [as_yaml]:
         try:

@@ -10,7 +10,7 @@ from pathlib import Path
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.apiserver.podsecurity.evaluate import parse_version
 from kubectl_secaudit.audit.config import Config, Settings, nearest, parse_config
-from kubectl_secaudit.audit.groups import Listing, PackReference, PolicyGroup, pack_reference
+from kubectl_secaudit.audit.groups import GroupListing, PackReference, PolicyGroup, pack_reference
 from kubectl_secaudit.audit.pack import Pack, PackChoice, PackUnavailable
 from kubectl_secaudit.audit.packs.builtin.admission import AdmissionPack
 from kubectl_secaudit.audit.packs.builtin.pod_security import PodSecurityPack
@@ -31,7 +31,9 @@ BUILT_IN = ("baseline", "restricted", "admission", "selinux")
 DEFAULT_PACKS = ("baseline", "admission", "selinux")
 
 
-class Library(ExitStack):
+class PackLoader(ExitStack):
+    """Loads packs by name, path or group entry. On exit it ends the Pulumi packs' processes."""
+
     def __init__(
         self, view: ClusterView, policy_timeout: float, warn: Callable[[str], None]
     ) -> None:
@@ -41,8 +43,8 @@ class Library(ExitStack):
         self._warn = warn
         self._pulumi_packs: dict[Path, PulumiPack] = {}
 
-    def named_by_caller(self, reference: str) -> Pack:
-        """A built-in pack, or else a path. This is the only way in which a pack's code starts."""
+    def load_for_caller(self, reference: str) -> Pack:
+        """Load a built-in pack, or else a path. Only this method starts a pack's code."""
         name, colon, version = reference.partition(":")
         if name in BUILT_IN:
             if colon and name in ("admission", "selinux"):
@@ -53,23 +55,26 @@ class Library(ExitStack):
                 f"--policy-pack {reference} is neither a path nor a built-in pack "
                 f'({", ".join(BUILT_IN)}). Did you mean "{nearest(name, BUILT_IN)}"?'
             )
-        return self._at(Path(reference))
+        return self._from_path(Path(reference))
 
-    def named_by_group(self, namespace: str, reference: PackReference) -> Pack:
-        """A group's name is never a path: it can only pick among the packs already here."""
+    def load_for_group(self, namespace: str, reference: PackReference) -> Pack:
+        """Load a built-in pack or a ConfigMap, or pick a Pulumi pack that the caller passed.
+
+        A name in a PolicyGroup is never read as a path.
+        """
         if reference.config_map is not None:
-            return self._in_config_map(reference.name, namespace, reference.config_map)
+            return self._from_config_map(reference.name, namespace, reference.config_map)
         name, _, version = reference.name.partition(":")
         if name in BUILT_IN:
             return self._built_in(name, reference.version or version or None, for_group=True)
-        namesakes = [pack for pack in self._pulumi_packs.values() if pack.name == reference.name]
-        for pack in namesakes:
+        same_name = [pack for pack in self._pulumi_packs.values() if pack.name == reference.name]
+        for pack in same_name:
             if (reference.version or pack.version).lstrip("v") == pack.version.lstrip("v"):
                 return pack
         wanted = f"version {reference.version} of " if reference.version else ""
-        given = f", and not {namesakes[0].version}" if namesakes else ""
-        alike = difflib.get_close_matches(name.lower(), BUILT_IN, n=1, cutoff=0.8)
-        hint = f' Or did the group mean the built-in pack "{alike[0]}"?' if alike else ""
+        given = f", and not {same_name[0].version}" if same_name else ""
+        similar = difflib.get_close_matches(name.lower(), BUILT_IN, n=1, cutoff=0.8)
+        hint = f' Or did the group mean the built-in pack "{similar[0]}"?' if similar else ""
         raise PackUnavailable(
             f"It needs {wanted}the Pulumi pack {reference.name}{given}. "
             f"Pass that pack's folder with --policy-pack.{hint}"
@@ -86,19 +91,18 @@ class Library(ExitStack):
             name, None if self._view.is_offline else self._view.cluster.version()
         )
 
-    def _at(self, path: Path) -> Pack:
-
+    def _from_path(self, path: Path) -> Pack:
         if project := project_file(path.parent if path.stem == "PulumiPolicy" else path):
             key = project.resolve()
             if key not in self._pulumi_packs:
-                self._pulumi_packs[key] = self._start(project)
+                self._pulumi_packs[key] = self._start_pulumi(project)
             return self._pulumi_packs[key]
         name = Path(os.path.abspath(path)).name if path.is_dir() else path.stem
         return ValidatingPack(name, objects_in_path(path, self._warn), str(path))
 
-    def _start(self, project: Path) -> PulumiPack:
-
+    def _start_pulumi(self, project: Path) -> PulumiPack:
         try:
+            # It imports grpc and pulumi, which are optional.
             from kubectl_secaudit.audit.packs.pulumi.analyzer import Analyzer
         except ImportError as error:
             raise PackUnavailable(
@@ -114,8 +118,7 @@ class Library(ExitStack):
                 f"The pack in {project.parent} did not list its policies: {error}."
             ) from error
 
-    def _in_config_map(self, name: str, namespace: str, config_map: str) -> Pack:
-
+    def _from_config_map(self, name: str, namespace: str, config_map: str) -> Pack:
         found = self._view.get(builtin("ConfigMap"), config_map, namespace)
         if found is None:
             raise PackUnavailable(
@@ -127,8 +130,8 @@ class Library(ExitStack):
 
 
 @dataclass(frozen=True, slots=True)
-class Namespaces:
-    """One namespace, or else everything outside the excluded ones."""
+class NamespaceScope:
+    """One namespace, or else every object outside the excluded namespaces."""
 
     namespace: str | None = None
     excluded: frozenset[str] = frozenset()
@@ -136,7 +139,9 @@ class Namespaces:
 
 @dataclass(frozen=True, slots=True)
 class Assignment:
-    scope: Namespaces
+    """A pack that runs in a scope. `group` is the PolicyGroup that demands it, if any."""
+
+    scope: NamespaceScope
     pack: Pack
     settings: Settings
     group: str | None = None
@@ -146,7 +151,7 @@ class Assignment:
 class UnusablePack:
     """A pack that should have run in this scope, and cannot."""
 
-    scope: Namespaces
+    scope: NamespaceScope
     reason: str
     reason_code: ReasonCode
 
@@ -155,57 +160,67 @@ PlannedPack = Assignment | UnusablePack
 
 
 def plan(
-    library: Library, choices: Sequence[PackChoice], groups: Mapping[str, Listing], *, offline: bool
+    loader: PackLoader,
+    choices: Sequence[PackChoice],
+    groups: Mapping[str, GroupListing],
+    *,
+    offline: bool,
 ) -> list[PlannedPack]:
-    """The groups' steps come first, so that their wording wins where two steps agree."""
+    """List the packs to run. The groups' come first, so a shared finding has their message."""
     loaded: list[tuple[Pack, Config | None]] = []
     missing: list[PlannedPack] = []
     for choice in choices:
         try:
-            loaded.append((library.named_by_caller(choice.reference), choice.config))
+            loaded.append((loader.load_for_caller(choice.reference), choice.config))
         except PackUnavailable as error:
-            missing.append(UnusablePack(Namespaces(), str(error), ReasonCode.PACK_UNAVAILABLE))
-    demanded = [step for name in groups for step in _of_namespace(library, name, groups[name])]
-    local = [_of_caller(pack, config, demanded) for pack, config in loaded]
+            missing.append(UnusablePack(NamespaceScope(), str(error), ReasonCode.PACK_UNAVAILABLE))
+    of_groups = [
+        planned for name in groups for planned in _plan_namespace(loader, name, groups[name])
+    ]
+    of_caller = [_plan_caller_pack(pack, config, of_groups) for pack, config in loaded]
     if not choices:
-        ungoverned = Namespaces(excluded=frozenset(groups))
+        ungoverned = NamespaceScope(excluded=frozenset(groups))
         names = (name for name in DEFAULT_PACKS if not (offline and name == "admission"))
-        packs = map(library.named_by_caller, names)
-        local = [Assignment(ungoverned, pack, pack.configure(Config())) for pack in packs]
-    return [*demanded, *missing, *local]
+        packs = map(loader.load_for_caller, names)
+        of_caller = [Assignment(ungoverned, pack, pack.configure(Config())) for pack in packs]
+    return [*of_groups, *missing, *of_caller]
 
 
-def _of_caller(pack: Pack, config: Config | None, demanded: Sequence[PlannedPack]) -> PlannedPack:
+def _plan_caller_pack(
+    pack: Pack, config: Config | None, of_groups: Sequence[PlannedPack]
+) -> PlannedPack:
     try:
-        return Assignment(Namespaces(), pack, pack.configure(config or Config()))
+        return Assignment(NamespaceScope(), pack, pack.configure(config or Config()))
     except InputError as error:
-        # A pack that is passed only for a group's sake gets its required parameters from there.
+        # The caller may pass a pack only because a group needs it. The group has its parameters.
         served = frozenset(
-            step.scope.namespace or ""
-            for step in demanded
-            if isinstance(step, Assignment) and step.pack is pack
+            planned.scope.namespace or ""
+            for planned in of_groups
+            if isinstance(planned, Assignment) and planned.pack is pack
         )
         if config is not None or not served:
             raise
-        return UnusablePack(Namespaces(excluded=served), str(error), ReasonCode.PARAMS_MISSING)
+        return UnusablePack(NamespaceScope(excluded=served), str(error), ReasonCode.PARAMS_MISSING)
 
 
-def _of_namespace(library: Library, namespace: str, listing: Listing) -> Iterator[PlannedPack]:
+def _plan_namespace(
+    loader: PackLoader, namespace: str, listing: GroupListing
+) -> Iterator[PlannedPack]:
     if isinstance(listing, ClusterError):
         reason = f"The PolicyGroups of {namespace} could not be read. {listing}"
-        yield UnusablePack(Namespaces(namespace), reason, ReasonCode.POLICY_GROUP_UNREADABLE)
+        yield UnusablePack(NamespaceScope(namespace), reason, ReasonCode.POLICY_GROUP_UNREADABLE)
         return
     for group in listing:
         for entry in group.entries:
-            yield _of_entry(library, group, entry)
+            yield _plan_group_entry(loader, group, entry)
 
 
-def _of_entry(library: Library, group: PolicyGroup, entry: object) -> PlannedPack:
-    scope = Namespaces(group.namespace)
+def _plan_group_entry(loader: PackLoader, group: PolicyGroup, entry: object) -> PlannedPack:
+    scope = NamespaceScope(group.namespace)
     try:
         reference = pack_reference(entry)
         config = parse_config(reference.config, f"The config of {reference.name}")
-        pack = library.named_by_group(group.namespace, reference)
+        pack = loader.load_for_group(group.namespace, reference)
         return Assignment(scope, pack, pack.configure(config), group.name)
     except (InputError, PackUnavailable, ClusterError) as error:
         return UnusablePack(scope, f"{group} cannot be applied. {error}", _reason_code(error))
@@ -214,8 +229,6 @@ def _of_entry(library: Library, group: PolicyGroup, entry: object) -> PlannedPac
 def _reason_code(error: Exception) -> ReasonCode:
     if isinstance(error, PackUnavailable):
         return ReasonCode.PACK_UNAVAILABLE
-    return (
-        ReasonCode.POLICY_GROUP_UNREADABLE
-        if isinstance(error, ClusterError)
-        else ReasonCode.POLICY_GROUP_INVALID
-    )
+    if isinstance(error, ClusterError):
+        return ReasonCode.POLICY_GROUP_UNREADABLE
+    return ReasonCode.POLICY_GROUP_INVALID

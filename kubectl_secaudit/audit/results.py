@@ -1,4 +1,4 @@
-"""Adds up what the packs said: one finding a violation, at the strictest level that anyone set."""
+"""Adds up the packs' results: one finding for each violation, at its strictest level."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -15,11 +15,11 @@ from kubectl_secaudit.model.report import AUDIT, Checked, Report
 from kubectl_secaudit.model.results import SEVERITY_RANK, Coverage, Gap, Outcome, Subject
 
 _STRICTNESS = {"disabled": 0, "advisory": 1, "mandatory": 2}
-_MOST_REASONS = 3
+_MAX_REASONS = 3
 
 
 @dataclass(slots=True)
-class _Row:
+class _Merged:
     """One violation, which the caller's packs and several PolicyGroups may all have found."""
 
     pack: str
@@ -28,20 +28,25 @@ class _Row:
     policy_groups: set[str] = field(default_factory=set)
 
 
-class Tally:
+class ReportBuilder:
+    """Collects the results of every pack that runs, and makes the report."""
+
     def __init__(self, context: Context, groups: Mapping[str, tuple[str, ...]]) -> None:
         """`groups` has the names of each namespace's PolicyGroups."""
         self._context = context
         self._groups = groups
         self._matched: set[AuditedObject] = set()
-        # By object; or by a made-up subject, for what a policy holds against the whole input.
-        self._rows: dict[AuditedObject | Subject, dict[Hashable, _Row]] = defaultdict(dict)
+        # By object, or by a made-up subject for violations of the input as a whole.
+        self._violations: dict[AuditedObject | Subject, dict[Hashable, _Merged]] = defaultdict(dict)
         # The reasons for which each object is unchecked, with their codes.
         self._unchecked: dict[AuditedObject, dict[str, ReasonCode]] = defaultdict(dict)
         self._policies: dict[tuple[str, str], PolicyInfo] = {}
 
     def add(
-        self, assignment: Assignment, results: Iterable[PackResult], judged: Sequence[AuditedObject]
+        self,
+        assignment: Assignment,
+        results: Iterable[PackResult],
+        in_scope: Sequence[AuditedObject],
     ) -> None:
         for info in assignment.pack.describe(assignment.settings):
             known = self._policies.get((info.pack, info.name), info)
@@ -50,21 +55,22 @@ class Tally:
             )
         for result in results:
             if isinstance(result, Violation):
-                holder = result.audited or _whole_input(assignment.pack.name, judged)
-                self._add_violation(holder, result, assignment)
+                owner = result.audited or _whole_input(assignment.pack.name, in_scope)
+                self._add_violation(owner, result, assignment)
             elif isinstance(result, Unchecked):
                 self._add_unchecked(result)
             if result.audited:
                 self._matched.add(result.audited)
 
     def add_unusable(self, pack: UnusablePack, in_scope: Sequence[AuditedObject]) -> None:
+        """Mark the objects as unchecked. With no objects, record a gap for the namespace."""
         for audited in in_scope:
             self._matched.add(audited)
             self._add_unchecked(Unchecked(audited, pack.reason, pack.reason_code))
         if not in_scope and not pack.scope.excluded:
             self._add_gap(Gap(pack.reason, pack.reason_code, pack.scope.namespace))
 
-    def report(self, everything: Sequence[AuditedObject]) -> Report:
+    def report(self, audited_objects: Sequence[AuditedObject]) -> Report:
         checked = [
             Checked(
                 each.subject,
@@ -73,13 +79,13 @@ class Tally:
                 is_workload=each.is_workload,
                 policy_groups=self._groups.get(each.subject.namespace, ()),
             )
-            for each in everything
+            for each in audited_objects
             if each.is_workload or each in self._matched
         ]
         outcome = outcome_without_pod(self._context.view)
         checked += [
             Checked(subject, outcome, self._findings(subject, subject), is_workload=False)
-            for subject in sorted(each for each in self._rows if isinstance(each, Subject))
+            for subject in sorted(each for each in self._violations if isinstance(each, Subject))
         ]
         return Report(
             AUDIT,
@@ -89,15 +95,15 @@ class Tally:
         )
 
     def _add_violation(
-        self, holder: AuditedObject | Subject, violation: Violation, assignment: Assignment
+        self, owner: AuditedObject | Subject, violation: Violation, assignment: Assignment
     ) -> None:
         pack = assignment.pack.name
         key = (pack, violation.policy, violation.path, violation.identity or violation.message)
-        row = self._rows[holder].setdefault(key, _Row(pack, violation))
+        merged = self._violations[owner].setdefault(key, _Merged(pack, violation))
         if reported_level(assignment.settings[violation.policy]) == "mandatory":
-            row.level = "mandatory"
+            merged.level = "mandatory"
         if assignment.group:
-            row.policy_groups.add(assignment.group)
+            merged.policy_groups.add(assignment.group)
 
     def _add_unchecked(self, unchecked: Unchecked) -> None:
         if unchecked.reason_code != unchecked.audited.outcome.reason_code:
@@ -106,22 +112,23 @@ class Tally:
     def _add_gap(self, gap: Gap) -> None:
         self._context.coverage += Coverage(gaps=(gap,))
 
-    def _findings(self, holder: AuditedObject | Subject, subject: Subject) -> tuple[Finding, ...]:
-        findings = (self._finding(row, subject) for row in self._rows.get(holder, {}).values())
+    def _findings(self, owner: AuditedObject | Subject, subject: Subject) -> tuple[Finding, ...]:
+        merged = self._violations.get(owner, {}).values()
+        findings = (self._finding(each, subject) for each in merged)
         return tuple(sorted(findings, key=_order))
 
-    def _finding(self, row: _Row, subject: Subject) -> Finding:
-        violation = row.violation
-        info = self._policies.get((row.pack, violation.policy))
+    def _finding(self, merged: _Merged, subject: Subject) -> Finding:
+        violation = merged.violation
+        info = self._policies.get((merged.pack, violation.policy))
         return Finding(
-            policy_check(row.pack, violation.policy, info.description if info else ""),
-            "high" if row.level == "mandatory" else "low",
+            policy_check(merged.pack, violation.policy, info.description if info else ""),
+            "high" if merged.level == "mandatory" else "low",
             (subject,),
             violation.message,
             violation.path,
             violation.introduced_by,
-            detail=ViolationDetail(row.level),
-            policy_groups=tuple(sorted(row.policy_groups)),
+            detail=ViolationDetail(merged.level),
+            policy_groups=tuple(sorted(merged.policy_groups)),
         )
 
     def _outcome(self, audited: AuditedObject) -> Outcome:
@@ -131,15 +138,16 @@ class Tally:
         outcome = audited.outcome
         for code, reasons in by_code.items():
             if outcome.has_failed:
-                # An outcome has one code. An exception for that one must not hide another.
+                # An outcome has only one code, and an exception for it must not hide the others.
                 self._add_gap(Gap(_joined(reasons), code, audited.subject.namespace or None))
             else:
                 outcome = outcome.unchecked(code, _joined(reasons))
         return outcome
 
 
-def _whole_input(pack: str, judged: Sequence[AuditedObject]) -> Subject:
-    namespaces = {each.subject.namespace for each in judged} - {""}
+def _whole_input(pack: str, in_scope: Sequence[AuditedObject]) -> Subject:
+    """Make up the subject of a violation that names no object."""
+    namespaces = {each.subject.namespace for each in in_scope} - {""}
     return Subject(namespaces.pop() if len(namespaces) == 1 else "", "Stack", pack)
 
 
@@ -149,5 +157,5 @@ def _order(finding: Finding) -> tuple[int, str, str, str, str]:
 
 
 def _joined(reasons: Sequence[str]) -> str:
-    more = len(reasons) - _MOST_REASONS
-    return " ".join(reasons[:_MOST_REASONS]) + (f" And {more} more like that." if more > 0 else "")
+    more = len(reasons) - _MAX_REASONS
+    return " ".join(reasons[:_MAX_REASONS]) + (f" And {more} more like that." if more > 0 else "")

@@ -7,11 +7,11 @@ from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.options import Listener
 from kubectl_secaudit.audit.audited import AuditedObject, Observation, outcome_without_pod
 from kubectl_secaudit.audit.config import Config
-from kubectl_secaudit.audit.groups import Listing, read_groups
+from kubectl_secaudit.audit.groups import GroupListing, read_groups
 from kubectl_secaudit.audit.pack import AuditOptions, Context, PackChoice
 from kubectl_secaudit.audit.passthrough import one_stream
-from kubectl_secaudit.audit.plan import BUILT_IN, Library, PlannedPack, UnusablePack, plan
-from kubectl_secaudit.audit.results import Tally
+from kubectl_secaudit.audit.plan import BUILT_IN, PackLoader, PlannedPack, UnusablePack, plan
+from kubectl_secaudit.audit.results import ReportBuilder
 from kubectl_secaudit.diff.explain import Explainer
 from kubectl_secaudit.kube.cluster import configured_namespace, connect
 from kubectl_secaudit.kube.errors import ClusterError
@@ -22,15 +22,15 @@ from kubectl_secaudit.model.results import Coverage, Gap
 from kubectl_secaudit.workloads.targets import load_targets
 from kubectl_secaudit.workloads.workload import Targets, Workload
 
-# Stands for the groups that a namespace may have, when they cannot be read.
+# Stands for a namespace's groups when they cannot be read.
 _UNKNOWN_GROUPS = ("*",)
 _OFFLINE_NOTE = (
-    "Offline: admission and PolicyGroups were not seen. Each template was judged as written, "
+    "Offline: admission and PolicyGroups were not seen. Each template was checked as written, "
     "without what webhooks would do to its pods."
 )
-_AS_WRITTEN_NOTE = "With no admitted pod to judge, the policies saw the template as written."
+_AS_WRITTEN_NOTE = "There is no admitted pod, so the policies checked the template as written."
 _RUNNING_ONLY_NOTE = (
-    "Without the right to dry-run, the PolicyGroups judged only the running pods, "
+    "You are not allowed to dry-run, so the PolicyGroups checked only the running pods, "
     "and not those that a rollout would make."
 )
 
@@ -38,7 +38,7 @@ _RUNNING_ONLY_NOTE = (
 def run_audit(
     options: AuditOptions, listener: Listener, keep_input: Callable[[bytes], None] | None = None
 ) -> Report:
-    """For --passthrough, `keep_input` is given the input as one stream, before the audit."""
+    """Audit the targets. For --passthrough, `keep_input` first gets the input as one stream."""
     cluster = None if options.offline else connect(options.connection)
     namespace = options.default_namespace or (
         cluster.namespace if cluster else configured_namespace(options.connection)
@@ -54,43 +54,47 @@ def run_audit(
     if keep_input:
         keep_input(one_stream(targets.raw_input))
     view = ClusterView(cluster, targets.others)
-    groups: dict[str, Listing] = {}
+    groups: dict[str, GroupListing] = {}
     if cluster:
         # With no connection, fail once here and not again for every object.
         cluster.version()
         groups = read_groups(view, _namespaces(targets))
-    with Library(view, options.policy_timeout, listener.warn) as library:
-        planned = plan(library, options.packs, groups, offline=view.is_offline)
+    with PackLoader(view, options.policy_timeout, listener.warn) as loader:
+        planned = plan(loader, options.packs, groups, offline=view.is_offline)
         return _audit(Context(view, targets, options, listener), planned, groups)
 
 
-def _audit(context: Context, planned: list[PlannedPack], groups: Mapping[str, Listing]) -> Report:
-    everything = observe(context, groups)
+def _audit(
+    context: Context, planned: list[PlannedPack], groups: Mapping[str, GroupListing]
+) -> Report:
+    audited_objects = _audited_objects(context, groups)
     by_namespace = defaultdict(list)
-    for audited in everything:
+    for audited in audited_objects:
         by_namespace[audited.subject.namespace].append(audited)
-    tally = Tally(context, _group_names(groups))
+    builder = ReportBuilder(context, _group_names(groups))
     for each in planned:
         scope = each.scope
         if scope.namespace is None:
-            in_scope = [one for one in everything if one.subject.namespace not in scope.excluded]
+            in_scope = [
+                obj for obj in audited_objects if obj.subject.namespace not in scope.excluded
+            ]
         else:
             in_scope = by_namespace[scope.namespace]
         if isinstance(each, UnusablePack):
-            tally.add_unusable(each, in_scope)
+            builder.add_unusable(each, in_scope)
         elif in_scope:
             results = each.pack.judge(in_scope, each.settings, context) if each.settings else ()
-            tally.add(each, results, in_scope)
-    return tally.report(everything)
+            builder.add(each, results, in_scope)
+    return builder.report(audited_objects)
 
 
 def list_policies(options: AuditOptions, listener: Listener) -> list[PolicyInfo]:
-    """The chosen packs' policies at their configured levels; with none, all the built-in ones."""
+    """List the chosen packs' policies at their configured levels; by default the built-in ones."""
     policies = []
-    with Library(ClusterView(None), options.policy_timeout, listener.warn) as library:
+    with PackLoader(ClusterView(None), options.policy_timeout, listener.warn) as loader:
         for choice in options.packs or [PackChoice(name) for name in BUILT_IN]:
-            pack = library.named_by_caller(choice.reference)
-            # The list is how a user learns which parameters a pack requires.
+            pack = loader.load_for_caller(choice.reference)
+            # Users read this list to learn the required parameters, so do not demand them here.
             settings = pack.configure(choice.config or Config(), check=choice.config is not None)
             policies += pack.describe(settings)
     return policies
@@ -102,7 +106,7 @@ def _namespaces(targets: Targets) -> list[str]:
     return sorted(named.union(targets.namespaces or ()) - {""})
 
 
-def _group_names(groups: Mapping[str, Listing]) -> dict[str, tuple[str, ...]]:
+def _group_names(groups: Mapping[str, GroupListing]) -> dict[str, tuple[str, ...]]:
     return {
         namespace: _UNKNOWN_GROUPS
         if isinstance(listing, ClusterError)
@@ -111,23 +115,23 @@ def _group_names(groups: Mapping[str, Listing]) -> dict[str, tuple[str, ...]]:
     }
 
 
-def observe(context: Context, governed: Collection[str]) -> list[AuditedObject]:
-    """`governed` holds the namespaces that have PolicyGroups."""
+def _audited_objects(context: Context, governed: Collection[str]) -> list[AuditedObject]:
+    """Get and explain each workload's pods. `governed` are the namespaces with PolicyGroups."""
     view, targets, options = context.view, context.targets, context.options.admission
     if view.is_offline:
         context.note(_OFFLINE_NOTE)
     context.coverage += targets.coverage
-    observed = _observe(context, targets.workloads, running=options.running)
-    # The pods that run today say nothing about the update, so --running cannot satisfy a group.
-    again = [
+    observed = _observe_pods(context, targets.workloads, running=options.running)
+    # Running pods say nothing about the next update, so a PolicyGroup needs a dry-run too.
+    need_dry_run = [
         workload
         for workload in targets.workloads
         if options.running
         and workload.subject.namespace in governed
         and not workload.is_running_pod
     ]
-    dry_runs = {each.workload: each for each in _observe(context, again, running=False)}
-    workloads = [_audited(each, dry_runs.get(each.workload)) for each in observed]
+    dry_runs = {each.workload: each for each in _observe_pods(context, need_dry_run, running=False)}
+    workloads = [_audited_workload(each, dry_runs.get(each.workload)) for each in observed]
     context.coverage += view.coverage()
     if options.stand_in_namespace is None:
         context.coverage += _missing_namespaces(workloads)
@@ -137,7 +141,7 @@ def observe(context: Context, governed: Collection[str]) -> list[AuditedObject]:
     ]
 
 
-def _observe(
+def _observe_pods(
     context: Context, workloads: Sequence[Workload], *, running: bool
 ) -> list[Observation]:
     source = context.source(running=running)
@@ -150,23 +154,24 @@ def _observe(
         )
 
 
-def _audited(first: Observation, dry_run: Observation | None) -> AuditedObject:
+def _audited_workload(first: Observation, dry_run: Observation | None) -> AuditedObject:
+    """Combine what the caller asked to observe with the dry-run that a PolicyGroup needs."""
     outcome, observations = first.explanation.outcome, [first]
     if dry_run:
-        tried = dry_run.explanation.outcome
-        if first.workload.live and tried.reason_code == ReasonCode.FORBIDDEN:
+        dry_run_outcome = dry_run.explanation.outcome
+        if first.workload.live and dry_run_outcome.reason_code == ReasonCode.FORBIDDEN:
             outcome = outcome.with_notes(_RUNNING_ONLY_NOTE)
         else:
             observations.append(dry_run)
-            if tried.has_failed or not outcome.has_failed:
-                outcome = tried
+            if dry_run_outcome.has_failed or not outcome.has_failed:
+                outcome = dry_run_outcome
     if outcome.has_failed and not any(each.pods() for each in observations):
         outcome = outcome.with_notes(_AS_WRITTEN_NOTE)
     return AuditedObject(first.workload, outcome, tuple(observations))
 
 
 def _missing_namespaces(workloads: list[AuditedObject]) -> Coverage:
-    """Another namespace may have other webhooks, so an audit accepts one only if it is named."""
+    """Report each stand-in namespace as a gap, since it may have other webhooks."""
     stand_ins = (stand_in for each in workloads for stand_in in each.outcome.stand_ins)
     gaps = (
         Gap(

@@ -67,7 +67,7 @@ Examples:
     is_flag=True,
     help="Report on stderr, and copy the input to stdout only if it passes.",
 )
-@click.option("--offline", is_flag=True, help="Judge files as written, with no cluster.")
+@click.option("--offline", is_flag=True, help="Check files as written, with no cluster.")
 @selinux_flags
 @flags.output_flags(fail_on=False)
 @flags.admission_flags("running", *flags.BLAME, *flags.STAND_INS)
@@ -89,7 +89,7 @@ def command(
 ) -> int:
     """Enforce policy packs on the admitted pods, before an update.
 
-    Judges each pod as admission leaves it, and names who introduced a violation that the template
+    Checks each pod as admission leaves it, and names the source of a violation that the template
     does not have. A namespace's PolicyGroups always apply. This gates a pipeline; it does not
     replace admission control.
     """
@@ -146,7 +146,7 @@ def _check_passthrough(spec: "TargetSpec", *, running: bool, list_policies: bool
     ):
         if given:
             raise click.UsageError(
-                f"--passthrough cannot be used with {flag}, which would let input by unjudged."
+                f"--passthrough cannot be used with {flag}, since unchecked input would pass."
             )
 
 

@@ -28,7 +28,7 @@ _TOKEN = re.compile(
 )
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _MAX_DEPTH = 64
-# By name and number of arguments. {0} is the receiver.
+# Methods to rewrite, by name and number of arguments. {0} is the receiver.
 _METHODS = {
     ("indexOf", 1): "{0}._indexOf({1})",
     ("lastIndexOf", 1): "{0}._lastIndexOf({1})",
@@ -42,7 +42,7 @@ _METHODS = {
     ("transformMapEntry", 3): "_joinMaps({0}.transformList({1}, {2}, {3}))",
     ("transformMapEntry", 4): "_joinMaps({0}.transformList({1}, {2}, {3}, {4}))",
 }
-# Functions of one argument.
+# Functions of one argument to rewrite.
 _FUNCTIONS = {
     "format.named": "format._named({0})[?0]",
     "optional.unwrap": "({0}).filter(_o, _o.hasValue()).map(_o, _o.value())",
@@ -53,22 +53,24 @@ _FUNCTIONS = {
 }
 _ADDRESS = re.compile(r"\b(?:ip|cidr|masked)\(")
 _OBJECT_TYPE = re.compile(r"JSONPatch|Object(?:\.\w+)*")
-# The server finds no field in null, where the library fails.
+# When one of these is null, the server finds no field in it, but cel-expr-python fails.
 _NULLABLE = ("object", "oldObject", "params", "namespaceObject")
 
 
 @dataclass
-class Group:
+class Brackets:
+    """A pair of brackets, with the nodes between them."""
+
     opener: str
-    nodes: list["Node"] = field(default_factory=list)
+    nodes: list["SyntaxNode"] = field(default_factory=list)
 
     @property
     def closer(self) -> str:
         return _CLOSERS[self.opener]
 
-    def parts(self) -> list[list["Node"]]:
-        """What stands between the commas."""
-        parts: list[list[Node]] = [[]]
+    def parts(self) -> list[list["SyntaxNode"]]:
+        """Split the nodes at the commas."""
+        parts: list[list[SyntaxNode]] = [[]]
         for node in self.nodes:
             if node == ",":
                 parts.append([])
@@ -77,18 +79,18 @@ class Group:
         return parts if self.nodes else []
 
 
-Node = str | Group
+SyntaxNode = str | Brackets
 
 
-def parse(source: str) -> list[Node]:
-    """The tokens of an expression, without its spaces and comments."""
-    stack = [Group("(")]
+def _parse(source: str) -> list[SyntaxNode]:
+    """Split an expression into tokens, without its spaces and comments."""
+    stack = [Brackets("(")]
     for match in _TOKEN.finditer(source):
         token = match[0]
         if match["unclosed"]:
             raise CelError(f"does not compile: a {token} is never closed")
         if token in _CLOSERS:
-            stack.append(Group(token))
+            stack.append(Brackets(token))
             stack[-2].nodes.append(stack[-1])
             if len(stack) > _MAX_DEPTH:
                 raise CelError("does not compile: it is nested too deeply")
@@ -102,57 +104,57 @@ def parse(source: str) -> list[Node]:
     return stack[0].nodes
 
 
-def is_name(node: Node | None) -> bool:
+def _is_name(node: SyntaxNode | None) -> bool:
     return isinstance(node, str) and node != "in" and (node.isidentifier() or node[0] == "`")
 
 
-def is_operand(node: Node) -> bool:
+def _is_operand(node: SyntaxNode) -> bool:
     """Whether fields, calls and indexes may follow: a name, a string or brackets."""
-    return isinstance(node, Group) or is_name(node) or node[-1] in "\"'"
+    return isinstance(node, Brackets) or _is_name(node) or node[-1] in "\"'"
 
 
 def rewrite(source: str, variable: Callable[[str], str]) -> str:
-    """`variable` gives the text that stands for `variables.NAME`."""
-    return _Rewriter(variable).sequence(parse(source))
+    """Rewrite an expression. `variable` returns the text that replaces `variables.NAME`."""
+    return _Rewriter(variable).sequence(_parse(source))
 
 
 class _Rewriter:
     def __init__(self, variable: Callable[[str], str]) -> None:
         self._variable = variable
 
-    def sequence(self, nodes: Iterable[Node]) -> str:
+    def sequence(self, nodes: Iterable[SyntaxNode]) -> str:
         rest, words = deque(nodes), []
         while rest:
             node = rest.popleft()
-            words.append(self._chain(node, rest) if is_operand(node) else str(node))
+            words.append(self._chain(node, rest) if _is_operand(node) else str(node))
         return " ".join(words)
 
-    def _group(self, group: Group) -> str:
-        return f"{group.opener}{self.sequence(group.nodes)}{group.closer}"
+    def _brackets(self, brackets: Brackets) -> str:
+        return f"{brackets.opener}{self.sequence(brackets.nodes)}{brackets.closer}"
 
-    def _chain(self, first: Node, rest: deque[Node]) -> str:
-        """An operand with all the fields, calls and indexes that follow it."""
+    def _chain(self, first: SyntaxNode, rest: deque[SyntaxNode]) -> str:
+        """Rewrite an operand with all the fields, calls and indexes that follow it."""
         if first == "authorizer":
             raise CelError("uses `authorizer`, which only the API server can evaluate")
-        if isinstance(first, Group):
-            text = self._group(first)
-        elif arguments := _take_group(rest, "("):
+        if isinstance(first, Brackets):
+            text = self._brackets(first)
+        elif arguments := _take_brackets(rest, "("):
             text = self._function(first, arguments)
         else:
             text = first
         while rest:
-            if group := _take_group(rest, "["):
-                text = _or_empty(text, group.nodes[:1] == ["?"]) + self._group(group)
-            elif _OBJECT_TYPE.fullmatch(text) and (group := _take_group(rest, "{")):
-                text = self._initializer(group)
-            elif rest[0] in (".", ".?") and len(rest) > 1 and is_name(rest[1]):
+            if brackets := _take_brackets(rest, "["):
+                text = _or_empty(text, brackets.nodes[:1] == ["?"]) + self._brackets(brackets)
+            elif _OBJECT_TYPE.fullmatch(text) and (brackets := _take_brackets(rest, "{")):
+                text = self._initializer(brackets)
+            elif rest[0] in (".", ".?") and len(rest) > 1 and _is_name(rest[1]):
                 dot, name = rest.popleft(), rest.popleft()
-                text = self._member(text, str(dot), str(name), _take_group(rest, "("))
+                text = self._member(text, str(dot), str(name), _take_brackets(rest, "("))
             else:
                 break
         return text
 
-    def _member(self, receiver: str, dot: str, name: str, arguments: Group | None) -> str:
+    def _member(self, receiver: str, dot: str, name: str, arguments: Brackets | None) -> str:
         if arguments is None:
             if (receiver, dot) == ("variables", "."):
                 return self._variable(name)
@@ -164,7 +166,7 @@ class _Rewriter:
             return template.format(receiver, *parts)
         return f"{receiver}{dot}{name}({', '.join(parts)})"
 
-    def _function(self, name: str, arguments: Group) -> str:
+    def _function(self, name: str, arguments: Brackets) -> str:
         nodes = arguments.nodes
         text = self.sequence(nodes)
         if name == "has" and len(nodes) == 3 and nodes[1] == ".":
@@ -179,22 +181,22 @@ class _Rewriter:
             return _FUNCTIONS[name].format(text)
         return f"{name}({text})"
 
-    def _initializer(self, fields: Group) -> str:
-        """`Object.spec{a: 1, ?b: x}` as a map."""
+    def _initializer(self, fields: Brackets) -> str:
+        """Rewrite `Object.spec{a: 1, ?b: x}` as a map."""
         entries = []
         for part in filter(None, fields.parts()):
             mark = "?" if part[0] == "?" else ""
             field = part[len(mark) :]
-            if len(field) < 3 or not is_name(field[0]) or field[1] != ":":
+            if len(field) < 3 or not _is_name(field[0]) or field[1] != ":":
                 raise CelError("does not compile: a field of an object must read `name: value`")
             entries.append(f"{mark}'{str(field[0]).strip('`')}': {self.sequence(field[2:])}")
         return f"dyn({{{', '.join(entries)}}})"
 
 
-def _take_group(rest: deque[Node], opener: str) -> Group | None:
-    if rest and isinstance(group := rest[0], Group) and group.opener == opener:
+def _take_brackets(rest: deque[SyntaxNode], opener: str) -> Brackets | None:
+    if rest and isinstance(brackets := rest[0], Brackets) and brackets.opener == opener:
         rest.popleft()
-        return group
+        return brackets
     return None
 
 

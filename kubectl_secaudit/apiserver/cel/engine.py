@@ -1,4 +1,4 @@
-"""The only door to cel-expr-python, whose errors come back as values that look true."""
+"""The only importer of cel-expr-python. That library returns its errors as truthy values."""
 
 import itertools
 import re
@@ -19,7 +19,7 @@ _SIGNATURE = re.compile(r"(?:(string|list|map)\.)?([\w.]+)\((.*)\) (\w+)")
 _MIXED_NUMBERS = re.compile(r"'_[<>]=?_' applied to '\((u?int|double), (u?int|double)\)'")
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
 _ISSUE = re.compile(r"^ERROR: <input>:-?\d+:-?\d+: (.*)", re.MULTILINE)
-_PLAINER = {
+_PLAIN_MESSAGES = {
     "Iteration budget exceeded": "needs more than the 10,000 loop steps that can be run here",
     "Applying SELECT to non-message type": "reads a field of null or of a value with no fields",
     "Unimplemented type: 17": "an optional stands where a plain value is needed",
@@ -27,7 +27,7 @@ _PLAINER = {
     " (in container '')": "",
 }
 
-# The library builds its programs lazily and promises nothing about threads.
+# cel-expr-python builds its programs lazily, and does not say that it is thread-safe.
 _lock = threading.Lock()
 
 
@@ -45,14 +45,14 @@ class Program:
                 result = self._native.eval(activation)
                 failed, value = result.type() == _cel().Type.ERROR, result.plain_value()
             except (RuntimeError, ValueError, TypeError, OverflowError) as error:
-                raise CelError(_plainly(str(error))) from None
+                raise CelError(_plain_message(str(error))) from None
         if failed:
-            raise CelError(_plainly(value))
+            raise CelError(_plain_message(value))
         return value
 
 
 def activate(values: Mapping[str, Any], variable: Callable[[str], Any]) -> Any:
-    """Bind names to JSON, which is converted once, when first read. `variable` is `_variable()`."""
+    """Bind names to JSON values. `variable` implements the CEL function `_variable()`."""
     without_nul(values)
     cel = _cel()
     lookup = cel.Function("_variable", [cel.Type.STRING], False, variable, cel.Type.DYN)
@@ -90,7 +90,7 @@ def _overloads(function: Function) -> Iterator[tuple[str, Any]]:
     assert parsed, function.signature
     receiver, name, parameters, result = parsed.groups()
     declared = filter(None, (receiver, *parameters.split(",")))
-    # The library dispatches on exact kinds: a DYN parameter matches nothing.
+    # cel-expr-python dispatches on exact kinds: a DYN parameter matches nothing.
     for kinds in itertools.product(*(_KINDS.split() if k == "any" else [k] for k in declared)):
         returns, *takes = (getattr(cel.Type, kind.upper()) for kind in (result, *kinds))
         unique = "_".join(("k8s", str(receiver), name, *kinds))
@@ -113,14 +113,16 @@ def _compile(environment: Any, source: str) -> Any:
     except (RuntimeError, ValueError, TypeError) as error:
         text = _STATUS.sub("", str(error))
     issues = _ISSUE.findall(text) or [text.partition("\n")[0]]
-    # Kubernetes allows `1 < 1.5`. The library runs it too, but its checker cannot be told so.
-    if not (faults := [issue for issue in issues if not _MIXED_NUMBERS.search(issue)]):
+    # Kubernetes allows `1 < 1.5`. cel-expr-python can run that, but its type checker rejects it.
+    if not (errors := [issue for issue in issues if not _MIXED_NUMBERS.search(issue)]):
         return environment.compile(source, disable_check=True)
-    raise CelError(f"does not compile: {_plainly('; '.join(list(dict.fromkeys(faults))[:3]))}")
+    raise CelError(
+        f"does not compile: {_plain_message('; '.join(list(dict.fromkeys(errors))[:3]))}"
+    )
 
 
-def _plainly(message: str) -> str:
+def _plain_message(message: str) -> str:
     message = _STATUS.sub("", message)
-    for theirs, ours in _PLAINER.items():
+    for theirs, ours in _PLAIN_MESSAGES.items():
         message = message.replace(theirs, ours)
     return message

@@ -1,21 +1,19 @@
-"""Evaluates Kubernetes' CEL on plain JSON. Every failure is raised, so none can pass for true."""
+"""Evaluates Kubernetes' CEL on plain JSON. Every failure raises CelError."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from kubectl_secaudit.apiserver.cel import dialect, engine
-from kubectl_secaudit.apiserver.cel.errors import CelError, CelUnavailable
+from kubectl_secaudit.apiserver.cel.errors import CelError
 from kubectl_secaudit.apiserver.cel.library.values import without_nul
 from kubectl_secaudit.model.objects import Json
 
-__all__ = ["CelError", "CelUnavailable", "Inputs", "Scope", "conditions_hold", "evaluate"]
+_Definitions = tuple[tuple[str, str], ...]
 
-Definitions = tuple[tuple[str, str], ...]
-
-# A variable's value waits in Python, which cannot hand these types back: how each is stored,
-# and how it is read again.
-_CARRIERS = {
+# A variable's value is kept in Python, which cannot pass these types back to CEL. So each has
+# one expression that converts it for storage, and one that converts it back.
+_CONVERSIONS = {
     "optional_type": ("[?({}\n)]", "{}[?0]"),
     "TIMESTAMP": ("string({}\n)", "timestamp({})"),
     "DURATION": ("string({}\n)", "duration({})"),
@@ -24,7 +22,7 @@ _CARRIERS = {
 
 
 def evaluate(expression: str, variables: Mapping[str, Any]) -> Any:
-    """The expression's value. `variables` holds the top-level names, such as `object`."""
+    """Return the expression's value. `variables` holds the top-level names, such as `object`."""
     return Scope(Inputs(variables)).evaluate(expression)
 
 
@@ -34,14 +32,14 @@ def conditions_hold(conditions: Sequence[Json], variables: Mapping[str, Any]) ->
 
 
 class Inputs:
-    """Top-level names and their JSON, converted once for many expressions. For one thread."""
+    """Top-level names and their JSON, converted once for many expressions. Not thread-safe."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self.names = frozenset(values)
         variables: dict[str, Any] = {}
         self._variables = variables
 
-        # Not a method: the library's reference to `self` would be a cycle that is never freed.
+        # Not a method: cel-expr-python would hold `self` in a cycle that is never freed.
         def look_up(name: str) -> Any:
             if isinstance(value := variables[name], CelError):
                 raise CelError(f"variables.{name}: {value}")
@@ -56,12 +54,12 @@ class Inputs:
 
 class _Compiled(NamedTuple):
     program: engine.Program
+    # The variables that it reads.
     uses: dict[str, "_Compiled"]
-    """The variables that it names."""
 
 
 class Scope:
-    """Inputs and a policy's `variables`. Each is computed once, and fails only where it is read."""
+    """Inputs and a policy's `variables`. A variable is computed once, and fails only if read."""
 
     def __init__(self, inputs: Inputs, variables: Sequence[Json] | None = None) -> None:
         self._inputs = inputs
@@ -100,7 +98,7 @@ class Scope:
 
 
 @lru_cache(maxsize=4096)
-def _compile(expression: str, names: frozenset[str], definitions: Definitions) -> _Compiled:
+def _compile(expression: str, names: frozenset[str], definitions: _Definitions) -> _Compiled:
     uses = {}
 
     def refer_to(name: str) -> str:
@@ -110,7 +108,7 @@ def _compile(expression: str, names: frozenset[str], definitions: Definitions) -
         source, earlier = definitions[index][1], definitions[:index]
         try:
             result_type = _compile(source, names, earlier).program.result_type
-            store, read = _CARRIERS.get(result_type.partition("<")[0], ("{}", "{}"))
+            store, read = _CONVERSIONS.get(result_type.partition("<")[0], ("{}", "{}"))
             uses[name] = _compile(store.format(source), names, earlier)
         except CelError as error:
             raise CelError(f"variables.{name}: {error}") from None

@@ -10,7 +10,7 @@ from kubectl_secaudit.apiserver.patches import PatchError, PatchTestFailed, appl
 from kubectl_secaudit.model.field_path import MERGE_KEYS
 from kubectl_secaudit.model.objects import Json, clone, dig
 
-# The server refuses a configuration that sets one of these, or a list with no merge key.
+# The server rejects a configuration that sets one of these, or a list with no merge key.
 _ATOMIC = frozenset(
     {
         "configMapKeyRef",
@@ -37,10 +37,10 @@ _SECOND_KEYS = {
 def mutate(
     policy: Json, obj: Json, *, request: Json, params: Json | None, namespace_object: Json | None
 ) -> Json:
-    """A new object, as the policy leaves it before the server fills in defaults again.
+    """Return a copy of the object as the policy leaves it, before the server adds defaults again.
 
-    The caller matches matchConstraints and the binding. Raises CelError where the policy fails,
-    whatever its failurePolicy, or where its result is not certain.
+    The caller must match matchConstraints and the binding. Raises CelError if the policy fails,
+    whatever its failurePolicy, or if its result is not certain.
     """
     spec = policy.get("spec") or {}
     if not Review(obj, request, namespace_object).conditions_hold(spec, params):
@@ -50,7 +50,7 @@ def mutate(
         scope = Review(obj, request, namespace_object).scope(spec, params)
         try:
             if source := dig(mutation, "applyConfiguration", "expression"):
-                obj = merge(obj, _as_json(scope.evaluate(source), dict), "the object")
+                obj = _merge(obj, _as_json(scope.evaluate(source), dict), "the object")
             elif source := dig(mutation, "jsonPatch", "expression"):
                 obj = _patched(obj, _as_json(scope.evaluate(source), list))
             else:
@@ -83,8 +83,8 @@ def _patched(obj: Json, operations: list[Any]) -> Json:
     return result
 
 
-def merge(live: Any, patch: Any, field: str = "") -> Any:
-    """The merged value, which may share parts with both."""
+def _merge(live: Any, patch: Any, field: str = "") -> Any:
+    """Merge an apply configuration as the server does. The result may share parts with both."""
     if patch is None:
         raise CelError(f"the apply configuration sets {field} to null")
     if not isinstance(patch, dict | list):
@@ -98,11 +98,11 @@ def merge(live: Any, patch: Any, field: str = "") -> Any:
     if isinstance(patch, list):
         return _merge_lists(live or [], patch, field)
     live = live or {}
-    return {**live, **{key: merge(live.get(key), value, key) for key, value in patch.items()}}
+    return {**live, **{key: _merge(live.get(key), value, key) for key, value in patch.items()}}
 
 
 def _merge_lists(live: list[Any], patch: list[Any], field: str) -> list[Any]:
-    """The patch orders its own items. A new one goes as late as that order allows."""
+    """Keep the patch's items in the patch's order, with each new one as late as possible."""
     live_keys = [_key(item, field) for item in live]
     patch_keys = [_key(item, field) for item in patch]
     if any(patch_keys.count(key) > 1 or live_keys.count(key) > 1 for key in patch_keys):
@@ -119,7 +119,7 @@ def _merge_lists(live: list[Any], patch: list[Any], field: str) -> list[Any]:
 
     for index, (key, item) in enumerate(zip(patch_keys, patch, strict=True)):
         keep_live_items_before(next((k for k in patch_keys[index:] if k in existing), None))
-        merged.append(merge(existing.get(key), item, f"an item of {field}"))
+        merged.append(_merge(existing.get(key), item, f"an item of {field}"))
     keep_live_items_before(None)
     return merged
 

@@ -1,4 +1,4 @@
-"""One admission request as policies see it, shared by all the policies that judge it."""
+"""One admission request as policies see it, shared by all the policies that evaluate it."""
 
 from typing import Any
 
@@ -9,10 +9,10 @@ from kubectl_secaudit.model.objects import Json
 
 
 class Review:
-    """An object being created or updated. For one thread; the JSON must not change meanwhile.
+    """An object that is being created or updated. Not thread-safe; do not change its JSON.
 
-    `request` is an AdmissionRequest. Where the object has a namespace but `namespace_object` is
-    None, whatever depends on the namespace is an error.
+    `request` is an AdmissionRequest. If the object has a namespace but `namespace_object` is None,
+    anything that depends on the namespace is an error.
     """
 
     def __init__(self, obj: Json, request: Json, namespace_object: Json | None = None) -> None:
@@ -37,7 +37,7 @@ class Review:
         return not conditions or Scope(self._bind(params, False)).conditions_hold(conditions)
 
     def scope(self, spec: Json, params: Json | None) -> Scope:
-        """Where a policy's validations or mutations run."""
+        """Return the scope in which a policy's validations or mutations run."""
         return Scope(self._bind(params, True), spec.get("variables"))
 
     def _bind(self, params: Json | None, with_namespace: bool) -> Inputs:
@@ -57,7 +57,7 @@ class Review:
 
 
 def creation_request(obj: Json, plural: str, user_info: Json | None = None) -> Json:
-    """The AdmissionRequest for creating an object. With no user, reading `userInfo` is an error."""
+    """Build the AdmissionRequest that creates an object. With no user, `userInfo` is an error."""
     group, _, version = obj["apiVersion"].rpartition("/")
     kind = {"group": group, "version": version, "kind": obj["kind"]}
     resource = {"group": group, "version": version, "resource": plural}

@@ -12,9 +12,9 @@ from kubectl_secaudit.apiserver.matching import Matcher
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, dig
 
-_LONGEST_MESSAGE = 5 * 1024
-# A dict lists an object's fields, with `!` on those required; a list holds its items' shape;
-# a tuple lists the allowed strings.
+_MAX_MESSAGE_BYTES = 5 * 1024
+# The shapes below describe a valid policy. A dict lists an object's fields, with `!` on the
+# required ones. A list holds the shape of its items. A tuple lists the allowed strings.
 _SELECTOR = {
     "matchLabels": dict,
     "matchExpressions": [
@@ -56,31 +56,33 @@ class Decision(Enum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Evaluation:
+    """The result of one policy for one request."""
+
     outcome: Decision
+    # One for each validation that is false.
     messages: tuple[str, ...] = ()
-    """One for each validation that is false."""
+    # What could not be evaluated, whatever the failurePolicy. A FAILED outcome may have some too.
     errors: tuple[str, ...] = ()
-    """What could not be evaluated, whatever the failurePolicy. A failed verdict may have some."""
+    # For each message, the index of its validation.
     failed: tuple[int, ...] = ()
-    """For each message, the index of its validation."""
 
 
 class ValidatingPolicy:
     def __init__(self, document: Json) -> None:
-        """Raises InputError for a document that the server would refuse for its shape."""
-        check_validating_policy(document)
+        """Raises InputError if the document has an unknown, missing or mistyped field."""
+        _check_policy(document)
         self.spec: Json = document["spec"]
         self.matcher = Matcher.of_policy(self.spec["matchConstraints"])
 
-    def judge(self, review: Review, params: Json | None = None) -> Verdict:
+    def judge(self, review: Review, params: Json | None = None) -> Evaluation:
         try:
             matched = review.matches(self.matcher)
             if not (matched and review.conditions_hold(self.spec, params)):
-                return Verdict(Decision.NOT_MATCHED)
+                return Evaluation(Decision.NOT_MATCHED)
             scope = review.scope(self.spec, params)
         except CelError as error:
-            return Verdict(Decision.ERROR, errors=(str(error),))
+            return Evaluation(Decision.ERROR, errors=(str(error),))
         messages, errors = {}, []
         for index, validation in enumerate(self.spec.get("validations") or ()):
             try:
@@ -89,39 +91,40 @@ class ValidatingPolicy:
             except CelError as error:
                 errors.append(f"validations[{index}]: {error}")
         outcome = Decision.FAILED if messages else Decision.ERROR if errors else Decision.PASSED
-        return Verdict(outcome, tuple(messages.values()), tuple(errors), tuple(messages))
+        return Evaluation(outcome, tuple(messages.values()), tuple(errors), tuple(messages))
 
 
 def _message(validation: Json, scope: Scope) -> str:
-    """The first usable of messageExpression, message and the expression, as the server picks."""
+    """Return the first usable of messageExpression, message and expression, as the server does."""
     try:
         source = validation.get("messageExpression")
         computed = scope.evaluate(source) if source else None
     except CelError:
         computed = None
     text = computed.strip() if isinstance(computed, str) else ""
-    if text and "\n" not in text and len(text.encode()) <= _LONGEST_MESSAGE:
+    if text and "\n" not in text and len(text.encode()) <= _MAX_MESSAGE_BYTES:
         return text
     fixed = (validation.get("message") or "").strip()
     return fixed or f"failed expression: {validation['expression'].strip()}"
 
 
-def check_validating_policy(document: Json) -> None:
+def _check_policy(document: Json) -> None:
+    """Reject a malformed policy. One with a mistyped field would match nothing, and pass all."""
     spec: Any = document.get("spec")
-    fault = next(_faults(spec, _SPEC, "spec"), None)
-    if not fault and not (spec.get("validations") or spec.get("auditAnnotations")):
-        fault = "spec.validations is missing"
-    if fault:
+    error = next(_shape_errors(spec, _SPEC, "spec"), None)
+    if not error and not (spec.get("validations") or spec.get("auditAnnotations")):
+        error = "spec.validations is missing"
+    if error:
         name = dig(document, "metadata", "name")
-        raise InputError(f"The ValidatingAdmissionPolicy {name} is not valid: {fault}.")
+        raise InputError(f"The ValidatingAdmissionPolicy {name} is not valid: {error}.")
 
 
 def check_selector(selector: Any, where: str) -> None:
-    if fault := next(_faults(selector, _SELECTOR, where), None):
-        raise InputError(f"{fault}.")
+    if error := next(_shape_errors(selector, _SELECTOR, where), None):
+        raise InputError(f"{error}.")
 
 
-def _faults(value: Any, shape: Any, where: str) -> Iterator[str]:
+def _shape_errors(value: Any, shape: Any, where: str) -> Iterator[str]:
     wanted: Any = shape if isinstance(shape, type) else type(shape)
     if isinstance(shape, tuple):
         if value not in shape:
@@ -130,21 +133,21 @@ def _faults(value: Any, shape: Any, where: str) -> Iterator[str]:
         yield f"{where} must be {_TYPE_NAMES[wanted]}"
     elif isinstance(shape, list):
         for index, item in enumerate(value):
-            yield from _faults(item, shape[0], f"{where}[{index}]")
+            yield from _shape_errors(item, shape[0], f"{where}[{index}]")
     elif isinstance(shape, dict):
-        yield from _field_faults(value, shape, where)
+        yield from _field_errors(value, shape, where)
     elif shape is dict:
         for key, item in value.items():
-            yield from _faults(item, str, f"{where}.{key}")
+            yield from _shape_errors(item, str, f"{where}.{key}")
 
 
-def _field_faults(value: Json, shape: Json, where: str) -> Iterator[str]:
+def _field_errors(value: Json, shape: Json, where: str) -> Iterator[str]:
     known = {key.rstrip("!"): key for key in shape}
     for name in value:
         if name not in known:
             yield f"{where} has no field {name!r}; its fields are {', '.join(known)}"
     for name, key in known.items():
         if value.get(name) not in (None, "", []):
-            yield from _faults(value[name], shape[key], f"{where}.{name}")
+            yield from _shape_errors(value[name], shape[key], f"{where}.{name}")
         elif key.endswith("!"):
             yield f"{where}.{name} is missing"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from kubectl_secaudit.apiserver.podsecurity import baseline, restricted
-from kubectl_secaudit.apiserver.podsecurity.pod import Pod, Problem, Rule
+from kubectl_secaudit.apiserver.podsecurity.pod import FailedField, PodParts, PodRule
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.field_path import Path
 from kubectl_secaudit.model.objects import Json
@@ -18,17 +18,17 @@ Version = tuple[int, int]
 class PodSecurityCheck:
     id: str
     description: str
-    rules: Mapping[int, Rule]
-    """By the minor version from which each applies."""
+    # By the minor version from which each applies.
+    rules: Mapping[int, PodRule]
+    # The baseline check that this stricter one makes redundant.
     replaces: str | None = None
-    """The baseline check that this stricter one makes redundant."""
 
 
-def _unless_windows(rule: Rule) -> Rule:
+def _unless_windows(rule: PodRule) -> PodRule:
     return lambda pod: () if pod.is_windows else rule(pod)
 
 
-def _unless_user_namespace(rule: Rule) -> Rule:
+def _unless_user_namespace(rule: PodRule) -> PodRule:
     return lambda pod: () if pod.has_user_namespace else rule(pod)
 
 
@@ -73,8 +73,10 @@ _SYSCTLS_SINCE = {
 }
 
 
-def _growing(rule: Callable[..., Iterable[Problem]], since: Mapping[str, int]) -> dict[int, Rule]:
-    """One revision of a rule for each version that allowed more values."""
+def _rules_by_version(
+    rule: Callable[..., Iterable[FailedField]], since: Mapping[str, int]
+) -> dict[int, PodRule]:
+    """Make one revision of a rule for each version that allowed more values."""
     return {
         minor: partial(rule, allowed={name for name, first in since.items() if first <= minor})
         for minor in since.values()
@@ -115,7 +117,7 @@ BASELINE = (
     PodSecurityCheck(
         "seLinuxOptions",
         "SELinux options set no user or role, and only a standard container type.",
-        _growing(baseline.selinux_options, _SELINUX_TYPES_SINCE),
+        _rules_by_version(baseline.selinux_options, _SELINUX_TYPES_SINCE),
     ),
     PodSecurityCheck(
         "seccompProfile_baseline",
@@ -125,7 +127,7 @@ BASELINE = (
     PodSecurityCheck(
         "sysctls",
         "The pod sets only sysctls that are isolated from other pods.",
-        _growing(baseline.sysctls, _SYSCTLS_SINCE),
+        _rules_by_version(baseline.sysctls, _SYSCTLS_SINCE),
     ),
     PodSecurityCheck(
         "windowsHostProcess",
@@ -186,15 +188,15 @@ _LEVELS = {"privileged": (), "baseline": BASELINE, "restricted": BASELINE + REST
 @dataclass(frozen=True)
 class FailedCheck:
     check: str
+    # The field that fails, or the place where a missing one should be set.
     path: Path
-    """The offending field, or where a missing one should be set."""
     message: str
+    # Other fields that decide the result, such as the pod's setting that a container inherits.
     related: tuple[Path, ...] = ()
-    """Other fields that decide this failure, such as the pod's setting that is not inherited."""
 
 
 def parse_version(text: str) -> Version | None:
-    """Read `v1.30` or `latest`, as a namespace's labels spell them. None is the latest."""
+    """Parse `v1.30` or `latest`, as in a namespace's labels. None means the latest."""
     if text == "latest":
         return None
     if match := re.fullmatch(r"v1\.(0|[1-9][0-9]{0,3})", text):
@@ -203,28 +205,28 @@ def parse_version(text: str) -> Version | None:
 
 
 def checks(level: str, version: Version | None) -> list[PodSecurityCheck]:
-    """The checks in force, without the baseline ones that a restricted one replaces."""
+    """List the checks in force, without the baseline ones that a restricted one replaces."""
     return [check for check, _ in _rules(level, version)]
 
 
 def evaluate(pod: Json, level: str, version: Version | None) -> list[FailedCheck]:
-    """Every failure of a pod or a template, with or without the server's defaults."""
-    walked = Pod(pod)
+    """List the failed checks of a pod or a template, with or without the server's defaults."""
+    parts = PodParts(pod)
     return [
-        FailedCheck(check.id, *problem)
+        FailedCheck(check.id, *failed)
         for check, rule in _rules(level, version)
-        for problem in rule(walked)
+        for failed in rule(parts)
     ]
 
 
 @cache
-def _rules(level: str, version: Version | None) -> tuple[tuple[PodSecurityCheck, Rule], ...]:
+def _rules(level: str, version: Version | None) -> tuple[tuple[PodSecurityCheck, PodRule], ...]:
     if level not in _LEVELS:
         raise InputError(f"{level!r} is not a Pod Security level. Use one of {', '.join(_LEVELS)}.")
     in_force = []
     for check in _LEVELS[level]:
-        if begun := [minor for minor in check.rules if version is None or (1, minor) <= version]:
-            in_force.append((check, check.rules[max(begun)]))
+        if started := [minor for minor in check.rules if version is None or (1, minor) <= version]:
+            in_force.append((check, check.rules[max(started)]))
     replaced = {check.replaces for check, _ in in_force}
     return tuple((check, rule) for check, rule in in_force if check.id not in replaced)
 

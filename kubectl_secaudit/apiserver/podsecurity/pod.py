@@ -1,4 +1,4 @@
-"""A pod as the checks read it: walked once, with the path to each part."""
+"""The parts of a pod that the checks read, each with its path."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -8,13 +8,15 @@ from kubectl_secaudit.model.field_path import Path, item_steps
 from kubectl_secaudit.model.objects import CONTAINER_LISTS, Json, annotations_of, dig
 
 
-class Problem(NamedTuple):
+class FailedField(NamedTuple):
+    """A field that breaks a rule. `FailedCheck` describes its attributes."""
+
     path: Path
     message: str
     related: tuple[Path, ...] = ()
 
 
-class Scope(NamedTuple):
+class SecurityScope(NamedTuple):
     """The pod's spec or one container: anything that has a securityContext."""
 
     title: str
@@ -26,7 +28,7 @@ class Scope(NamedTuple):
         return (*self.path, "securityContext", *keys)
 
 
-class Pod:
+class PodParts:
     def __init__(self, pod: Json) -> None:
         self.spec: Json = pod.get("spec") or {}
         self.annotations = annotations_of(pod)
@@ -42,15 +44,15 @@ class Pod:
         self.has_user_namespace = self.spec.get("hostUsers") is False
 
 
-Rule = Callable[[Pod], Iterable[Problem]]
+PodRule = Callable[[PodParts], Iterable[FailedField]]
 
 
-def _scope(title: str, path: Path, value: Json) -> Scope:
-    return Scope(title, path, value, value.get("securityContext") or {})
+def _scope(title: str, path: Path, value: Json) -> SecurityScope:
+    return SecurityScope(title, path, value, value.get("securityContext") or {})
 
 
 def items(parent: Json, path: Path, list_name: str) -> list[tuple[Path, Any]]:
-    """The items of one of the parent's lists, each with its path. Go reads null as empty."""
+    """Return the items of one of the parent's lists with their paths. Null counts as empty."""
     values = parent.get(list_name)
     if not values:
         return []
@@ -58,16 +60,18 @@ def items(parent: Json, path: Path, list_name: str) -> list[tuple[Path, Any]]:
     return [((*path, list_name, s), v or {}) for s, v in zip(steps, values, strict=True)]
 
 
-def settings(scopes: Iterable[Scope], field: str, *keys: str) -> Iterator[tuple[Scope, Any]]:
-    """Each scope that sets this field of its securityContext, with the value."""
+def settings(
+    scopes: Iterable[SecurityScope], field: str, *keys: str
+) -> Iterator[tuple[SecurityScope, Any]]:
+    """Yield each scope that sets this field of its securityContext, with the value."""
     for scope in scopes:
         if field in scope.security and (value := dig(scope.security[field], *keys)) is not None:
             yield scope, value
 
 
-def forbidden(scope: Scope, value: Any, *keys: str) -> Problem:
+def forbidden(scope: SecurityScope, value: Any, *keys: str) -> FailedField:
     message = f"{scope.title} must not set {'.'.join(keys)} to {quote(value)}"
-    return Problem(scope.security_path(*keys), message)
+    return FailedField(scope.security_path(*keys), message)
 
 
 def quote(value: Any) -> str:

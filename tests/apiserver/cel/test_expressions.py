@@ -79,7 +79,8 @@ import sys
 sys.modules["{module}"] = None
 from kubectl_secaudit.apiserver.cel import mutating, validating
 from kubectl_secaudit.apiserver import matching
-from kubectl_secaudit.apiserver.cel.expressions import CelError, conditions_hold, evaluate
+from kubectl_secaudit.apiserver.cel.errors import CelError
+from kubectl_secaudit.apiserver.cel.expressions import conditions_hold, evaluate
 assert conditions_hold([], {{}})
 try:
     evaluate("'a'.find('a')", {{}})

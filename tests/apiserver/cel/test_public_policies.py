@@ -1,4 +1,4 @@
-"""Sixty public policies give the server's verdict on real workloads. `-s` shows the figures."""
+"""Sixty public policies give the server's result on real workloads. `-s` shows the figures."""
 
 import json
 import re
@@ -73,21 +73,21 @@ def complaints_in(reply):
     return complaints
 
 
-def compare(verdict, complaints):
+def compare(evaluation, complaints):
     messages = {text for text in complaints if not text.startswith("expression '")}
-    if verdict.errors and messages == complaints:
+    if evaluation.errors and messages == complaints:
         return "an error here only"
-    assert set(verdict.messages) == messages
-    assert bool(verdict.errors) == (messages != complaints)
-    return verdict.outcome.value
+    assert set(evaluation.messages) == messages
+    assert bool(evaluation.errors) == (messages != complaints)
+    return evaluation.outcome.value
 
 
 @pytest.mark.slow
-def test_verdicts_and_messages_are_the_servers(new_cluster, shared_data):
+def test_results_and_messages_are_the_servers(new_cluster, shared_data):
     cluster = new_cluster(controllers=())
     params, policies = install(cluster, shared_data / "cel-policies")
     workloads = workloads_in(shared_data / "manifests") + workloads_in(shared_data / "pod-security")
-    tally, judged = Counter(), set()
+    counts, judged = Counter(), set()
     for namespace, named in policies.items():
         namespace_object = cluster.get(f"/api/v1/namespaces/{namespace}")
         for index, workload in enumerate(workloads):
@@ -98,12 +98,12 @@ def test_verdicts_and_messages_are_the_servers(new_cluster, shared_data):
             obj, complaints = reply.json, complaints_in(reply)
             review = Review(obj, creation_request(obj, f"{obj['kind'].lower()}s"), namespace_object)
             for name, policy in named.items():
-                verdict = policy.judge(review, params if "paramKind" in policy.spec else None)
-                tally[compare(verdict, complaints[name])] += 1
-    matched = tally.total() - tally[Decision.NOT_MATCHED.value]
-    agreement = 1 - tally["an error here only"] / matched
-    print(f"\n{len(judged)} of {len(workloads)} workloads: {dict(tally)}")
-    print(f"{agreement:.2%} of the {matched} verdicts of matching policies agree")
+                evaluation = policy.judge(review, params if "paramKind" in policy.spec else None)
+                counts[compare(evaluation, complaints[name])] += 1
+    matched = counts.total() - counts[Decision.NOT_MATCHED.value]
+    agreement = 1 - counts["an error here only"] / matched
+    print(f"\n{len(judged)} of {len(workloads)} workloads: {dict(counts)}")
+    print(f"{agreement:.2%} of the {matched} results of matching policies agree")
     assert len(judged) > 0.8 * len(workloads)
-    assert min(tally["passed"], tally["failed"]) > 1000
+    assert min(counts["passed"], counts["failed"]) > 1000
     assert agreement >= 0.99

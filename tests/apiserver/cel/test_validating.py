@@ -1,7 +1,7 @@
 import pytest
 
 from kubectl_secaudit.apiserver.cel.review import Review, creation_request
-from kubectl_secaudit.apiserver.cel.validating import Decision, ValidatingPolicy, Verdict
+from kubectl_secaudit.apiserver.cel.validating import Decision, Evaluation, ValidatingPolicy
 from kubectl_secaudit.model.errors import InputError
 from tests.apiserver.cel import server
 
@@ -35,7 +35,7 @@ def constraints(**fields):
 
 
 def test_a_failure_keeps_the_errors_beside_it():
-    assert judge(validations=validations("true", BROKEN, " 1 > 2\n")) == Verdict(
+    assert judge(validations=validations("true", BROKEN, " 1 > 2\n")) == Evaluation(
         Decision.FAILED,
         ("failed expression: 1 > 2",),
         ('validations[1]: no such key: "nothing"',),
@@ -45,8 +45,8 @@ def test_a_failure_keeps_the_errors_beside_it():
 
 @pytest.mark.parametrize("expression", [BROKEN, "'true'", "1", "null", "optional.of(true)", "1 +"])
 def test_anything_but_a_boolean_is_an_error_even_when_the_server_would_ignore_it(expression):
-    verdict = judge(validations=validations("true", expression), failurePolicy="Ignore")
-    assert verdict.outcome is Decision.ERROR
+    evaluation = judge(validations=validations("true", expression), failurePolicy="Ignore")
+    assert evaluation.outcome is Decision.ERROR
 
 
 def test_params_are_null_or_the_given_object():
@@ -172,8 +172,8 @@ SCENES = [
 
 @pytest.mark.parametrize(("spec", "expected"), SCENES)
 def test_matching_and_messages(spec, expected):
-    verdict = judge(**spec)
-    assert ("error" if verdict.errors else next(iter(verdict.messages), None)) == expected
+    evaluation = judge(**spec)
+    assert ("error" if evaluation.errors else next(iter(evaluation.messages), None)) == expected
 
 
 def test_the_server_matches_and_words_them_the_same(cluster):

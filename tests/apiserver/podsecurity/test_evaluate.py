@@ -186,14 +186,14 @@ def test_versions_and_levels_are_checked():
         checks("strict", None)
 
 
-def test_upstreams_fixtures_get_upstreams_verdicts(shared_data):
+def test_upstreams_fixtures_get_upstreams_results(shared_data):
     paths = sorted((shared_data / "pod-security").glob("*/*/*/*.yaml"))
     assert len(paths) > 300
     for path in paths:
-        level, version, verdict = path.parts[-4:-1]
+        level, version, expected = path.parts[-4:-1]
         subject = yaml.load(path.read_text(), yaml.CSafeLoader)
         found = {f.check.lower() for f in evaluate(subject, level, parse_version(version))}
-        if verdict == "pass":
+        if expected == "pass":
             assert not found, path
             continue
         # A fixture keeps its baseline name where a restricted check has replaced that one.

@@ -24,10 +24,10 @@ def test_a_template_that_admission_fixes_passes(audit, webhooks):
 
 
 def test_a_refused_pod_fails_and_a_policy_error_still_shows(audit, webhooks, tmp_path):
-    def refuse(pod, request):
+    def deny(pod, request):
         raise Deny("not today")
 
-    webhooks.validating("guard", refuse)
+    webhooks.validating("guard", deny)
     result = audit(deployment(), *BASELINE)
     assert (result.code, only_workload(result)["status"]) == (1, "denied")
     result = audit(
@@ -64,5 +64,5 @@ def test_a_live_pod_with_no_template_is_taken_as_it_is(secaudit, cluster, namesp
 
 
 def test_without_the_crd_a_tenant_needs_no_right_to_groups(audit, cluster, namespace):
-    tenant = cluster.user(namespace, rules=[rule("create", "pods")])
-    assert audit(deployment(), *BASELINE, kubeconfig=tenant.kubeconfig).code == 0
+    user = cluster.user(namespace, rules=[rule("create", "pods")])
+    assert audit(deployment(), *BASELINE, kubeconfig=user.kubeconfig).code == 0

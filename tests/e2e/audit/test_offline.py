@@ -52,11 +52,11 @@ def test_a_replaced_check_runs_when_the_config_names_it(offline, tmp_path):
         ("--policy-pack selinux:v1.30", "has no versions"),
         ("--policy-pack-config c.json", "pair by position"),
         ("--policy-pack baseline --policy-pack-config absent.json", "Cannot read absent.json"),
-        ("--passthrough -l app=web", "unjudged"),
+        ("--passthrough -l app=web", "unchecked input would pass"),
         ("--list-policies -o sarif", "takes -o table, json, yaml"),
     ],
 )
-def test_bad_usage_is_refused(offline, flags, complaint):
+def test_bad_usage_is_rejected(offline, flags, complaint):
     result = offline(BAD, *flags.split())
     assert (result.code, result.out) == (2, "")
     assert complaint in result.err

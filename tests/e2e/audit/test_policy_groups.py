@@ -168,9 +168,9 @@ def test_a_group_can_supply_the_parameters_that_a_pack_requires(audit, attach, t
 
 
 def test_groups_that_cannot_be_read_are_exit_2(audit, cluster, namespace, tmp_path):
-    tenant = cluster.user(namespace, rules=DRY_RUN_ONLY)
+    user = cluster.user(namespace, rules=DRY_RUN_ONLY)
     flags = exceptions_flags(tmp_path, reasonCode="policy-group-unreadable")
-    result = audit(deployment(), *flags, kubeconfig=tenant.kubeconfig)
+    result = audit(deployment(), *flags, kubeconfig=user.kubeconfig)
     assert (result.code, only_workload(result)["reasonCode"]) == (2, "policy-group-unreadable")
 
 
@@ -187,7 +187,7 @@ def test_running_cannot_stand_in_for_the_update(
     assert audit(deployment(), "--running", kubeconfig=viewer).code == 2
     live = secaudit("audit", "-n", namespace, "--running", kubeconfig=viewer)
     assert live.code == 0
-    assert "judged only the running pods" in live.out
+    assert "checked only the running pods" in live.out
 
 
 def test_selinux_flags_cannot_weaken_a_group(audit, cluster, namespace, attach):

@@ -1,4 +1,4 @@
-"""`format.NAME().validate()`: the server's verdict on a string, in our own words."""
+"""`format.NAME().validate()`. It accepts the same strings as the server, with other messages."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from kubectl_secaudit.apiserver.cel.library.network import check_url
 from kubectl_secaudit.apiserver.cel.library.values import Function, accepts, expect, tagged
 from kubectl_secaudit.model.objects import Json
 
-Test = Callable[[str], object]
+_FormatTest = Callable[[str], object]
 
 _LABEL = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _NAME = "[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?"
@@ -17,12 +17,12 @@ _TIME = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:.\d+)?(?:z|[+-]\d\d:\d\d)"
 _BASE64 = "(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{4})"
 
 
-def _pattern(pattern: str, longest: int) -> Test:
+def _pattern(pattern: str, longest: int) -> _FormatTest:
     return lambda text: len(text) <= longest and re.fullmatch(pattern, text, re.ASCII)
 
 
-def _prefix(test: Test) -> Test:
-    """For generateName, where a final dash and the character before it count as one letter."""
+def _prefix(test: _FormatTest) -> _FormatTest:
+    """Adapt a test to generateName, where a final dash and the character before it count as one."""
     return lambda text: test(text[:-2] + "a" if len(text) > 1 and text[-1] == "-" else text)
 
 
@@ -46,7 +46,7 @@ def _datetime(text: str) -> object:
     return _date(day) and re.fullmatch(_TIME, time, re.ASCII)
 
 
-_FORMATS: dict[str, Test] = {
+_FORMATS: dict[str, _FormatTest] = {
     "dns1123Label": _label,
     "dns1123LabelPrefix": _prefix(_label),
     "dns1123Subdomain": _subdomain,
@@ -72,7 +72,7 @@ def _validate(format_: Json, text: str) -> list[list[str]]:
     return [] if _FORMATS[name](text) else [[f"must be a valid {name}"]]
 
 
-# The last two give a list of none or one, which the dialect turns into an optional.
+# The last two return a list of at most one item, which the dialect turns into an optional.
 FUNCTIONS = (
     *(Function(f"format.{name}() map", partial(_format, name)) for name in _FORMATS),
     Function("format._named(string) list", lambda n: [_format(n)] if n in _FORMATS else []),

@@ -30,7 +30,7 @@ def _parse_cidr(text: str) -> Json:
     if not re.fullmatch("0|[1-9][0-9]{0,2}", bits):
         raise ValueError(f"{text!r} is not a CIDR, such as 10.0.0.0/8")
     cidr = tagged("cidr", text=f"{_parse_ip(address)['text']}/{bits}")
-    _network(cidr)  # Refuses a prefix longer than the address.
+    _network(cidr)  # Rejects a prefix longer than the address.
     return cidr
 
 
@@ -60,7 +60,7 @@ def _is_link_local_multicast(ip: Json) -> bool:
 
 
 def _is_global_unicast(ip: Json) -> bool:
-    """As Go defines it, which counts private addresses in."""
+    """Follow Go's definition, which includes private addresses."""
     address = _address(ip)
     special = address.is_unspecified or address.is_loopback or address.is_multicast
     return not (special or address.is_link_local or str(address) == "255.255.255.255")
@@ -76,7 +76,7 @@ def _printable(value: Any) -> Any:
 
 
 def _split_url(text: str, *, in_request: bool) -> Json:
-    """In a request, `//a` is a path and not a host."""
+    """Split a URL into its parts. In a request, `//a` is a path and not a host."""
     named = _SCHEME.match(text)
     scheme, rest = (named[1].lower(), text[named.end() :]) if named else ("", text)
     path, _, query = rest.partition("?")

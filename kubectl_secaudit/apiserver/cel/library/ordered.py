@@ -22,9 +22,11 @@ def _value_of(quantity: Json) -> Fraction:
 
 
 def _quantity(value: Fraction, scale: int) -> Json:
-    """The server holds digits * 10**scale, and some methods show it: 1000m is no integer.
+    """Make a quantity, exact to a billionth as on the server.
 
-    `==` must not see the scale, so it is the number of doubles among ones, as 1 == 1.0 in CEL.
+    The server holds digits * 10**scale, and some methods depend on the scale: 1000m is not an
+    integer. But `==` must ignore it. So it is stored as the number of doubles in a list of ones,
+    since 1 == 1.0 in CEL.
     """
     doubles = min(scale, _MAX_SCALE) - _NANO
     marks = [1.0] * doubles + [1] * (_MAX_SCALE - _NANO - doubles)
@@ -83,7 +85,7 @@ def _sign(quantity: Json) -> int:
 
 
 def _precedence(version: Json) -> tuple[Any, ...]:
-    """Sorts as semver.org orders versions: a release after its pre-releases."""
+    """Return a key that sorts as semver.org does: a release after its pre-releases."""
     words = expect("semver", version)["prerelease"]
     ranked = [(0, int(word)) if word.isdigit() else (1, word) for word in words]
     return version["numbers"], not words, ranked
@@ -105,11 +107,13 @@ def _parse_semver(text: str, normalize: bool = False) -> Json:
 
 def _one_zero_at_most(part: str) -> str:
     trimmed = part.lstrip("0")
-    return part if len(part) < 2 else trimmed if trimmed[:1].isdigit() else f"0{trimmed}"
+    if len(part) < 2:
+        return part
+    return trimmed if trimmed[:1].isdigit() else f"0{trimmed}"
 
 
 def _normalized_semver(text: str) -> str:
-    """Without a leading v or leading zeros, and with all three numbers."""
+    """Remove a leading v and leading zeros, and fill in the missing numbers."""
     parts = [_one_zero_at_most(part) for part in text.removeprefix("v").split(".", 2)]
     if len(parts) < 3 and re.search("[+-]", parts[-1]):
         raise ValueError(f"{text!r} is too short to have a pre-release or a build")

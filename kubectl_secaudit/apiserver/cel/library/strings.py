@@ -9,7 +9,7 @@ from typing import Any
 from kubectl_secaudit.apiserver.cel.errors import CelUnavailable
 from kubectl_secaudit.apiserver.cel.library.values import Function
 
-_SPELLINGS = {
+_CONVERTIBLE = {
     "int": r"[+-]?\d+",
     "uint": r"\d+",
     "double": r"(?i)[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?[012]?\d?\d)?|inf|infinity)|nan",
@@ -20,6 +20,7 @@ _CLAUSE = re.compile(r"%(?:\.([0-9]{1,2}))?(.?)", re.DOTALL)
 
 @lru_cache(maxsize=256)
 def _compile_re2(pattern: str) -> Any:
+    """Compile with RE2, which has the server's syntax and never backtracks."""
     try:
         import re2
     except ImportError:
@@ -54,16 +55,17 @@ def _index_from(text: str, part: str, start: int, backwards: bool = False) -> in
 
 
 def _strict(type_name: str, value: Any) -> Any:
-    """The argument of a conversion. The library reads strings that the server refuses."""
-    if isinstance(value, str) and not re.fullmatch(_SPELLINGS[type_name], value, re.ASCII):
+    """Check a conversion's argument: cel-expr-python accepts strings that the server rejects."""
+    if isinstance(value, str) and not re.fullmatch(_CONVERTIBLE[type_name], value, re.ASCII):
         raise ValueError(f"cannot convert a string to {type_name}")
-    # A time cannot return from Python, and int() makes seconds of it anyway.
+    # Python cannot pass a timestamp back to CEL, and int() would turn it into seconds anyway.
     if isinstance(value, datetime) and type_name == "int":
         return int(value.timestamp() // 1)
     return value
 
 
 def _format(template: str, arguments: list[Any]) -> str:
+    """Run `'...'.format([...])` as the server does. cel-expr-python's results differ."""
     rest = list(arguments)
 
     def fill(clause: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""What the function tables share: their rows, and Kubernetes' types carried as tagged maps."""
+"""Helpers for the function tables, which represent Kubernetes' types as tagged maps."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,13 +12,13 @@ INT64 = range(-(2**63), 2**63)
 class Function(NamedTuple):
     """One overload. Raising ValueError from `run` makes a CEL error."""
 
+    # Such as `string.find(string) string`. A parameter may be `any`, and a result `dyn`.
     signature: str
-    """Such as `string.find(string) string`. A parameter may be `any`, and a result `dyn`."""
     run: Callable[..., Any]
 
 
 def tagged(type_name: str, **fields: Any) -> Json:
-    """A value of a type that the library cannot declare. Equal values must have equal fields."""
+    """Make a value of a type that cel-expr-python lacks. Equal values must have equal fields."""
     return {"@type": type_name, **fields}
 
 
@@ -29,7 +29,7 @@ def expect(type_name: str, value: Json) -> Json:
 
 
 def accepts(parse: Callable[..., object]) -> Callable[..., bool]:
-    """The `isX` function that goes with a parser."""
+    """Make the `isX` function that goes with a parser."""
 
     def test(*arguments: Any) -> bool:
         try:
@@ -42,7 +42,7 @@ def accepts(parse: Callable[..., object]) -> Callable[..., bool]:
 
 
 def without_nul(value: Any) -> Any:
-    """The value, unless it has a NUL, at which the library would silently cut a string short."""
+    """Return the value. Raise if it has a NUL, at which cel-expr-python would cut a string."""
     text = repr(value)
     if r"\x00" in text and r"\x00" in text.replace(r"\\", ""):
         raise CelError("a string has a NUL character, which cannot be evaluated here")

@@ -1,4 +1,4 @@
-"""The `admission` pack: the findings of `diff`, one policy to a severity."""
+"""The `admission` pack: the findings of `diff`, with one policy for each severity."""
 
 from collections.abc import Iterator, Sequence
 
@@ -37,22 +37,22 @@ class AdmissionPack(Pack):
         self, audited_objects: Sequence[AuditedObject], settings: Settings, context: Context
     ) -> Iterator[PackResult]:
         mandatory = {name for name in settings if reported_level(settings[name]) == "mandatory"}
-        is_blinded = (
+        needs_replay = (
             self._for_group
             and context.options.admission.replay == "off"
             and CHANGE_CHECKS["medium"].name in mandatory
         )
         for audited in audited_objects:
-            breaches = [
+            violations = [
                 Violation(
                     audited, finding.check.name, finding.message, finding.path, finding.source
                 )
                 for finding in (change.finding(audited.subject) for change in audited.changes())
                 if finding.check.name in settings
             ]
-            yield from breaches
-            passes = not any(breach.policy in mandatory for breach in breaches)
-            if is_blinded and passes and _has_several_mutators(audited):
+            yield from violations
+            passes = not any(violation.policy in mandatory for violation in violations)
+            if needs_replay and passes and _has_several_mutators(audited):
                 yield Unchecked(audited, _NEEDS_REPLAY, ReasonCode.REPLAY_OFF)
 
 

@@ -18,19 +18,19 @@ class PodSecurityPack(Pack):
         self.policies = [
             Policy(check.id, check.description, "mandatory") for check in checks(level, version)
         ]
-        # One config should serve clusters of every version, so it may name a check that comes
-        # later, which does nothing yet, or one that a stricter check replaced, which then runs.
-        ever = {check.id for either in ("baseline", level) for check in checks(either, None)}
-        self.dormant = ever - {policy.name for policy in self.policies}
+        # One config must work on clusters of every version. If it names a check of a later
+        # version, that does nothing. If it names one that a stricter check replaces, that runs.
+        known = {check.id for each in ("baseline", level) for check in checks(each, None)}
+        self.dormant = known - {policy.name for policy in self.policies}
 
     def judge(
         self, audited_objects: Sequence[AuditedObject], settings: Settings, context: Context
     ) -> Iterator[Violation]:
         for audited in audited_objects:
-            for judged in audited.pods(need_defaults=False):
-                for failure in self._failures(judged.pod, settings):
-                    path, fields = failure.path, [failure.path, *failure.related]
-                    source = introduced_by(judged, partial(self._has, failure, settings), fields)
+            for each in audited.pods(need_defaults=False):
+                for failure in self._failures(each.pod, settings):
+                    path, fails = failure.path, partial(self._has_failure, failure, settings)
+                    source = introduced_by(each, fails, [path, *failure.related])
                     yield Violation(audited, failure.check, failure.message, path, source, path)
 
     def _failures(self, pod: Json, settings: Settings) -> list[FailedCheck]:
@@ -39,7 +39,7 @@ class PodSecurityPack(Pack):
             failures += [f for f in evaluate(pod, "baseline", self._version) if f.check in replaced]
         return [failure for failure in failures if failure.check in settings]
 
-    def _has(self, failure: FailedCheck, settings: Settings, pod: Json) -> bool:
+    def _has_failure(self, failure: FailedCheck, settings: Settings, pod: Json) -> bool:
         return any(
             (other.check, other.path) == (failure.check, failure.path)
             for other in self._failures(pod, settings)

@@ -1,32 +1,41 @@
-"""The API server's defaults for objects from files, since policies are written to expect them.
+"""Adds the API server's defaults to objects from files, since policies expect them.
 
-Only workloads are dry-run. For the rest, that would need the right to create every kind, and would
-send Secrets to the server's webhooks.
+Only workloads are dry-run. A dry-run of other objects would need the right to create every kind,
+and would send Secrets to the server's webhooks.
 """
 
 import base64
-from collections.abc import Callable
 from typing import Any
 
 from kubectl_secaudit.apiserver.defaults import set_template_defaults
 from kubectl_secaudit.model.objects import Json, clone, dig
 from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
-from kubectl_secaudit.workloads.kinds import kind_of
+from kubectl_secaudit.workloads.kinds import (
+    CRON_JOB,
+    DAEMON_SET,
+    DEPLOYMENT,
+    JOB,
+    REPLICA_SET,
+    REPLICATION_CONTROLLER,
+    STATEFUL_SET,
+    kind_of,
+)
 
 _RBAC = "rbac.authorization.k8s.io"
 
 
 def as_stored(obj: Json) -> Json:
-    """The object with its defaults, where we know them. It takes over `obj`."""
-    if kind_of(obj).is_builtin:
-        set_template_defaults(dig(obj, *kind_of(obj).template_keys))
-    if default := _DEFAULTS.get((obj["apiVersion"], obj["kind"])):
-        default(obj)
+    """Add the defaults that are known for the object's kind, in place, and return it."""
+    kind = kind_of(obj)
+    if kind.is_builtin:
+        set_template_defaults(dig(obj, *kind.template_keys))
+    if set_defaults := _WORKLOADS.get(kind) or _OTHER_KINDS.get((obj["apiVersion"], obj["kind"])):
+        set_defaults(obj)
     return obj
 
 
 def _fill(target: Any, **defaults: Any) -> None:
-    """Set what is missing, at any depth. What has the wrong type is left for the policy to meet."""
+    """Set the missing fields, at any depth. A value of the wrong type is left as it is."""
     if not isinstance(target, dict):
         return
     for key, default in defaults.items():
@@ -137,19 +146,21 @@ def _network_policy(obj: Json) -> None:
             _fill(port, protocol="TCP")
 
 
-_DEFAULTS: dict[tuple[str, str], Callable[[Json], None]] = {
-    ("apps/v1", "DaemonSet"): _daemon_set,
-    ("apps/v1", "Deployment"): _deployment,
-    ("apps/v1", "ReplicaSet"): _replicated,
-    ("apps/v1", "StatefulSet"): _stateful_set,
-    ("batch/v1", "CronJob"): _cron_job,
-    ("batch/v1", "Job"): _job,
+_WORKLOADS = {
+    CRON_JOB: _cron_job,
+    DAEMON_SET: _daemon_set,
+    DEPLOYMENT: _deployment,
+    JOB: _job,
+    REPLICA_SET: _replicated,
+    REPLICATION_CONTROLLER: _replicated,
+    STATEFUL_SET: _stateful_set,
+}
+_OTHER_KINDS = {
     ("networking.k8s.io/v1", "NetworkPolicy"): _network_policy,
     (f"{_RBAC}/v1", "ClusterRoleBinding"): _binding,
     (f"{_RBAC}/v1", "RoleBinding"): _binding,
     ("v1", "Namespace"): _namespace,
     ("v1", "PersistentVolumeClaim"): _claim,
-    ("v1", "ReplicationController"): _replicated,
     ("v1", "Secret"): _secret,
     ("v1", "Service"): _service,
 }

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from kubectl_secaudit.audit.audited import AuditedObject, JudgedPod
+from kubectl_secaudit.audit.audited import AuditedObject, AuditedPod
 from kubectl_secaudit.audit.config import ALL, Config, Settings
 from kubectl_secaudit.audit.introduced_by import introduced_by
 from kubectl_secaudit.audit.pack import (
@@ -16,11 +16,11 @@ from kubectl_secaudit.audit.pack import (
     PackResult,
     Unchecked,
     Violation,
-    no_verdict,
+    policy_failed,
 )
 from kubectl_secaudit.audit.packs.cel.defaults import as_stored
 from kubectl_secaudit.audit.packs.cel.policy import PackPolicy
-from kubectl_secaudit.audit.packs.cel.requests import Needs, RequestBuilder, Requests
+from kubectl_secaudit.audit.packs.cel.requests import ObjectRequests, RequestBuilder, RequestNeeds
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.manifests.inputs import read_inputs
 from kubectl_secaudit.manifests.read import read_documents, read_file
@@ -31,10 +31,9 @@ from kubectl_secaudit.model.results import Source
 from kubectl_secaudit.workloads.kinds import kind_of
 
 _DEFAULTS_NOTE = (
-    "Objects that were not dry-run reached CEL policies with the defaults that secaudit knows "
-    "for their kind, and without what webhooks would do to them."
+    "Some objects were not dry-run. CEL policies saw them with the defaults that secaudit knows "
+    "for their kind, and without the changes that webhooks would make."
 )
-Warn = Callable[[str], None]
 
 
 class ValidatingPack(Pack):
@@ -50,7 +49,7 @@ class ValidatingPack(Pack):
         settings = super().configure(config, check=check)
         for policy in self._policies:
             if entry := config.entries.get(policy.declared.name):
-                policy.refuse_unread(entry.parameters, config.origin)
+                policy.check_parameter_names(entry.parameters, config.origin)
         return settings
 
     def judge(
@@ -61,13 +60,13 @@ class ValidatingPack(Pack):
             for policy in self._policies
             if policy.declared.name in settings
         }
-        surroundings = context.view.once(RequestBuilder, partial(RequestBuilder, context))
-        hearing = _Hearing(self.name, params, surroundings)
+        builder = context.view.once(RequestBuilder, partial(RequestBuilder, context))
+        evaluator = _Evaluator(self.name, params, builder)
         if any(not audited.is_pod and audited.stored() is None for audited in audited_objects):
             context.note(_DEFAULTS_NOTE)
         for audited in audited_objects:
             try:
-                yield from hearing.judge(audited)
+                yield from evaluator.evaluate(audited)
             except ClusterError as error:
                 yield Unchecked(
                     audited, f"The pack {self.name} did not run. {error}", error.reason_code
@@ -87,72 +86,75 @@ def _check_names(names: list[object], origin: str) -> None:
             raise InputError(f"{origin} has {count} policies named {name}. Rename all but one.")
 
 
-class _Hearing:
-    """The policies that are on, each with its params, put to one audited after another."""
+class _Evaluator:
+    """Runs a pack's enabled policies, each with its params, on one object at a time."""
 
     def __init__(
-        self, pack: str, params: dict[PackPolicy, list[Json | None]], surroundings: RequestBuilder
+        self, pack: str, params: dict[PackPolicy, list[Json | None]], builder: RequestBuilder
     ) -> None:
         self._pack = pack
         self._params = params
-        self._surroundings = surroundings
-        self._needs = Needs.of(*(policy.spec for policy in params))
+        self._builder = builder
+        self._needs = RequestNeeds.of(*(policy.spec for policy in params))
 
-    def judge(self, audited: AuditedObject) -> Iterator[PackResult]:
+    def evaluate(self, audited: AuditedObject) -> Iterator[PackResult]:
+        """Evaluate the object, and then its pods. A validation that both fail is reported once."""
         written = audited.object()
-        subjects: list[tuple[Json, JudgedPod | None]] = [
-            (each.pod, each) for each in audited.pods()
-        ]
+        inputs: list[tuple[Json, AuditedPod | None]] = [(each.pod, each) for each in audited.pods()]
         if not audited.is_pod:
-            subjects.insert(0, (audited.stored() or as_stored(audited.object()), None))
+            inputs.insert(0, (audited.stored() or as_stored(audited.object()), None))
         reported: set[tuple[PackPolicy, int]] = set()
-        for obj, judged in subjects:
-            requests = self._requests(audited, obj, of_pod=judged is not None)
-            rulings = {policy: policy.rule(requests, each) for policy, each in self._params.items()}
-            if any(ruling.matched for ruling in rulings.values()):
+        for obj, pod in inputs:
+            requests = self._requests(audited, obj, of_pod=pod is not None)
+            results = {each: each.evaluate(requests, self._params[each]) for each in self._params}
+            if any(result.matched for result in results.values()):
                 yield Matched(audited)
-            if not any(ruling.failed or ruling.trouble for ruling in rulings.values()):
+            if not any(result.failed or result.error for result in results.values()):
                 continue
             secrets = Secrets(written, obj, requests.old_object, *self._params.values())
-            for policy, ruling in rulings.items():
+            for policy, result in results.items():
                 name = policy.declared.name
-                if ruling.trouble:
-                    why, code = ruling.trouble
-                    yield no_verdict(audited, f"{self._pack}/{name}", secrets.scrub(why), code)
-                for index, message in ruling.failed.items():
+                if result.error:
+                    why = secrets.scrub(result.error)
+                    yield policy_failed(audited, f"{self._pack}/{name}", why, result.reason_code)
+                for index, message in result.failed.items():
                     is_first = (policy, index) not in reported
-                    if is_first or self._says_more(audited, judged, policy, index, message):
+                    if is_first or self._has_new_message(audited, pod, policy, index, message):
                         reported.add((policy, index))
-                        source = self._source(audited, judged, policy, index)
+                        source = self._source(audited, pod, policy, index)
                         yield Violation(audited, name, secrets.scrub(message), None, source)
 
-    def _requests(self, audited: AuditedObject, obj: Json, *, of_pod: bool) -> Requests:
-        return Requests(audited, obj, self._surroundings, self._needs, of_pod=of_pod)
+    def _requests(self, audited: AuditedObject, obj: Json, *, of_pod: bool) -> ObjectRequests:
+        return ObjectRequests(audited, obj, self._builder, self._needs, of_pod=of_pod)
 
-    def _says_more(
+    def _has_new_message(
         self,
         audited: AuditedObject,
-        judged: JudgedPod | None,
+        pod: AuditedPod | None,
         policy: PackPolicy,
         index: int,
         message: str,
     ) -> bool:
-        """A workload's fault is no news for its pod, unless admission changed the message."""
-        if judged is None or judged.observation is None:
+        """Whether the validation gives the admitted pod another message than the submitted one."""
+        if pod is None or pod.observation is None:
             return False
-        written = {**judged.observation.unmutated_pod(), "metadata": judged.pod["metadata"]}
-        ruling = policy.rule(self._requests(audited, written, of_pod=True), self._params[policy])
-        return ruling.failed.get(index) != message
+        submitted = {**pod.observation.defaulted_pod(), "metadata": pod.pod["metadata"]}
+        requests = self._requests(audited, submitted, of_pod=True)
+        return policy.evaluate(requests, self._params[policy]).failed.get(index) != message
 
     def _source(
-        self, audited: AuditedObject, judged: JudgedPod | None, policy: PackPolicy, index: int
+        self, audited: AuditedObject, pod: AuditedPod | None, policy: PackPolicy, index: int
     ) -> Source | None:
         def fails(obj: Json, *, of_pod: bool = True) -> bool:
-            ruling = policy.rule(self._requests(audited, obj, of_pod=of_pod), self._params[policy])
-            return index in ruling.failed or ruling.trouble is not None
+            requests = self._requests(audited, obj, of_pod=of_pod)
+            result = policy.evaluate(requests, self._params[policy])
+            return index in result.failed or result.error is not None
 
-        if judged:
-            return introduced_by(judged, fails)
+        def workload_fails(template: Json) -> bool:
+            return fails(_workload_with_template(audited, template), of_pod=False)
+
+        if pod:
+            return introduced_by(pod, fails)
         # A webhook for the workload's own kind may have changed its template.
         if (
             audited.outcome.status == "offline"
@@ -161,25 +163,23 @@ class _Hearing:
             or fails(as_stored(audited.object()), of_pod=False)
         ):
             return None
-        return introduced_by(
-            audited.pods()[-1], lambda pod: fails(_holding(audited, pod), of_pod=False)
-        )
+        return introduced_by(audited.pods()[-1], workload_fails)
 
 
-def _holding(audited: AuditedObject, pod: Json) -> Json:
-    """The workload, with this pod for its template."""
+def _workload_with_template(audited: AuditedObject, pod: Json) -> Json:
+    """Return the workload with this pod as its template."""
     obj = audited.stored() or audited.object()
     dig(obj, *kind_of(obj).template_keys).update(metadata=pod["metadata"], spec=pod["spec"])
     return obj
 
 
-def objects_in_path(path: Path, warn: Warn) -> list[Json]:
+def objects_in_path(path: Path, warn: Callable[[str], None]) -> list[Json]:
     if path.is_dir():
         return _objects(_visible_files(path), warn)
     return _objects([(str(path), read_file(str(path)))], warn)
 
 
-def objects_in_config_map(config_map: Json, warn: Warn) -> list[Json]:
+def objects_in_config_map(config_map: Json, warn: Callable[[str], None]) -> list[Json]:
     files = {key: text.encode() for key, text in (config_map.get("data") or {}).items()}
     # `kubectl create configmap --from-file` puts a file here if it is not UTF-8.
     for key, encoded in (config_map.get("binaryData") or {}).items():
@@ -189,34 +189,35 @@ def objects_in_config_map(config_map: Json, warn: Warn) -> list[Json]:
 
 
 def _visible_files(folder: Path) -> Iterator[tuple[str, bytes]]:
-    """A mounted ConfigMap has each file again under `..data`, and a checkout has `.github`."""
+    """Skip hidden paths, such as a mounted ConfigMap's `..data` and a checkout's `.github`."""
     for name, data in read_inputs([str(folder)], recursive=True):
         if not any(part.startswith(".") for part in Path(name).relative_to(folder).parts):
             yield name, data
 
 
-def _objects(files: Iterable[tuple[str, bytes]], warn: Warn) -> list[Json]:
+def _objects(files: Iterable[tuple[str, bytes]], warn: Callable[[str], None]) -> list[Json]:
     objects = []
     for name, data in files:
         for document in read_documents(data, name, warn):
-            for obj in _unlisted(document.value):
-                _refuse_mistyped(obj, f"{name}:{document.line()}")
+            for obj in _list_items(document.value):
+                _check_kind(obj, f"{name}:{document.line()}")
                 objects.append(obj)
     return objects
 
 
-def _unlisted(value: object) -> Iterator[Json]:
+def _list_items(value: object) -> Iterator[Json]:
+    """Yield the items of a List at any depth, or else the object itself."""
     if not isinstance(value, dict):
         return
     if str(value.get("kind")).endswith("List") and isinstance(value.get("items"), list):
         for item in value["items"]:
-            yield from _unlisted(item)
+            yield from _list_items(item)
     else:
         yield value
 
 
-def _refuse_mistyped(obj: Json, place: str) -> None:
-    """Other documents are passed over, so a policy with a misspelt kind must not be one."""
+def _check_kind(obj: Json, place: str) -> None:
+    """Reject a policy with a mistyped kind, which would be ignored like any other document."""
     spec = obj.get("spec")
     is_policy = isinstance(spec, dict) and {"matchConstraints", "validations"} <= spec.keys()
     if is_policy and obj.get("kind") != "ValidatingAdmissionPolicy":

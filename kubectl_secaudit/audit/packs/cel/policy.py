@@ -7,24 +7,27 @@ from dataclasses import dataclass, field
 from kubectl_secaudit.apiserver.cel.validating import Decision, ValidatingPolicy, check_selector
 from kubectl_secaudit.apiserver.matching import bound_params
 from kubectl_secaudit.audit.config import Policy, nearest
-from kubectl_secaudit.audit.packs.cel.requests import Needs, Requests, may_match
+from kubectl_secaudit.audit.packs.cel.requests import ObjectRequests, RequestNeeds, may_match
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.objects import Json, annotations_of, dig, labels_of
 from kubectl_secaudit.model.reason_codes import ReasonCode
 
 _DESCRIPTION_KEYS = ("kubernetes.io/description", "description")
-TYPE_META = ("apiVersion", "kind", "metadata")
-_CONFIG_MAP = {"data": {"type": "object", "additionalProperties": {"type": "string"}}}
+_TYPE_META = ("apiVersion", "kind", "metadata")
+_CONFIG_MAP_PROPERTIES = {"data": {"type": "object", "additionalProperties": {"type": "string"}}}
 
 
 @dataclass(slots=True)
-class Ruling:
+class PolicyResult:
+    """What one policy says about one object, over all of its params and requests."""
+
     matched: bool = False
     # The message of each validation that is false, by its index.
     failed: dict[int, str] = field(default_factory=dict)
-    # Why the ruling is not whole, and the reason code for that.
-    trouble: tuple[str, ReasonCode] | None = None
+    # Why some or all of the policy could not be evaluated.
+    error: str | None = None
+    reason_code: ReasonCode = ReasonCode.POLICY_ERROR
 
 
 class PackPolicy:
@@ -32,13 +35,13 @@ class PackPolicy:
         self._document = document
         self._policy = ValidatingPolicy(document)
         self.spec = self._policy.spec
-        self._needs = Needs.of(self.spec)
-        self._param_objects = param_objects(document, objects)
+        self._needs = RequestNeeds.of(self.spec)
+        self._param_objects = _param_objects(document, objects)
         self.declared = Policy(
             document["metadata"]["name"],
             self._description(),
             "mandatory",
-            parameter_schema(document, objects),
+            _parameter_schema(document, objects),
         )
 
     def _description(self) -> str:
@@ -51,12 +54,20 @@ class PackPolicy:
         return str(next(filter(None, stated), fallback)).strip()
 
     def params(self, parameters: Json) -> list[Json | None]:
-        return overlaid(self._document, self._param_objects, parameters)
+        """Return each value of `params`, with the config's parameters laid over it.
 
-    def refuse_unread(self, parameters: Json, origin: str) -> None:
-        """A misspelt parameter would leave the pack's own value in force without a word."""
+        The list is empty if the policy needs params and has none.
+        """
+        kind = self.spec.get("paramKind")
+        if not parameters:
+            return list(self._param_objects) if kind else [None]
+        blank = {**(kind or {}), "metadata": {"name": self.declared.name}}
+        return [{**obj, **parameters} for obj in self._param_objects or [blank]]
+
+    def check_parameter_names(self, parameters: Json, origin: str) -> None:
+        """Reject a mistyped parameter, which would silently leave the pack's value in force."""
         known = dig(self.declared.schema, "properties")
-        read = {*re.findall(r"[\w-]+", str(self.spec)), *TYPE_META}
+        read = {*re.findall(r"[\w-]+", str(self.spec)), *_TYPE_META}
         for key in parameters if known else ():
             if key not in known and key not in read:
                 raise InputError(
@@ -64,28 +75,28 @@ class PackPolicy:
                     f'Did you mean "{nearest(key, known)}"?'
                 )
 
-    def rule(self, requests: Requests, params: Sequence[Json | None]) -> Ruling:
+    def evaluate(self, requests: ObjectRequests, params: Sequence[Json | None]) -> PolicyResult:
         try:
             reviews = requests.reviews(self.spec, self._needs)
         except ClusterError as error:
-            return Ruling(True, trouble=(f"it needs the old object. {error}", error.reason_code))
+            why = f"it needs the old object. {error}"
+            return PolicyResult(matched=True, error=why, reason_code=error.reason_code)
         if not params and may_match(reviews, self.spec):
-            advice = (
-                f"add a {self.spec['paramKind']['kind']} to the pack, or set them in its config"
-            )
-            return Ruling(True, trouble=(f"it has no params; {advice}", ReasonCode.PARAMS_MISSING))
-        ruling = Ruling()
-        for verdict in (self._policy.judge(review, each) for review in reviews for each in params):
-            ruling.matched |= verdict.outcome is not Decision.NOT_MATCHED
-            ruling.failed = dict(zip(verdict.failed, verdict.messages, strict=True)) | ruling.failed
-            if verdict.errors and not ruling.trouble:
+            kind = self.spec["paramKind"]["kind"]
+            why = f"it has no params; add a {kind} to the pack, or set them in its config"
+            return PolicyResult(matched=True, error=why, reason_code=ReasonCode.PARAMS_MISSING)
+        result = PolicyResult()
+        for each in (self._policy.judge(review, value) for review in reviews for value in params):
+            result.matched |= each.outcome is not Decision.NOT_MATCHED
+            result.failed = dict(zip(each.failed, each.messages, strict=True)) | result.failed
+            if each.errors and not result.error:
                 hint = requests.namespace_hint if self._needs.namespace else ""
-                ruling.trouble = f"{verdict.errors[0].rstrip('.')}. {hint}", ReasonCode.POLICY_ERROR
-        return ruling
+                result.error = f"{each.errors[0].rstrip('.')}. {hint}"
+        return result
 
 
-def param_objects(policy: Json, objects: Sequence[Json]) -> list[Json]:
-    """Those of its paramKind; if the pack binds the policy to some of them, only those."""
+def _param_objects(policy: Json, objects: Sequence[Json]) -> list[Json]:
+    """Return the pack's objects of the policy's paramKind, or those that a binding picks."""
     kind = policy["spec"].get("paramKind")
     of_kind = [
         obj
@@ -98,11 +109,11 @@ def param_objects(policy: Json, objects: Sequence[Json]) -> list[Json]:
         if obj.get("kind") == "ValidatingAdmissionPolicyBinding"
         and dig(obj, "spec", "policyName") == policy["metadata"]["name"]
     ]
-    bound = [obj for obj in of_kind if any(_refers(each, obj) for each in references)]
+    bound = [obj for obj in of_kind if any(_refers_to(each, obj) for each in references)]
     return bound or of_kind
 
 
-def _refers(reference: Json | None, obj: Json) -> bool:
+def _refers_to(reference: Json | None, obj: Json) -> bool:
     if not isinstance(reference, dict):
         return False
     if not reference.get("name"):
@@ -113,28 +124,19 @@ def _refers(reference: Json | None, obj: Json) -> bool:
     return bool(bound_params(reference, [obj]))
 
 
-def overlaid(policy: Json, objects: Sequence[Json], parameters: Json) -> list[Json | None]:
-    """Each value that `params` takes in turn. Empty if the policy needs one and has none."""
-    kind = policy["spec"].get("paramKind")
-    if not parameters:
-        return list(objects) if kind else [None]
-    blank = {**(kind or {}), "metadata": {"name": policy["metadata"]["name"]}}
-    return [{**obj, **parameters} for obj in objects or [blank]]
-
-
-def parameter_schema(policy: Json, objects: Sequence[Json]) -> Json | None:
-    """What a config entry may lay over `params`. Nothing is required: the object may have it."""
+def _parameter_schema(policy: Json, objects: Sequence[Json]) -> Json | None:
+    """Return the schema of a config's parameters. None is required: the pack may set it."""
     kind = policy["spec"].get("paramKind")
     if not kind:
         return {"type": "object"} if "params" in str(policy["spec"]) else None
     if (kind["apiVersion"], kind["kind"]) == ("v1", "ConfigMap"):
-        return {"type": "object", "properties": _CONFIG_MAP}
+        return {"type": "object", "properties": _CONFIG_MAP_PROPERTIES}
     properties = _crd_properties(kind, objects) or {
-        key: {} for obj in param_objects(policy, objects) for key in obj
+        key: {} for obj in _param_objects(policy, objects) for key in obj
     }
     return {
         "type": "object",
-        "properties": {key: schema for key, schema in properties.items() if key not in TYPE_META},
+        "properties": {key: schema for key, schema in properties.items() if key not in _TYPE_META},
     }
 
 

@@ -26,9 +26,10 @@ _UPDATE = {
 
 
 class RequestBuilder:
+    """Looks up what a request holds besides its object: resource, user, namespace, old object."""
+
     def __init__(self, context: Context) -> None:
         self._view = context.view
-        self._cluster = None if context.view.is_offline else context.view.cluster
         self.has_cluster = not context.view.is_offline
         self._plurals: dict[tuple[str, str], str] = {}
         for manifest in context.targets.others:
@@ -41,27 +42,27 @@ class RequestBuilder:
         return self._resource(obj).plural
 
     def _resource(self, obj: Json) -> Resource:
-        """The input's CRDs come last, or one could rename a kind out of a policy's rules."""
+        """Prefer the cluster's name, or an input CRD could rename a kind to evade a policy."""
         kind = obj["apiVersion"], obj["kind"]
         guessed = guess(*kind)
         if not is_custom(obj):
             return guessed
-        served = self._cluster.resource_for(*kind) if self._cluster else None
+        served = self._view.cluster.resource_for(*kind) if self.has_cluster else None
         plural = self._plurals.get((group_of(obj), obj["kind"]), guessed.plural)
         return served or replace(guessed, plural=plural)
 
     def user(self, audited: AuditedObject, *, of_pod: bool) -> Json | None:
-        """Who would send the request; None where that is not known."""
+        """Return the user who would send the request, or None if that is not known."""
         if of_pod and not audited.is_pod and isinstance(audited.target, Workload):
             account = audited.target.kind.controller_account
             return {"username": account, "groups": _CONTROLLER_GROUPS} if account else None
         try:
-            return self._cluster.whoami() if self._cluster else None
+            return self._view.cluster.whoami() if self.has_cluster else None
         except ClusterError:
             return None
 
     def namespaces(self, name: str) -> tuple[list[Json | None], str]:
-        """The namespace as it is, and as the input would leave it; or None, and why."""
+        """Return the Namespace as it is and as the input would leave it, or [None] and a hint."""
         try:
             live = self._view.get(builtin("Namespace"), name)
             applied = self._view.as_applied("Namespace", name)
@@ -71,25 +72,25 @@ class RequestBuilder:
             return [None], f"Add the Namespace {name} to the input."
         if live is None:
             return [as_stored(clone(applied))], ""
-        # The update may be denied for the Namespace and go through for the rest, so both count.
+        # An apply may fail for the Namespace and succeed for the other objects, so both count.
         return [live] if applied == live else [live, applied], ""
 
     def existing(self, obj: Json) -> Json | None:
-        """The object that applying this one would update. Raises ClusterError."""
+        """Return the live object that applying this one would update. Raises ClusterError."""
         name, namespace = (dig(obj, "metadata", key) for key in ("name", "namespace"))
         return self._view.get(self._resource(obj), name, namespace) if name else None
 
 
 @dataclass(frozen=True, slots=True)
-class Needs:
-    """What policies read that costs a request to the cluster."""
+class RequestNeeds:
+    """Which inputs the policies read, of those that cost a request to the cluster."""
 
     namespace: bool
     user: bool
     old_object: bool
 
     @classmethod
-    def of(cls, *specs: Json) -> "Needs":
+    def of(cls, *specs: Json) -> "RequestNeeds":
         text = str(specs)
         operations = [
             set(rule["operations"])
@@ -106,42 +107,45 @@ class Needs:
         )
 
 
-class Requests:
+class ObjectRequests:
+    """The admission requests for one object or pod: its creation, or its update."""
+
     def __init__(
         self,
         audited: AuditedObject,
         obj: Json,
-        surroundings: RequestBuilder,
-        needs: Needs,
+        builder: RequestBuilder,
+        needs: RequestNeeds,
         *,
         of_pod: bool,
     ) -> None:
         self._object = obj
-        self._surroundings = surroundings
-        # Controllers only ever create pods, and nothing is about to update a live object.
-        self._is_applied = not audited.is_live and (audited.is_pod or not of_pod)
+        self._builder = builder
+        # A controller creates its pods and never updates them. Only a file's object is applied.
         self._can_be_updated = audited.is_pod or not of_pod
-        user = surroundings.user(audited, of_pod=of_pod) if needs.user else None
-        self._request = creation_request(obj, surroundings.plural(obj), user)
+        self._is_applied = not audited.is_live and self._can_be_updated
+        user = builder.user(audited, of_pod=of_pod) if needs.user else None
+        self._request = creation_request(obj, builder.plural(obj), user)
         self._namespaces: list[Json | None] = [None]
         # Why the namespace is not known, if it is not.
         self.namespace_hint = ""
         if needs.namespace and audited.subject.namespace:
-            self._namespaces, self.namespace_hint = surroundings.namespaces(
-                audited.subject.namespace
-            )
+            self._namespaces, self.namespace_hint = builder.namespaces(audited.subject.namespace)
         self._creations = self._reviews(self._request)
         self.old_object: Json | None = None
 
-    def reviews(self, spec: Json, needs: Needs) -> list[Review]:
-        """A creation, unless the policy tells updates apart and this is one. May raise."""
+    def reviews(self, spec: Json, needs: RequestNeeds) -> list[Review]:
+        """Return an update if the policy treats updates differently and this is one.
+
+        Otherwise return a creation. Raises ClusterError if the old object cannot be read.
+        """
         if not (needs.old_object and self._can_be_updated):
             return self._creations
         unchanged = self._updates(self._object)
         if not may_match(unchanged, spec):
             return self._creations
-        if self._is_applied and self._surroundings.has_cluster:
-            self.old_object = self._surroundings.existing(self._object)
+        if self._is_applied and self._builder.has_cluster:
+            self.old_object = self._builder.existing(self._object)
             return self._updates(self.old_object) if self.old_object else self._creations
         return self._creations if may_match(self._creations, spec) else unchanged
 

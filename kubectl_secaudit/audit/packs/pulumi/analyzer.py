@@ -10,7 +10,7 @@ from pulumi.runtime.proto import analyzer_pb2, analyzer_pb2_grpc
 from kubectl_secaudit.audit.packs.pulumi.process import PackProcess, PolicyFailed, PolicyHung
 from kubectl_secaudit.model.objects import Json
 
-# A stack policy sees every resource in one call, which gets longer in proportion.
+# A stack policy sees every resource in one call, so its timeout grows with their number.
 _RESOURCES_PER_TIMEOUT = 200
 _CHANNEL_OPTIONS = (
     ("grpc.enable_http_proxy", 0),
@@ -19,7 +19,7 @@ _CHANNEL_OPTIONS = (
 
 
 class Analyzer:
-    """One pack's process. After a hang or a crash, the next call starts a new one."""
+    """Calls one pack's process. After a hang or a crash, the next call starts a new one."""
 
     def __init__(self, process: PackProcess, timeout: float) -> None:
         self._process = process
@@ -87,7 +87,7 @@ def _filled(message: Any, fields: Json) -> Any:
 
 
 def _with_integers(value: Any) -> Any:
-    """The protocol has only floats, and a schema's `minLength: 1.0` should read as 1."""
+    """Turn whole floats into integers, since the protocol sends `minLength: 1` as 1.0."""
     if isinstance(value, dict):
         return {key: _with_integers(value[key]) for key in sorted(value)}
     if isinstance(value, list):

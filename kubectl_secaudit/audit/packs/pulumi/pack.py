@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from kubectl_secaudit.audit.audited import AuditedObject, JudgedPod
+from kubectl_secaudit.audit.audited import AuditedObject, AuditedPod
 from kubectl_secaudit.audit.config import Config, ConfigEntry, Policy, Settings
 from kubectl_secaudit.audit.introduced_by import introduced_by
 from kubectl_secaudit.audit.pack import (
@@ -16,7 +16,7 @@ from kubectl_secaudit.audit.pack import (
     PackResult,
     Unchecked,
     Violation,
-    no_verdict,
+    policy_failed,
 )
 from kubectl_secaudit.audit.packs.pulumi.process import PROJECT, STACK, PolicyFailed, PolicyHung
 from kubectl_secaudit.model.errors import SecauditError
@@ -28,22 +28,24 @@ if TYPE_CHECKING:
     # It imports grpc, which is an optional extra.
     from kubectl_secaudit.audit.packs.pulumi.analyzer import Analyzer
 
-# A policy that has cost this many processes is not run again, which bounds the whole audit.
-_MOST_HANGS = 2
-# How the SDKs begin the advisory that stands in for a policy that met an unknown value.
+# A policy that has hung or crashed this often is not run again, so that the audit ends.
+_MAX_HANGS = 2
+# The SDKs begin an advisory with this when they skip a policy that read an unknown value.
 _DID_NOT_RUN = "can't run policy "
 
 # A policy's name, and what it reported.
-_Objection = tuple[str, str]
+_Diagnostic = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True)
 class PulumiResource:
+    """A Kubernetes object as Pulumi's Kubernetes provider presents it to a policy."""
+
     audited: AuditedObject
     name: str
     properties: Json
-    # Set if this is a pod of the audited, and not its object as written.
-    pod: JudgedPod | None = None
+    # Set if this is a pod of the audited object, and not that object as it was written.
+    pod: AuditedPod | None = None
     parent_urn: str = ""
 
     @property
@@ -57,9 +59,6 @@ class PulumiResource:
         owner = f"{self.audited.subject.kind}/" if self.parent_urn else ""
         place = f"{self.audited.subject.namespace}/{owner}{self.name}".removeprefix("/")
         return f"urn:pulumi:{STACK}::{PROJECT}::{self.type}::{place}"
-
-    def with_properties(self, properties: Json) -> "PulumiResource":
-        return replace(self, properties=properties)
 
     def request(self) -> Json:
         return {
@@ -76,66 +75,70 @@ class PulumiResource:
 
 
 def resources_of(audited: AuditedObject) -> list[PulumiResource]:
-    """The object as written, and then each of its pods."""
+    """Return the object as it was written, and then each of its pods."""
     name = audited.subject.name
     if audited.is_pod:
-        return [PulumiResource(audited, name, judged.pod, judged) for judged in audited.pods()]
+        return [PulumiResource(audited, name, each.pod, each) for each in audited.pods()]
     own = PulumiResource(audited, name, audited.object())
     return [
         own,
-        *(PulumiResource(audited, name, judged.pod, judged, own.urn) for judged in audited.pods()),
+        *(PulumiResource(audited, name, each.pod, each, own.urn) for each in audited.pods()),
     ]
 
 
 @dataclass(slots=True)
-class Answers:
-    replies: list[Json] = field(default_factory=list)
-    # Why a policy gave no verdict, by its name.
+class PolicyReplies:
+    received: list[Json] = field(default_factory=list)
+    # The error of each policy that could not be evaluated, by its name.
     failures: dict[str, SecauditError] = field(default_factory=dict)
 
     def items(self, key: str) -> list[Json]:
-        return [item for reply in self.replies for item in reply.get(key, ())]
+        return [item for reply in self.received for item in reply.get(key, ())]
 
 
-class Isolation:
-    """Asks all policies at once, except those that have failed, which are asked one by one."""
+class FaultIsolator:
+    """Keeps one faulty policy from hiding the others' results: the SDKs fail the whole call.
+
+    It calls all policies at once, except those that have failed before, which it calls one by one.
+    """
 
     def __init__(self) -> None:
-        self._suspects: set[str] = set()
+        self._failed_before: set[str] = set()
         self._hangs: Counter[str] = Counter()
 
-    def ask(self, names: Sequence[str], call: Callable[[Collection[str]], Json]) -> Answers:
-        answers = Answers()
-        together = [name for name in names if name not in self._suspects]
+    def ask(self, names: Sequence[str], call: Callable[[Collection[str]], Json]) -> PolicyReplies:
+        replies = PolicyReplies()
+        together = [name for name in names if name not in self._failed_before]
         alone = list(names)
         if len(together) > 1:
             try:
-                answers.replies.append(call(together))
+                replies.received.append(call(together))
                 alone = [name for name in names if name not in together]
             except SecauditError:
-                pass  # Asked alone, each shows whether the fault was its own.
+                pass  # The separate calls below show which policy is at fault.
         for name in alone:
-            self._ask_alone(name, call, answers)
-        return answers
+            self._ask_alone(name, call, replies)
+        return replies
 
     def _ask_alone(
-        self, name: str, call: Callable[[Collection[str]], Json], answers: Answers
+        self, name: str, call: Callable[[Collection[str]], Json], replies: PolicyReplies
     ) -> None:
-        if self._hangs[name] >= _MOST_HANGS:
-            answers.failures[name] = PolicyHung("it was given up after hanging or crashing twice")
+        if self._hangs[name] >= _MAX_HANGS:
+            replies.failures[name] = PolicyHung("it was given up after hanging or crashing twice")
             return
         try:
-            answers.replies.append(call([name]))
+            replies.received.append(call([name]))
         except SecauditError as error:
-            answers.failures[name] = error
-            self._suspects.add(name)
-            self._hangs[name] += isinstance(error, PolicyHung)
+            replies.failures[name] = error
+            self._failed_before.add(name)
+            if isinstance(error, PolicyHung):
+                self._hangs[name] += 1
 
 
 class PulumiPack(Pack):
     def __init__(self, analyzer: "Analyzer") -> None:
         self._analyzer = analyzer
-        self._isolation = Isolation()
+        self._isolator = FaultIsolator()
         info = analyzer.info()
         self.name = info.get("name", "")
         self.version: str = info.get("version", "")
@@ -149,58 +152,63 @@ class PulumiPack(Pack):
     def judge(
         self, audited_objects: Sequence[AuditedObject], settings: Settings, context: Context
     ) -> Iterator[PackResult]:
-        # Older SDKs do not say which type a policy is, and skip those of the other themselves.
+        # Older SDKs do not give a policy's type. They skip policies of the wrong type themselves.
         on_resources = [name for name in settings if self._types[name] != "POLICY_TYPE_STACK"]
         on_stack = [name for name in settings if self._types[name] != "POLICY_TYPE_RESOURCE"]
         stack = []
         for audited in audited_objects:
             resources = resources_of(audited)
-            stack += resources if on_stack else []
-            yield from self._judge_case(resources, on_resources, settings)
+            if on_stack:
+                stack += resources
+            yield from self._judge_resources(resources, on_resources, settings)
         if stack:
             yield from self._judge_stack(stack, on_stack, settings)
 
-    def _judge_case(
+    def _judge_resources(
         self, resources: list[PulumiResource], names: list[str], settings: Settings
     ) -> Iterator[PackResult]:
         for resource in resources:
-            answers = self._isolation.ask(names, partial(self._analyze, resource, settings))
-            if set(names) - {item["policyName"] for item in answers.items("notApplicable")}:
+            replies = self._isolator.ask(names, partial(self._analyze, resource, settings))
+            if set(names) - {item["policyName"] for item in replies.items("notApplicable")}:
                 yield Matched(resource.audited)
-            objections = _objections(answers)
-            objections += self._remediations(resource, names, settings, answers)
-            if not objections and not answers.failures:
+            diagnostics = _diagnostics(replies)
+            diagnostics += self._remediations(resource, names, settings, replies)
+            if not diagnostics and not replies.failures:
                 continue
             secrets = Secrets(*(each.properties for each in resources))
-            for name, message in objections:
-                fails = partial(self._objects_to, resource, settings, (name, message), objections)
+            for name, message in diagnostics:
+                fails = partial(self._reports, resource, settings, (name, message), diagnostics)
                 source = introduced_by(resource.pod, fails) if resource.pod else None
                 yield Violation(resource.audited, name, secrets.scrub(message), None, source)
-            yield from self._undecided([resource.audited], answers, secrets)
-            names = [name for name in names if name not in answers.failures]
+            yield from self._unchecked([resource.audited], replies, secrets)
+            names = [name for name in names if name not in replies.failures]
 
     def _remediations(
-        self, resource: PulumiResource, names: list[str], settings: Settings, analysed: Answers
-    ) -> list[_Objection]:
-        """The audit changes nothing, so what a remediation would change is left, and mandatory."""
-        heard = {name for name, _ in _objections(analysed)} | analysed.failures.keys()
-        answers = self._isolation.ask(
-            [name for name in names if settings[name].level == "remediate" and name not in heard],
+        self,
+        resource: PulumiResource,
+        names: list[str],
+        settings: Settings,
+        analysis: PolicyReplies,
+    ) -> list[_Diagnostic]:
+        """Report each change that a remediation would make, since the audit applies none."""
+        settled = {name for name, _ in _diagnostics(analysis)} | analysis.failures.keys()
+        replies = self._isolator.ask(
+            [name for name in names if settings[name].level == "remediate" and name not in settled],
             partial(self._remediate, resource, settings),
         )
-        analysed.failures.update(answers.failures)
+        analysis.failures.update(replies.failures)
         return [
             (each["policyName"], f"{each.get('description', '')} Its remediation is not applied.")
-            for each in answers.items("remediations")
+            for each in replies.items("remediations")
             if each.get("properties", resource.properties) != resource.properties
         ]
 
     def _judge_stack(
         self, stack: list[PulumiResource], names: list[str], settings: Settings
     ) -> Iterator[PackResult]:
-        answers = self._isolation.ask(names, partial(self._analyze_stack, stack, settings))
-        diagnostics = answers.items("diagnostics")
-        if not diagnostics and not answers.failures:
+        replies = self._isolator.ask(names, partial(self._analyze_stack, stack, settings))
+        diagnostics = replies.items("diagnostics")
+        if not diagnostics and not replies.failures:
             return
         secrets = Secrets(*(resource.properties for resource in stack))
         by_urn = {resource.urn: resource.audited for resource in stack}
@@ -209,56 +217,59 @@ class PulumiPack(Pack):
             yield Violation(
                 by_urn.get(diagnostic.get("urn", "")), diagnostic["policyName"], message
             )
-        yield from self._undecided(dict.fromkeys(each.audited for each in stack), answers, secrets)
+        yield from self._unchecked(dict.fromkeys(each.audited for each in stack), replies, secrets)
 
-    def _undecided(
-        self, audited_objects: Collection[AuditedObject], answers: Answers, secrets: Secrets
+    def _unchecked(
+        self, audited_objects: Collection[AuditedObject], replies: PolicyReplies, secrets: Secrets
     ) -> Iterator[Unchecked]:
-        for name, error in answers.failures.items():
+        for name, error in replies.failures.items():
             why = secrets.scrub(str(error))
-            code = (
-                ReasonCode.POLICY_TIMEOUT
-                if isinstance(error, PolicyHung)
-                else ReasonCode.POLICY_ERROR
-            )
-            yield from (
-                no_verdict(audited, f"{self.name}/{name}", why, code) for audited in audited_objects
-            )
+            hung = isinstance(error, PolicyHung)
+            code = ReasonCode.POLICY_TIMEOUT if hung else ReasonCode.POLICY_ERROR
+            for audited in audited_objects:
+                yield policy_failed(audited, f"{self.name}/{name}", why, code)
 
-    def _objects_to(
+    def _reports(
         self,
         resource: PulumiResource,
         settings: Settings,
-        objection: _Objection,
-        admitted: Collection[_Objection],
+        diagnostic: _Diagnostic,
+        admitted: Collection[_Diagnostic],
         pod: Json,
     ) -> bool:
-        """An objection that the admitted pod did not draw may be this one in other words."""
-        name, _ = objection
-        other = resource.with_properties(pod)
-        answers = self._isolation.ask([name], partial(self._analyze, other, settings))
-        objections = _objections(answers) + self._remediations(other, [name], settings, answers)
-        may_be_it = any(each == objection or each not in admitted for each in objections)
-        return may_be_it or bool(answers.failures)
+        """Whether the policy reports this diagnostic for another pod.
+
+        A diagnostic that the admitted pod did not get counts too: it may be this one reworded.
+        """
+        name, _ = diagnostic
+        other = replace(resource, properties=pod)
+        replies = self._isolator.ask([name], partial(self._analyze, other, settings))
+        diagnostics = _diagnostics(replies) + self._remediations(other, [name], settings, replies)
+        may_be_same = any(each == diagnostic or each not in admitted for each in diagnostics)
+        return may_be_same or bool(replies.failures)
 
     def _analyze(
         self, resource: PulumiResource, settings: Settings, names: Collection[str]
     ) -> Json:
-        return _ran(self._analyzer.analyze(self._config(settings, names), resource.request()))
+        return _require_ran(
+            self._analyzer.analyze(self._config(settings, names), resource.request())
+        )
 
     def _remediate(
         self, resource: PulumiResource, settings: Settings, names: Collection[str]
     ) -> Json:
-        return _ran(self._analyzer.remediate(self._config(settings, names), resource.request()))
+        return _require_ran(
+            self._analyzer.remediate(self._config(settings, names), resource.request())
+        )
 
     def _analyze_stack(
         self, stack: list[PulumiResource], settings: Settings, names: Collection[str]
     ) -> Json:
         entries = [resource.stack_entry() for resource in stack]
-        return _ran(self._analyzer.analyze_stack(self._config(settings, names), entries))
+        return _require_ran(self._analyzer.analyze_stack(self._config(settings, names), entries))
 
     def _config(self, settings: Settings, names: Collection[str]) -> Json:
-        """Every policy's level, spelt out: the pack knows nothing of `all` or of defaults."""
+        """Give every policy's level explicitly, since the pack does not know `all` or defaults."""
         config = {name: {"enforcementLevel": "DISABLED", "properties": {}} for name in self._types}
         for name in names:
             setting = settings[name]
@@ -298,7 +309,8 @@ def _level(message: Json) -> Any:
     return str(message.get("enforcementLevel", "advisory")).lower()
 
 
-def _ran(reply: Json) -> Json:
+def _require_ran(reply: Json) -> Json:
+    """Return the reply, or raise PolicyFailed if the SDK skipped a policy."""
     skipped = any(
         each.get("message", "").startswith(_DID_NOT_RUN) for each in reply.get("diagnostics", ())
     )
@@ -307,11 +319,11 @@ def _ran(reply: Json) -> Json:
     return reply
 
 
-def _objections(answers: Answers) -> list[_Objection]:
-    return [(each["policyName"], _message(each)) for each in answers.items("diagnostics")]
+def _diagnostics(replies: PolicyReplies) -> list[_Diagnostic]:
+    return [(each["policyName"], _message(each)) for each in replies.items("diagnostics")]
 
 
 def _message(diagnostic: Json) -> str:
-    """The SDKs put the policy's description before what it reported."""
+    """Return what the policy reported, without the description that the SDKs put before it."""
     message: str = diagnostic.get("message", "")
     return message.removeprefix(f"{diagnostic.get('description', '')}\n")

@@ -22,10 +22,10 @@ STACK, PROJECT = "audit", "secaudit"
 
 # A TypeScript pack is compiled as it starts, so starting gets more time than a call.
 _START_TIMEOUTS = 6
-_LONGEST_LINE = 4096
+_MAX_LINE_BYTES = 4096
 _LINES_KEPT = 40
-_LONGEST_QUOTE = 400
-# Our end of the pipe closes however we die, even by SIGKILL, and this then ends the pack's group.
+_MAX_QUOTED_CHARACTERS = 400
+# Kills the pack's process group when our end of its stdin closes, which even SIGKILL causes.
 _WATCHDOG = 'exec 3<&0 </dev/null; (read _ <&3; kill -9 0) >/dev/null 2>&1 & exec "$@" 3<&-'
 _NODE_RUNNER = "node_modules/@pulumi/pulumi/cmd/run-policy-pack"
 _FIND_SDK = "import importlib.util as u; raise SystemExit(not u.find_spec('pulumi_policy'))"
@@ -33,23 +33,25 @@ _FIND_SDK_SECONDS = 20
 
 
 class PolicyFailed(SecauditError):
-    """A call threw. Its text is a clause, to follow the policy's name."""
+    """A call to the pack raised an error. The text is a clause that follows the policy's name."""
 
 
 class PolicyHung(PolicyFailed):
-    """A call cost the pack its process, by a hang or a crash, and so is dear to repeat."""
+    """A call hung or crashed the pack's process, which must be restarted for the next call."""
 
 
 class PackProcess:
+    """A pack's process. It never exits by itself, and it must not outlive the audit."""
+
     def __init__(self, project: Path, call_timeout: float) -> None:
         self._folder = project.parent
-        self._command = launch_command(project)
+        self._command = _launch_command(project)
         self._timeout = call_timeout * _START_TIMEOUTS
         self._child: subprocess.Popen[bytes] | None = None
         self._failure: PackUnavailable | None = None
 
     def start(self) -> int:
-        """Start the pack and give its loopback port. A failed start is not tried again."""
+        """Start the pack and return its loopback port. A failed start is not tried again."""
         if self._failure is None:
             try:
                 return self._launch()
@@ -72,14 +74,16 @@ class PackProcess:
         watchdog = ["/bin/sh", "-c", _WATCHDOG, "policy-pack"] if os.name == "posix" else []
         self._child = children.start(
             [*watchdog, *self._command],
-            env=launch_environment(),
+            env=_launch_environment(),
             cwd=self._folder,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )
         announced: queue.SimpleQueue[int | str] = queue.SimpleQueue()
-        threading.Thread(target=_drain, args=(self._child.stdout, announced), daemon=True).start()
+        threading.Thread(
+            target=_read_output, args=(self._child.stdout, announced), daemon=True
+        ).start()
         try:
             port = announced.get(timeout=self._timeout)
         except queue.Empty:
@@ -89,12 +93,15 @@ class PackProcess:
         return port
 
 
-def _drain(output: IO[bytes], announced: "queue.SimpleQueue[int | str]") -> None:
-    """Announce the port, or else the pack's last words. Read on, or a full pipe blocks it."""
+def _read_output(output: IO[bytes], announced: "queue.SimpleQueue[int | str]") -> None:
+    """Announce the pack's port, or its last output if it exits without one.
+
+    Keep reading after that, or a full pipe would block the pack.
+    """
     last_lines: deque[str] = deque(maxlen=_LINES_KEPT)
     listening = False
     with output:
-        while raw := output.readline(_LONGEST_LINE):
+        while raw := output.readline(_MAX_LINE_BYTES):
             line = raw.decode(errors="replace").strip()
             if listening or not line or line.startswith("at "):
                 continue
@@ -102,7 +109,9 @@ def _drain(output: IO[bytes], announced: "queue.SimpleQueue[int | str]") -> None
             if listening:
                 announced.put(int(line))
             last_lines.append(line)
-    announced.put(" ".join(last_lines)[-_LONGEST_QUOTE:] or "it ended without serving a PolicyPack")
+    announced.put(
+        " ".join(last_lines)[-_MAX_QUOTED_CHARACTERS:] or "it ended without serving a PolicyPack"
+    )
 
 
 def project_file(folder: Path) -> Path | None:
@@ -110,8 +119,8 @@ def project_file(folder: Path) -> Path | None:
     return next((file for file in files if file.is_file()), None)
 
 
-def launch_command(project_path: Path) -> list[str]:
-    """The arguments that run the pack, from its own folder."""
+def _launch_command(project_path: Path) -> list[str]:
+    """Return the command that runs the pack, from its own folder."""
     documents = read_documents(read_file(str(project_path)), str(project_path), lambda _: None)
     project = documents[0].value if documents else None
     runtime = dig(project, "runtime", "name") or dig(project, "runtime")
@@ -123,12 +132,12 @@ def launch_command(project_path: Path) -> list[str]:
         command = _node(folder)
     else:
         raise InputError(f"{project_path} must set runtime to python or nodejs.")
-    # The empty argument stands where Pulumi gives its engine's address.
+    # The empty argument takes the place of the address of Pulumi's engine.
     return [*command, "", str(dig(project, "main") or ".")]
 
 
-def launch_environment() -> dict[str, str]:
-    """The SDKs read these for `get_stack()` and the like."""
+def _launch_environment() -> dict[str, str]:
+    """Return the variables that the SDKs read for `get_stack()` and similar calls."""
     stack = {"PROJECT": PROJECT, "STACK": STACK, "DRY_RUN": "true"}
     return {
         **{f"PULUMI_{name}": value for name, value in stack.items()},
@@ -158,10 +167,10 @@ def _python(folder: Path, options: Json | None) -> list[str]:
 
 def _has_policy_sdk(python: str) -> bool:
     try:
-        asked = children.run([python, "-c", _FIND_SDK], timeout=_FIND_SDK_SECONDS)
+        process = children.run([python, "-c", _FIND_SDK], timeout=_FIND_SDK_SECONDS)
     except (OSError, subprocess.TimeoutExpired):
         return False
-    return asked.returncode == 0
+    return process.returncode == 0
 
 
 def _node(folder: Path) -> list[str]:
