@@ -111,17 +111,18 @@ def progress_bar(label: str) -> Iterator[Progress | None]:
             if bar is None or total != last_total or done < last_done:
                 shown.close()
                 shown.callback(write, _ERASE_PREVIOUS_LINE, sys.stderr)
-                bar = shown.enter_context(
-                    click.progressbar(
-                        length=total,
-                        label=label,
-                        file=sys.stderr,
-                        bar_template="%(label)s [%(bar)s] %(info)s",
-                        width=_BAR_WIDTH,
-                        show_pos=True,
-                        show_eta=False,
-                    )
+                bar = click.progressbar(
+                    length=total,
+                    label=label,
+                    file=sys.stderr,
+                    bar_template="%(label)s [%(bar)s] %(info)s",
+                    width=_BAR_WIDTH,
+                    show_pos=True,
+                    show_eta=False,
                 )
+                # Entering hides the cursor, and a signal may come before it returns.
+                shown.push(bar)
+                bar.__enter__()
                 last_done = 0
             bar.update(done - last_done)
             last_done, last_total = done, total
