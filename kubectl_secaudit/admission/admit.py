@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kubectl_secaudit.admission.chain import selecting
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest, dry_run
+from kubectl_secaudit.admission.dry_run import WriteRequest, dry_run
 from kubectl_secaudit.admission.failures import Failure
 from kubectl_secaudit.admission.notes import (
     is_real_user,
@@ -30,7 +30,7 @@ from kubectl_secaudit.admission.submission import (
 from kubectl_secaudit.admission.trace import Call, Step, Trace
 from kubectl_secaudit.kube.resources import builtin, guess
 from kubectl_secaudit.model.objects import Json, dig, labels_of
-from kubectl_secaudit.model.reason_codes import ReasonCode
+from kubectl_secaudit.model.reason_codes import AssumptionCode, ReasonCode
 from kubectl_secaudit.model.results import Assumption, StandIn
 from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.workload import Workload
@@ -68,7 +68,7 @@ def admit(view: ClusterView, workload: Workload, options: AdmissionOptions) -> A
         workload,
         Trace("dry-run", tuple(steps)),
         (restored(request.reply, stand_ins),) if request.reply and is_admitted else (),
-        tuple(Assumption("stand-in", each.sentence(), each) for each in stand_ins),
+        tuple(Assumption(AssumptionCode.STAND_IN, each.sentence(), each) for each in stand_ins),
         (
             *(_own_notes(workload, stored) if stored else ()),
             *(() if request.code in _NOT_SEEN else pod_notes(view, workload, steps[-1], options)),
@@ -80,7 +80,7 @@ def admit(view: ClusterView, workload: Workload, options: AdmissionOptions) -> A
 
 def _submit(
     view: ClusterView, workload: Workload, namespace: str, options: AdmissionOptions
-) -> tuple[CreateRequest | None, CreateRequest]:
+) -> tuple[WriteRequest | None, WriteRequest]:
     """Dry-run a file's workload, and then the pod of the template that the server would store."""
     stored = None
     if not workload.live and workload.kind.has_server_defaults:
@@ -94,7 +94,7 @@ def _submit(
 
 def _submit_pod(
     view: ClusterView, workload: Workload, pod: Json, namespace: str, options: AdmissionOptions
-) -> CreateRequest:
+) -> WriteRequest:
     user = workload.kind.controller_account if options.as_controller else None
     return dry_run(view.cluster, builtin("Pod"), namespace, pod, user, _spare_names(workload))
 
@@ -124,7 +124,7 @@ def _spare_names(workload: Workload) -> list[str]:
 
 
 def _step(
-    view: ClusterView, workload: Workload, request: CreateRequest, failure: Failure | None
+    view: ClusterView, workload: Workload, request: WriteRequest, failure: Failure | None
 ) -> Step:
     namespace = workload.subject.namespace
     if failure and request.namespace != namespace:
@@ -133,7 +133,7 @@ def _step(
     return Step(request, tuple(map(Call, mutators)), failure)
 
 
-def _own_failure(workload: Workload, stored: CreateRequest) -> Failure | None:
+def _own_failure(workload: Workload, stored: WriteRequest) -> Failure | None:
     """What keeps a file's workload from passing, even if its pod does."""
     if stored.failure is None or _says_nothing(stored):
         return None
@@ -142,7 +142,7 @@ def _own_failure(workload: Workload, stored: CreateRequest) -> Failure | None:
     return replace(stored.failure, reason=reason)
 
 
-def _says_nothing(stored: CreateRequest) -> bool:
+def _says_nothing(stored: WriteRequest) -> bool:
     """The pod can be checked without this right or quota, and a made-up name may be the cause."""
     is_denied = stored.failure is not None and stored.failure.status == "denied"
     is_renamed = "name" not in stored.sent["metadata"]
@@ -151,7 +151,7 @@ def _says_nothing(stored: CreateRequest) -> bool:
     )
 
 
-def _own_notes(workload: Workload, stored: CreateRequest) -> Iterator[str]:
+def _own_notes(workload: Workload, stored: WriteRequest) -> Iterator[str]:
     kind = workload.subject.kind
     inside = ".".join(workload.kind.template_keys) + "."
     for name in warned_fields(stored.warnings):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest
+from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.apiserver.matching import Attributes, Matcher
 from kubectl_secaudit.kube.resources import Resource
 from kubectl_secaudit.model.objects import Json, labels_of
@@ -155,7 +155,7 @@ def chain_of(view: ClusterView, resource: Resource, namespace: str) -> Chain:
     return view.once(("chain", resource, namespace), build)
 
 
-def selecting(view: ClusterView, request: CreateRequest) -> list[Hook]:
+def selecting(view: ClusterView, request: WriteRequest) -> list[Hook]:
     """The mutators whose rules and selectors fit the object as it was sent or as admitted."""
     labels = labels_of(request.sent), labels_of(request.reply or request.sent)
     chain = chain_of(view, request.resource, request.namespace)

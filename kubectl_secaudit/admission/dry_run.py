@@ -15,7 +15,7 @@ _LONGEST_PREFIX = 40
 
 
 @dataclass(frozen=True, slots=True)
-class CreateRequest:
+class WriteRequest:
     """One request to create an object, and the server's answer.
 
     It is a dry-run that this run made, or the real request that made a running pod.
@@ -45,7 +45,7 @@ def dry_run(
     obj: Json,
     as_user: str | None = None,
     spare_names: Sequence[str] = (),
-) -> CreateRequest:
+) -> WriteRequest:
     """Dry-run an object, and try again after the two failures that say nothing about it.
 
     If its name is taken, it gets each spare name in turn, and then a generated one. If the caller
@@ -62,18 +62,18 @@ def dry_run(
 
 def _send(
     cluster: Cluster, resource: Resource, namespace: str, obj: Json, as_user: str | None
-) -> CreateRequest:
+) -> WriteRequest:
     obj = {**obj, "metadata": {**obj["metadata"], "namespace": namespace}}
     asked = (resource, namespace, obj, as_user)
     try:
         reply = cluster.dry_run_create(resource, namespace, obj, as_user=as_user)
     except ApiError as error:
-        return CreateRequest(
+        return WriteRequest(
             *asked, None, classify(error), error.warnings, error.causes, error.audit_id
         )
     except ClusterError as error:
-        return CreateRequest(*asked, failure=classify(error))
-    return CreateRequest(*asked, reply.object, warnings=reply.warnings, audit_id=reply.audit_id)
+        return WriteRequest(*asked, failure=classify(error))
+    return WriteRequest(*asked, reply.object, warnings=reply.warnings, audit_id=reply.audit_id)
 
 
 def _renamed(obj: Json, new_name: str | None) -> Json:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from kubectl_secaudit.admission.chain import Hook, mutators_of, webhooks
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest
+from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.admission.stand_ins import planned_labels
 from kubectl_secaudit.admission.trace import Step
@@ -21,7 +21,7 @@ _AS_CALLER = (
 )
 
 
-def is_real_user(workload: Workload, request: CreateRequest) -> bool:
+def is_real_user(workload: Workload, request: WriteRequest) -> bool:
     """Whether the pod was sent by the user who would really send it."""
     return request.as_user is not None or workload.kind is POD
 
@@ -61,7 +61,7 @@ def missing_object_notes(
             yield f"The input does not create the {each.kind} {each.name}; real pods need it."
 
 
-def update_notes(view: ClusterView, workload: Workload, request: CreateRequest) -> Iterator[str]:
+def update_notes(view: ClusterView, workload: Workload, request: WriteRequest) -> Iterator[str]:
     """A note for a file's workload that exists, and so was dry-run under another name."""
     kind = workload.subject.kind
     if workload.live or request.resource.kind != kind or "name" in request.sent["metadata"]:
@@ -83,7 +83,7 @@ def update_notes(view: ClusterView, workload: Workload, request: CreateRequest) 
         )
 
 
-def _namespace_notes(view: ClusterView, request: CreateRequest, subject: Subject) -> Iterator[str]:
+def _namespace_notes(view: ClusterView, request: WriteRequest, subject: Subject) -> Iterator[str]:
     """What would differ in the real namespace from the one that stood in for it."""
     real, stand_in = subject.namespace, request.namespace
     real_labels, stand_in_labels = planned_labels(view, real), view.namespace_labels(stand_in)

@@ -1,7 +1,7 @@
 """OpenShift's SecurityContextConstraints, which a built-in plugin picks by the caller's rights."""
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest
+from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.failures import Failure
 from kubectl_secaudit.kube.resources import Resource
 from kubectl_secaudit.model.objects import Json, annotations_of
@@ -27,7 +27,7 @@ def constraint_of(view: ClusterView, pod: Json) -> str | None:
     return name if name and _is_openshift(view) else None
 
 
-def borrowed_constraint(view: ClusterView, request: CreateRequest) -> Failure | None:
+def borrowed_constraint(view: ClusterView, request: WriteRequest) -> Failure | None:
     """A failure if the pod may have been admitted only because of the caller's own rights."""
     pod, namespace = request.reply or {}, request.namespace
     constraint = annotations_of(pod).get(SCC_ANNOTATION)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from kubectl_secaudit.admission.admit import admit
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest
+from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.failures import Failure
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.admission.result import AdmissionResult
@@ -98,7 +98,7 @@ class RunningSource(PodSource):
             failure = Failure("unchecked", ReasonCode.REVISION_GONE, reason)
         namespace = workload.subject.namespace
         steps = tuple(
-            Step(CreateRequest(builtin("Pod"), namespace, each.submitted, reply=each.pod))
+            Step(WriteRequest(builtin("Pod"), namespace, each.submitted, reply=each.pod))
             for each in running
             if each.submitted
         )

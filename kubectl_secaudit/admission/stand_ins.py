@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kubectl_secaudit.admission.chain import hooks_named
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest
+from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.failures import MISSING_OBJECT_CODES, Failure
 from kubectl_secaudit.model.objects import Json, clone, labels_of
 from kubectl_secaudit.model.reason_codes import ReasonCode
@@ -30,7 +30,7 @@ def planned_labels(view: ClusterView, namespace: str) -> dict[str, str]:
 
 
 def needed_stand_in(
-    view: ClusterView, request: CreateRequest, real_namespace: str, spare_namespace: str
+    view: ClusterView, request: WriteRequest, real_namespace: str, spare_namespace: str
 ) -> StandIn | None:
     """The stand-in that would get a failed dry-run further, if one is justified."""
     if not request.failure:
@@ -48,7 +48,7 @@ def needed_stand_in(
     return StandIn(kind, name, "default") if is_justified and name != "default" else None
 
 
-def _lacks_namespace(view: ClusterView, request: CreateRequest) -> bool:
+def _lacks_namespace(view: ClusterView, request: WriteRequest) -> bool:
     if request.code == ReasonCode.NAMESPACE_MISSING:
         return True
     # A caller with no rights there is forbidden whether or not it exists, so the files decide.

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest
+from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.plugins import BuiltinPlugins, Stage
 from kubectl_secaudit.apiserver.defaults import set_pod_defaults, set_template_defaults
 from kubectl_secaudit.model.field_path import Path, descendants, remove_at, value_at, walk
@@ -30,7 +30,7 @@ class Submission(ABC):
     # Whether the server has already defaulted and validated the template, in a workload.
     was_stored = False
 
-    def __init__(self, request: CreateRequest, template_keys: tuple[str, ...]) -> None:
+    def __init__(self, request: WriteRequest, template_keys: tuple[str, ...]) -> None:
         self.request = request
         self.template_keys = template_keys
         template = dig(request.sent, *template_keys)
@@ -77,7 +77,7 @@ class PodSubmission(Submission):
     def __init__(
         self,
         view: ClusterView,
-        request: CreateRequest,
+        request: WriteRequest,
         *,
         was_stored: bool = False,
         is_running: bool = False,
@@ -110,7 +110,7 @@ class PodSubmission(Submission):
 
 
 class WorkloadSubmission(Submission):
-    def __init__(self, request: CreateRequest, workload: Workload) -> None:
+    def __init__(self, request: WriteRequest, workload: Workload) -> None:
         self._workload = workload
         super().__init__(request, workload.kind.template_keys)
 

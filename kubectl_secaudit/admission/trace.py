@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kubectl_secaudit.admission.chain import Hook
-from kubectl_secaudit.admission.dry_run import CreateRequest
+from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.failures import Failure
 from kubectl_secaudit.apiserver.generated_names import stable_text
 from kubectl_secaudit.model.masking import Secrets
@@ -31,7 +31,7 @@ class Call:
 class Step:
     """One object that passes admission: the workload itself, a ReplicaSet or Job, or the pod."""
 
-    request: CreateRequest
+    request: WriteRequest
     calls: tuple[Call, ...] = ()
     # What this step means for the real pod. It can differ from the request's own failure: a
     # stand-in may have caused that, or the caller's rights may have hidden one.

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest
+from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import PodSource
@@ -148,7 +148,7 @@ def _explain_dry_runs(result: AdmissionResult, blames: Sequence[Blame]) -> Expla
     )
 
 
-def _whole(request: CreateRequest, pod: Json) -> Json:
+def _whole(request: WriteRequest, pod: Json) -> Json:
     """The compared parts of a pod, with its type and name around them."""
     metadata = {**request.sent["metadata"], **pod["metadata"]}
     return request.reply or {**request.sent, "metadata": metadata, "spec": pod["spec"]}

@@ -26,6 +26,7 @@ class DiffOptions:
     # Also list the `info` changes.
     show_builtin: bool = False
     show_pod: bool = False
+    show_trace: bool = False
 
 
 def run_diff(options: DiffOptions, listener: Listener) -> Report:

@@ -114,6 +114,13 @@ class Cluster:
         path = resource.path(namespace or self.namespace)
         return DryRunReply(*self._session.dry_run(path, obj, _expecting(resource), as_user))
 
+    def dry_run_update(
+        self, resource: Resource, namespace: str, name: str, merge_patch: Json
+    ) -> DryRunReply:
+        """Dry-run a JSON merge patch of a live object. A denial raises ApiError."""
+        path = resource.path(namespace, name)
+        return DryRunReply(*self._session.dry_run_patch(path, merge_patch, _expecting(resource)))
+
     def allowed(
         self,
         verb: str,

@@ -99,7 +99,7 @@ class Endpoint:
         headers.setdefault("Accept", "application/json")
         body = None
         if request.body is not None:
-            headers["Content-Type"] = "application/json"
+            headers.setdefault("Content-Type", "application/json")
             body = json.dumps(request.body, separators=(",", ":")).encode()
         connect_timeout = _CONNECT_TIMEOUT if request.timeout else None
         try:

@@ -1,7 +1,7 @@
 """Requests to the API server: credentials, bounded retries, and giving up on a dead server.
 
-There is a GET, a POST that always says `dryRun=All`, and a POST to a Service's proxy. Nothing
-here can persist an object.
+There is a GET, a POST and a PATCH that always say `dryRun=All`, and a POST to a Service's proxy.
+Nothing here can persist an object.
 """
 
 import threading
@@ -84,6 +84,12 @@ class Session:
         headers = tuple(impersonation_headers({"as": as_user})) if as_user else self._impersonation
         target = f"{path}?dryRun=All"
         request = Request("POST", target, headers, body, self._options.timeout)
+        return self._call(request, parse)
+
+    def dry_run_patch(self, path: str, merge_patch: Json, parse: Parser) -> ParsedReply:
+        headers = (*self._impersonation, ("Content-Type", "application/merge-patch+json"))
+        target = f"{path}?dryRun=All"
+        request = Request("PATCH", target, headers, merge_patch, self._options.timeout)
         return self._call(request, parse)
 
     def post_to_service(self, service: Json, body: Json, timeout: float, limit: int) -> Reply:

@@ -8,6 +8,7 @@ from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.results import Source
 
 Op = Literal["removed", "changed", "added", "moved"]
+TraceOutcome = Literal["changed", "unchanged", "denied", "skipped", "not-matched", "unknown"]
 EnforcementLevel = Literal["mandatory", "advisory"]
 
 
@@ -45,6 +46,28 @@ class Advice:
 
 
 @dataclass(frozen=True, slots=True)
+class TraceEntry:
+    """What one webhook, policy or built-in plugin did with one object, for --trace."""
+
+    # The kind of the object that it saw, or would have seen.
+    kind: str
+    operation: Literal["CREATE", "UPDATE"]
+    # 2 is the round in which the server calls `IfNeeded` mutators again.
+    round: int
+    type: Literal["webhook", "admission-policy", "builtin"]
+    name: str
+    # A webhook's configuration, or a policy's binding.
+    configuration: str | None
+    is_mutating: bool
+    outcome: TraceOutcome
+    # What kept it out, or why its outcome is not known.
+    why: str | None = None
+    paths: tuple[Path, ...] = ()
+    # The pod's name, where several pods of one workload were tried.
+    pod: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class DiffDetail:
     """What `diff` reports about one workload beside its changes."""
 
@@ -52,6 +75,8 @@ class DiffDetail:
     template_passes: bool | None = None
     # With --show-pod.
     admitted_pod: Json | None = None
+    # With --trace, in the server's order.
+    trace: tuple[TraceEntry, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""Why something is denied or unchecked. The values appear in reports and in exceptions files."""
+"""Why something is denied, unchecked or approximate. Reports and exceptions files hold these."""
 
 from enum import Enum
 
@@ -20,6 +20,7 @@ class ReasonCode(str, Enum):
     SERVICEACCOUNT_MISSING = "serviceaccount-missing"
 
     # The server answered, but the answer says nothing about the real pod.
+    ADMISSION_CHANGED = "admission-changed"
     NAME_TAKEN = "name-taken"
     NAMESPACE_TERMINATING = "namespace-terminating"
     NO_RUNNING_PODS = "no-running-pods"
@@ -59,6 +60,31 @@ class ReasonCode(str, Enum):
     POLICY_GROUP_UNREADABLE = "policy-group-unreadable"
     POLICY_TIMEOUT = "policy-timeout"
     REPLAY_OFF = "replay-off"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class AssumptionCode(str, Enum):
+    """Why a result is approximate."""
+
+    # The real request is made by another user, or is no dry-run, and admission can tell.
+    CALLER_DIFFERS = "caller-differs"
+    DRY_RUN_DETECTED = "dry-run-detected"
+    POD_SECURITY_EXEMPT = "pod-security-exempt"
+
+    # The real object is not the one that could be sent.
+    NAME_TAKEN = "name-taken"
+    OWNER_MISSING = "owner-missing"
+    STAND_IN = "stand-in"
+
+    # The input changes an object that admission reads.
+    INPUT_NOT_APPLIED = "input-not-applied"
+
+    # A step, or what a webhook did in it, could not be observed.
+    FAIL_OPEN_UNVERIFIED = "fail-open-unverified"
+    REPLAY_FAILED = "replay-failed"
+    STEP_NOT_OBSERVED = "step-not-observed"
 
     def __str__(self) -> str:
         return self.value

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 from kubectl_secaudit.model.field_path import Path
-from kubectl_secaudit.model.reason_codes import ReasonCode
+from kubectl_secaudit.model.reason_codes import AssumptionCode, ReasonCode
 
 Severity = Literal["high", "medium", "low", "info"]
 Status = Literal["admitted", "denied", "unchecked", "offline"]
@@ -36,9 +36,12 @@ class Subject:
     name: str
     api_version: str = ""
     origin: Origin | None = field(default=None, compare=False)
+    # Which pod template it is, for an object that holds several. Otherwise empty.
+    template: str = ""
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}".replace(" /", " ", 1)
+        name = f"{self.kind} {self.namespace}/{self.name}".replace(" /", " ", 1)
+        return f"{name} ({self.template})" if self.template else name
 
     @property
     def reference(self) -> str:
@@ -84,7 +87,7 @@ class StandIn:
 class Assumption:
     """Something that makes a result approximate, so that it never counts as clean."""
 
-    code: Literal["stand-in"]
+    code: AssumptionCode
     message: str
     stand_in: StandIn | None = None
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest, dry_run
+from kubectl_secaudit.admission.dry_run import WriteRequest, dry_run
 from kubectl_secaudit.admission.feature_gates import gate_state
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import FAULT_CODES, ClusterError
@@ -104,12 +104,12 @@ def _accepts_mount_option(cluster: Cluster, namespaces: Iterable[str]) -> bool |
     return None
 
 
-def _probe(cluster: Cluster, namespace: str, change_policy: str) -> CreateRequest:
+def _probe(cluster: Cluster, namespace: str, change_policy: str) -> WriteRequest:
     pod = clone(_PROBE)
     pod["spec"]["securityContext"]["seLinuxChangePolicy"] = change_policy
     return dry_run(cluster, builtin(POD.name), namespace, pod)
 
 
-def _field_error(request: CreateRequest) -> str | None:
+def _field_error(request: WriteRequest) -> str | None:
     causes = (cause for cause in request.causes if cause.get("field") == _FIELD)
     return next((str(cause.get("message")) for cause in causes), None)

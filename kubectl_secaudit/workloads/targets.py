@@ -32,6 +32,8 @@ class TargetSpec:
     files: tuple[str, ...] = ()
     recursive: bool = False
     kustomize: str | None = None
+    # Files that describe more custom kinds.
+    workload_kinds: tuple[str, ...] = ()
 
 
 def load_targets(

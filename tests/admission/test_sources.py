@@ -1,5 +1,5 @@
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest
+from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import PodSource, SharedSource
 from kubectl_secaudit.admission.trace import Step, Trace
@@ -15,7 +15,7 @@ class CountingSource(PodSource):
 
     def result(self, workload):
         self.calls += 1
-        request = CreateRequest(
+        request = WriteRequest(
             builtin("Pod"), "shop", pod(), reply=pod(hostPID=True), warnings=("!",)
         )
         return AdmissionResult(workload, Trace("dry-run", (Step(request),)), (request.reply,))

@@ -8,7 +8,7 @@ import pytest
 
 import kubectl_secaudit
 from kubectl_secaudit.admission.chain import Hook
-from kubectl_secaudit.admission.dry_run import CreateRequest
+from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.failures import Failure
 from kubectl_secaudit.admission.trace import Call, Step, Trace, outcome_of
 from kubectl_secaudit.kube.resources import builtin
@@ -24,7 +24,7 @@ MESH = Hook("webhook", "mesh.example.com", "mesh")
 
 def step(kind="Pod", failure=None, call=None, sent=None):
     calls = (Call(MESH, call),) if call else ()
-    return Step(CreateRequest(builtin(kind), "shop", sent or pod()), calls, failure)
+    return Step(WriteRequest(builtin(kind), "shop", sent or pod()), calls, failure)
 
 
 def dry_run(*steps):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest
+from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import PodSource
@@ -37,7 +37,7 @@ class LocalSource(PodSource):
         self._webhooks = webhooks
 
     def result(self, workload):
-        request = CreateRequest(builtin("Pod"), "shop", workload.object())
+        request = WriteRequest(builtin("Pod"), "shop", workload.object())
         admitted = PodSubmission(self.view, request).before_mutators
         for mutate in self._webhooks.values():
             mutate(admitted, None)

@@ -19,7 +19,7 @@ POLICY = {
         {"level": "None", "users": ["sandbox"], "verbs": ["get", "list"]},
         {
             "level": "Request",
-            "verbs": ["create"],
+            "verbs": ["create", "patch", "update"],
             "resources": [
                 {"group": "", "resources": ["pods", "podtemplates", "replicationcontrollers"]},
                 {"group": "apps"},
@@ -50,16 +50,17 @@ def from_plugin(event: dict) -> bool:
 
 
 def could_persist(event: dict) -> bool:
-    """Whether a request is anything but a read, a dry-run create, a review or a webhook call."""
+    """Whether a request is anything but a read, a dry-run write, a review or a webhook call."""
     target = event.get("objectRef", {})
     resource = (target.get("apiGroup", ""), target.get("resource"))
     subresource = target.get("subresource")
     if event["verb"] in ("get", "list"):
         return subresource in ("exec", "attach", "portforward")
-    if event["verb"] != "create":
+    # A DELETE or an eviction can act even with dryRun, so neither may ever be sent.
+    if event["verb"] not in ("create", "patch"):
         return True
     if subresource:
-        return (resource, subresource) != (("", "services"), "proxy")
+        return (event["verb"], resource, subresource) != ("create", ("", "services"), "proxy")
     dry_run = parse_qs(urlsplit(event["requestURI"]).query).get("dryRun") == ["All"]
     return not dry_run and resource not in _REVIEWS
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from kubectl_secaudit.admission.calls import Caller, NotAsked
 from kubectl_secaudit.admission.chain import Hook, chain_of
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.options import ReplayMode
 from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.diff.blame.audit_log import AuditLog, failed_open_notes, logged_mutations
-from kubectl_secaudit.diff.blame.calls import Caller, NotAsked
 from kubectl_secaudit.diff.blame.gates import GateEvidence, gate_evidence
 from kubectl_secaudit.diff.blame.mutations import Mutations, by_mutator, touching
 from kubectl_secaudit.diff.blame.replay import replay

@@ -8,12 +8,12 @@ import time
 from collections.abc import Collection, Iterator
 from typing import BinaryIO
 
+from kubectl_secaudit.admission.calls import Caller
 from kubectl_secaudit.admission.chain import Chain, Hook
 from kubectl_secaudit.admission.plugins import token_volume_name
 from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.apiserver.generated_names import with_token_volume
 from kubectl_secaudit.apiserver.patches import PatchError
-from kubectl_secaudit.diff.blame.calls import Caller
 from kubectl_secaudit.diff.blame.mutations import Mutations
 from kubectl_secaudit.diff.blame.replay import run_policies
 from kubectl_secaudit.model.errors import InputError

@@ -5,7 +5,7 @@ from functools import partial
 
 from kubectl_secaudit.admission.chain import chain_of
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest, dry_run
+from kubectl_secaudit.admission.dry_run import WriteRequest, dry_run
 from kubectl_secaudit.admission.feature_gates import gate_state
 from kubectl_secaudit.admission.submission import Submission, indexed_path
 from kubectl_secaudit.apiserver.pod_fields import fields_covering, newest_known_release
@@ -109,7 +109,7 @@ def _controls(spec: Json) -> list[tuple[tuple[str, ...], Json]]:
     ]
 
 
-def _kept(request: CreateRequest, keys: tuple[str, ...], path: Path) -> bool | None:
+def _kept(request: WriteRequest, keys: tuple[str, ...], path: Path) -> bool | None:
     template = dig(request.sent, *keys)
     if request.reply:
         sent, returned = value_at(template, path), value_at(dig(request.reply, *keys), path)

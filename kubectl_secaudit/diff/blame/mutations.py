@@ -33,6 +33,7 @@ class Mutation:
     mutator: Hook
     # The pod as it would be admitted if the chain ended here.
     pod: Json
+    round: int = 1
 
 
 @dataclass(slots=True)
@@ -50,6 +51,8 @@ class Mutations:
     # Those whose changes are not known, each with a sentence that says why.
     unobserved: dict[Hook, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    # 2 once the server has begun to call `IfNeeded` mutators again.
+    round: int = 1
 
     def __post_init__(self) -> None:
         self.current = self.submission.before_mutators
@@ -88,13 +91,13 @@ class Mutations:
         if obj == self.current:
             return False
         self.current = obj
-        self.steps.append(
-            Mutation(mutator, self.submission.pod_in(self.submission.after_builtins(obj)))
-        )
+        pod = self.submission.pod_in(self.submission.after_builtins(obj))
+        self.steps.append(Mutation(mutator, pod, self.round))
         return True
 
     def rerun_builtins(self) -> bool:
         """Start the second round, and say whether the built-in plugins changed anything."""
+        self.round = 2
         before, self.current = self.current, self.submission.after_builtins(self.current)
         return before != self.current
 

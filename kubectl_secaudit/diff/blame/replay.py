@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from kubectl_secaudit.admission.calls import Caller, NoAnswer, NotAsked
 from kubectl_secaudit.admission.chain import Chain, Hook
 from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.apiserver.patches import PatchError
-from kubectl_secaudit.diff.blame.calls import Caller, NoAnswer, NotAsked
 from kubectl_secaudit.diff.blame.mutations import Mutations
 from kubectl_secaudit.model.objects import clone, labels_of
 

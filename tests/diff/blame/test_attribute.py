@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest
+from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.submission import PodSubmission
 from kubectl_secaudit.diff.blame.attribute import Blame
 from kubectl_secaudit.diff.compare import compare
@@ -27,7 +27,7 @@ def source_of_lost_field(*webhooks, replay="proxy", labels=None, **options):
         cluster.add_webhook(name, mutate, **fields)
     view = ClusterView(cluster)
     sent = pod(securityContext=UNCONFINED, metadata={"namespace": "shop"})
-    request = CreateRequest(builtin("Pod"), "shop", sent)
+    request = WriteRequest(builtin("Pod"), "shop", sent)
     reply = PodSubmission(view, request).before_mutators
     strip_apparmor(reply, None)
     reply["metadata"]["labels"].update(labels or {})

@@ -8,7 +8,7 @@ from typing import Any
 
 from kubectl_secaudit.admission.chain import Hook
 from kubectl_secaudit.admission.cluster_view import ClusterView
-from kubectl_secaudit.admission.dry_run import CreateRequest
+from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.options import ReplayMode
 from kubectl_secaudit.apiserver.cel.expressions import conditions_hold
 from kubectl_secaudit.apiserver.cel.mutating import mutate
@@ -42,7 +42,7 @@ class WebhookAnswer:
 class Caller:
     """Calls webhooks and evaluates policies for one request, as the API server would."""
 
-    def __init__(self, view: ClusterView, request: CreateRequest, mode: ReplayMode) -> None:
+    def __init__(self, view: ClusterView, request: WriteRequest, mode: ReplayMode) -> None:
         self._view = view
         self._request = request
         self._mode = mode
