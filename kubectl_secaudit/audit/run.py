@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.options import Listener
@@ -16,9 +17,10 @@ from kubectl_secaudit.diff.explain import Explainer
 from kubectl_secaudit.kube.cluster import configured_namespace, connect
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.model.details import PolicyInfo
-from kubectl_secaudit.model.reason_codes import ReasonCode
+from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.reason_codes import AssumptionCode, ReasonCode
 from kubectl_secaudit.model.report import Report
-from kubectl_secaudit.model.results import Coverage, Gap
+from kubectl_secaudit.model.results import Assumption, Coverage, Gap
 from kubectl_secaudit.workloads.targets import load_targets
 from kubectl_secaudit.workloads.workload import Targets, Workload
 
@@ -33,6 +35,18 @@ _RUNNING_ONLY_NOTE = (
     "You are not allowed to dry-run, so the PolicyGroups checked only the running pods, "
     "and not those that a rollout would make."
 )
+_FILE_NOT_DRY_RUN = Assumption(
+    AssumptionCode.STEP_NOT_OBSERVED,
+    "You are not allowed to dry-run, so the file's template was checked as written, "
+    "without what admission would do to its pods.",
+)
+
+
+class _AsWritten(Observation):
+    """A dry-run that gave no pod. Policies check the submitted pod in its place."""
+
+    def pods(self) -> list[Json]:
+        return [self.defaulted_pod()]
 
 
 def run_audit(
@@ -122,16 +136,18 @@ def _audited_objects(context: Context, governed: Collection[str]) -> list[Audite
         context.note(_OFFLINE_NOTE)
     context.coverage += targets.coverage
     observed = _observe_pods(context, targets.workloads, running=options.running)
-    # Running pods say nothing about the next update, so a PolicyGroup needs a dry-run too.
+    # Running pods say nothing about the next update, so files and PolicyGroups need a dry-run too.
     need_dry_run = [
         workload
         for workload in targets.workloads
         if options.running
-        and workload.subject.namespace in governed
+        and (not workload.live or workload.subject.namespace in governed)
         and not workload.is_running_pod
     ]
     dry_runs = {each.workload: each for each in _observe_pods(context, need_dry_run, running=False)}
-    workloads = [_audited_workload(each, dry_runs.get(each.workload)) for each in observed]
+    workloads = [
+        _audited_workload(each, dry_runs.get(each.workload), governed) for each in observed
+    ]
     context.coverage += view.coverage()
     if options.stand_in_namespace is None:
         context.coverage += _missing_namespaces(workloads)
@@ -154,20 +170,28 @@ def _observe_pods(
         )
 
 
-def _audited_workload(first: Observation, dry_run: Observation | None) -> AuditedObject:
-    """Combine what the caller asked to observe with the dry-run that a PolicyGroup needs."""
-    outcome, observations = first.explanation.outcome, [first]
-    if dry_run:
-        dry_run_outcome = dry_run.explanation.outcome
-        if first.workload.live and dry_run_outcome.reason_code == ReasonCode.FORBIDDEN:
-            outcome = outcome.with_notes(_RUNNING_ONLY_NOTE)
-        else:
-            observations.append(dry_run)
-            if dry_run_outcome.has_failed or not outcome.has_failed:
-                outcome = dry_run_outcome
-    if outcome.has_failed and not any(each.pods() for each in observations):
-        outcome = outcome.with_notes(_AS_WRITTEN_NOTE)
-    return AuditedObject(first.workload, outcome, tuple(observations))
+def _audited_workload(
+    first: Observation, dry_run: Observation | None, governed: Collection[str]
+) -> AuditedObject:
+    """Combine what the caller asked to observe with the dry-run that --running needs as well."""
+    workload, outcome = first.workload, first.explanation.outcome
+    if dry_run is None:
+        if outcome.has_failed and not first.pods():
+            outcome = outcome.with_notes(_AS_WRITTEN_NOTE)
+        return AuditedObject(workload, outcome, (first,))
+    next_outcome = dry_run.explanation.outcome
+    is_forbidden = next_outcome.reason_code == ReasonCode.FORBIDDEN
+    if is_forbidden and workload.live:
+        return AuditedObject(workload, outcome.with_notes(_RUNNING_ONLY_NOTE), (first,))
+    if not dry_run.pods():
+        dry_run = _AsWritten(workload, dry_run.source, dry_run.explanation)
+        next_outcome = next_outcome.with_notes(_AS_WRITTEN_NOTE)
+    if is_forbidden and workload.subject.namespace not in governed:
+        # The `view` role is enough for --running, unless a PolicyGroup demands more.
+        outcome = replace(outcome, assumptions=(*outcome.assumptions, _FILE_NOT_DRY_RUN))
+    elif next_outcome.has_failed or not outcome.has_failed:
+        outcome = next_outcome.with_notes(*outcome.notes)
+    return AuditedObject(workload, outcome, (first, dry_run))
 
 
 def _missing_namespaces(workloads: list[AuditedObject]) -> Coverage:
