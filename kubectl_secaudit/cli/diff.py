@@ -32,6 +32,11 @@ Examples:
     is_flag=True,
     help="Also list what controllers, defaults and built-in plugins change.",
 )
+@click.option(
+    "--trace",
+    is_flag=True,
+    help="Also list each admission step in order: what it changed, or why it did not run.",
+)
 @flags.admission_flags("running", *flags.BLAME, *flags.STAND_INS)
 @flags.connection_flags
 def command(
@@ -39,6 +44,7 @@ def command(
     output: Output,
     show_pod: bool,
     show_builtin: bool,
+    trace: bool,
     admission: AdmissionOptions,
     connection: ConnectionOptions,
 ) -> int:
@@ -49,7 +55,7 @@ def command(
     """
     from kubectl_secaudit.diff.run import DiffOptions, run_diff
 
-    options = DiffOptions(connection, spec, admission, show_builtin, show_pod)
+    options = DiffOptions(connection, spec, admission, show_builtin, show_pod, trace)
     with terminal.progress_bar("Checking workloads") as progress:
         report = run_diff(options, Listener(terminal.warn, progress))
     return output.deliver(report)

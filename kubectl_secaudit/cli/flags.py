@@ -150,6 +150,13 @@ target_flags = _bundle(
     kustomize=click.option("-k", "--kustomize", type=_PATH, help="A kustomization's folder."),
     selector=click.option("-l", "--selector", help="A label selector, such as app=web."),
     all_namespaces=all_namespaces_flag,
+    workload_kinds=click.option(
+        "--workload-kinds",
+        multiple=True,
+        type=_PATH,
+        metavar="FILE",
+        help="A file of more custom kinds, and where their pod templates are; repeatable.",
+    ),
 )
 
 _ADMISSION_FLAGS: dict[str, Decorator] = {
@@ -158,11 +165,11 @@ _ADMISSION_FLAGS: dict[str, Decorator] = {
         type=click.Choice(["off", "proxy", "all"]),
         default="proxy",
         show_default=True,
-        help="Ask webhooks one by one, to name the culprit. proxy talks only to the API server; "
-        "all also calls url webhooks.",
+        help="Ask webhooks one by one, to find the source of a change. proxy talks only to the "
+        "API server; all also calls url webhooks.",
     ),
     "audit_log": click.option(
-        "--audit-log", type=_PATH, help="Name the culprit from the API server's audit log."
+        "--audit-log", type=_PATH, help="Find the source of a change in the API server's audit log."
     ),
     "as_controller": click.option(
         "--as-controller", is_flag=True, help="Submit each pod as its real controller's account."
@@ -214,6 +221,12 @@ def output_flags(*, fail_on: bool = True, diff_format: bool = False) -> Decorato
             metavar="SEVERITY",
             help="The lowest severity that gives exit 1: high, medium, low or never.  "
             "[default: medium]",
+        ),
+        "strict": click.option(
+            "--strict",
+            is_flag=True,
+            help="Exit 2 if a result is approximate, or if something that may make pods was not "
+            "checked.",
         ),
         "exceptions": click.option(
             "--exceptions",

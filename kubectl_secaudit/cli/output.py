@@ -24,9 +24,11 @@ class Output:
         exceptions: Sequence[str],
         write_exceptions: str | None,
         fail_on: "Threshold" = "medium",
+        strict: bool = False,
     ) -> None:
         self.format = format
         self._fail_on = fail_on
+        self._strict = strict
         self._record_to = write_exceptions
         has_files = exceptions or write_exceptions is not None
         self._entries = _read_exceptions(exceptions, write_exceptions) if has_files else []
@@ -34,7 +36,8 @@ class Output:
     def deliver(self, report: "Report", *, to_stderr: bool = False) -> int:
         from kubectl_secaudit.exception_files.match import apply_exceptions
 
-        report = apply_exceptions(replace(report, fail_on=self._fail_on), self._entries)
+        report = replace(report, fail_on=self._fail_on, strict=self._strict)
+        report = apply_exceptions(report, self._entries)
         stream = sys.stderr if to_stderr else sys.stdout
         text = render(self.format, report, terminal.screen_of(stream))
         # Only the table is for this terminal; the rest are files, which are UTF-8 everywhere.

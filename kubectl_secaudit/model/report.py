@@ -82,6 +82,7 @@ class Report:
     # The flags that chose this cluster, so that a pasted fix reaches the same one.
     kubectl_flags: tuple[str, ...] = ()
     fail_on: Threshold = "medium"
+    strict: bool = False
     expired_entries: tuple[Entry, ...] = ()
     unused_entries: tuple[Entry, ...] = ()
     # Entries that match only what a PolicyGroup demands.
@@ -130,9 +131,18 @@ class Report:
         return SEVERITY_RANK[finding.severity] >= SEVERITY_RANK[self.fail_on]
 
     @property
+    def fails_strict(self) -> bool:
+        """Whether --strict gives exit 2. No exception excuses an assumption."""
+        return self.strict and bool(
+            any(each.outcome.assumptions for each in self.checked)
+            or self.coverage.without_template
+            or self.coverage.left_out
+        )
+
+    @property
     def exit_code(self) -> int:
         failing = [finding for finding in self.all_findings() if self.fails(finding)]
-        if any(finding.status == "unchecked" for finding in failing):
+        if self.fails_strict or any(finding.status == "unchecked" for finding in failing):
             return 2
         return 1 if failing else 0
 

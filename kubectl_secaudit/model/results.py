@@ -138,10 +138,13 @@ class Coverage:
     gaps: tuple[Gap, ...] = ()
     # Inputs that may make pods but hold no template, such as a HelmRelease.
     without_template: tuple[Subject, ...] = ()
+    # Sentences about pods or kinds that were not checked.
+    left_out: tuple[str, ...] = ()
 
     def __add__(self, other: "Coverage") -> "Coverage":
         return Coverage(
             tuple(dict.fromkeys(self.notes + other.notes)),
             tuple(dict.fromkeys(self.gaps + other.gaps)),
             tuple(dict.fromkeys(self.without_template + other.without_template)),
+            tuple(dict.fromkeys(self.left_out + other.left_out)),
         )

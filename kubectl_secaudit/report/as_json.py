@@ -7,6 +7,7 @@ from kubectl_secaudit.model.details import (
     ChangeDetail,
     DiffDetail,
     ProbeDetail,
+    TraceEntry,
     ViolationDetail,
 )
 from kubectl_secaudit.model.exceptions import API_VERSION, Entry
@@ -29,7 +30,7 @@ def document_of(report: Report) -> Json:
         "kind": report.command.report_kind,
         "summary": counts_of(report),
         **_BODIES.get(report.command, _findings_body)(report),
-        "notes": list(coverage.notes),
+        "notes": [*coverage.notes, *coverage.left_out],
         "gaps": [
             {"namespace": gap.namespace, "reason": gap.reason, "reasonCode": gap.reason_code}
             for gap in coverage.gaps
@@ -91,7 +92,11 @@ _BODIES = {DIFF: _diff_body, PROBE: _probe_body, SELINUX: _selinux_body, AUDIT: 
 
 
 def _checked(checked: Checked) -> Json:
-    return _subject(checked.subject) | _outcome(checked.outcome)
+    return _workload(checked.subject) | _outcome(checked.outcome)
+
+
+def _workload(subject: Subject) -> Json:
+    return _subject(subject) | {"template": subject.template or None}
 
 
 def _subject(subject: Subject) -> Json:
@@ -112,6 +117,9 @@ def _outcome(outcome: Outcome) -> Json:
             {"kind": each.kind, "name": each.name, "replacement": each.replacement}
             for each in outcome.stand_ins
         ],
+        "assumptions": [
+            {"code": each.code, "message": each.message} for each in outcome.assumptions
+        ],
         "notes": list(outcome.notes),
     }
 
@@ -122,6 +130,7 @@ def _source(source: Source | None) -> Json | None:
     return {
         "type": source.type,
         "name": source.name,
+        "configuration": source.parent,
         "evidence": source.evidence,
         "candidates": list(source.candidates),
         "reasons": list(source.reasons),
@@ -129,7 +138,7 @@ def _source(source: Source | None) -> Json | None:
 
 
 def _finding(finding: Finding) -> Json:
-    subject, *related = map(_subject, finding.subjects)
+    subject, *related = map(_workload, finding.subjects)
     return {
         "check": finding.check.id,
         "severity": finding.severity,
@@ -165,6 +174,23 @@ def _diff_workload(checked: Checked) -> Json:
         "templatePasses": detail.template_passes,
         "changes": [_change(finding) for finding in checked.standing],
         **({} if detail.admitted_pod is None else {"admittedPod": detail.admitted_pod}),
+        **({} if detail.trace is None else {"trace": [_step(each) for each in detail.trace]}),
+    }
+
+
+def _step(entry: TraceEntry) -> Json:
+    return {
+        "kind": entry.kind,
+        "operation": entry.operation,
+        "round": entry.round,
+        "type": entry.type,
+        "name": entry.name,
+        "configuration": entry.configuration,
+        "mutating": entry.is_mutating,
+        "outcome": entry.outcome,
+        "why": entry.why,
+        "paths": [field_path.render(path) for path in entry.paths],
+        "pod": entry.pod,
     }
 
 

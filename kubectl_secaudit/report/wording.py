@@ -91,7 +91,7 @@ def patch_command(patch: Patch, kubectl_flags: Sequence[str] = ()) -> str:
 def run_notes(report: Report) -> list[str]:
     """What a reader should know about the run as a whole."""
     coverage = report.coverage
-    notes = list(coverage.notes)
+    notes = [*coverage.notes, *coverage.left_out]
     if skipped := coverage.without_template:
         notes.append(
             f"Not checked, since there is no pod template in {count(len(skipped), 'input')} "

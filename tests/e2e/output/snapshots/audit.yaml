@@ -22,10 +22,12 @@ workloads:
   kind: Deployment
   namespace: shop
   name: clean
+  template: null
   status: admitted
   reason: null
   reasonCode: null
   standIns: []
+  assumptions: []
   notes: []
   policyGroups: []
   violations: []
@@ -33,10 +35,12 @@ workloads:
   kind: Deployment
   namespace: shop
   name: web
+  template: null
   status: admitted
   reason: null
   reasonCode: null
   standIns: []
+  assumptions: []
   notes: []
   policyGroups: []
   violations:
@@ -48,6 +52,7 @@ workloads:
     introducedBy:
       type: webhook
       name: agent.example.com
+      configuration: null
       evidence: replay
       candidates: []
       reasons: []
@@ -57,10 +62,12 @@ objects:
   kind: ClusterRole
   namespace: ""
   name: reader
+  template: null
   status: admitted
   reason: null
   reasonCode: null
   standIns: []
+  assumptions: []
   notes: []
   policyGroups: []
   violations:
