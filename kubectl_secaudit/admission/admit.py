@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from kubectl_secaudit.admission.causes import refined
 from kubectl_secaudit.admission.chain import selecting
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import WriteRequest, dry_run
@@ -127,9 +128,10 @@ def _step(
     view: ClusterView, workload: Workload, request: WriteRequest, failure: Failure | None
 ) -> Step:
     namespace = workload.subject.namespace
+    mutators = () if request.code in _NOT_SEEN else selecting(view, request)
+    failure = failure and (refined(view, request, mutators) or failure)
     if failure and request.namespace != namespace:
         failure = failure_in_real_namespace(view, failure, request.namespace, namespace)
-    mutators = () if request.code in _NOT_SEEN else selecting(view, request)
     return Step(request, tuple(map(Call, mutators)), failure)
 
 

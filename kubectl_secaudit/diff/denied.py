@@ -37,10 +37,15 @@ class Denial:
     # The denied pod, if every mutator was observed.
     pod: Json | None = None
     notes: tuple[str, ...] = ()
+    # A sharper status, code or reason than the server's, to replace the step's failure.
+    failure: Failure | None = None
 
 
 def explain_denial(blame: Blame, failure: Failure) -> Denial:
+    """Explain a failure that is a denial, or a full quota that may turn out to be one."""
     submission = blame.submission
+    if failure.code == ReasonCode.QUOTA_FULL:
+        return Denial([], [], template_passes=None)
     if failure.is_missing_object and failure.name in submission.submitted["spec"].values():
         return Denial([], [], template_passes=False)  # No webhook got to see it.
     record = blame.best_record()

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import WriteRequest
+from kubectl_secaudit.admission.failures import Failure
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import PodSource
@@ -21,6 +22,7 @@ from kubectl_secaudit.diff.step import step_changes
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import SEVERITY_RANK, Outcome
 from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.kinds import POD
@@ -107,11 +109,28 @@ class Explainer:
 def _can_be_compared(result: AdmissionResult) -> bool:
     """A dry-run that failed without a denial says nothing about the pod."""
     steps = result.trace.steps
+    if _is_over_own_quota(result):
+        return True
     return bool(steps) and not (steps[-1].request.failure and result.outcome.status == "unchecked")
 
 
+def _is_over_own_quota(result: AdmissionResult) -> bool:
+    """What admission added may be the cause. A stand-in namespace's quota says nothing."""
+    return any(
+        step.request.code == ReasonCode.QUOTA_FULL
+        and step.request.namespace == result.workload.subject.namespace
+        for step in result.trace.steps[-1:]
+    )
+
+
+def _with_pod_failure(result: AdmissionResult, failure: Failure) -> AdmissionResult:
+    *earlier, last = result.trace.steps
+    steps = (*earlier, replace(last, failure=failure))
+    return replace(result, trace=replace(result.trace, steps=steps))
+
+
 def _awaited_audit_ids(result: AdmissionResult) -> Iterator[str]:
-    if result.outcome.status == "unchecked":
+    if result.outcome.status == "unchecked" and not _is_over_own_quota(result):
         return
     for step in result.trace.steps:
         # Many audit policies log pods alone, so a workload's event is awaited only if it matters.
@@ -125,7 +144,9 @@ def _explain_dry_runs(result: AdmissionResult, blames: Sequence[Blame]) -> Expla
     request, pod, outcome = last.submission.request, last.submission.admitted, result.outcome
     passes = None
     if request.failure:
-        denial = explain_denial(last, request.failure)
+        denial = explain_denial(last, result.trace.steps[-1].failure or request.failure)
+        if denial.failure:
+            outcome = _with_pod_failure(result, denial.failure).outcome
         changes, inner, pod = denial.changes, denial.inner_changes, denial.pod
         passes, outcome = denial.template_passes, outcome.with_notes(*denial.notes)
     else:
