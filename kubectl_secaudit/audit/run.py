@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
+from kubectl_secaudit.admission.cluster_info import with_cluster_info
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.options import Listener
 from kubectl_secaudit.audit.audited import AuditedObject, Observation, outcome_without_pod
@@ -99,7 +100,7 @@ def _audit(
         elif in_scope:
             results = each.pack.judge(in_scope, each.settings, context) if each.settings else ()
             builder.add(each, results, in_scope)
-    return builder.report(audited_objects)
+    return with_cluster_info(context.view, builder.report(audited_objects))
 
 
 def list_policies(options: AuditOptions, listener: Listener) -> list[PolicyInfo]:

@@ -67,9 +67,12 @@ def _read_exceptions(paths: Sequence[str], record_to: str | None) -> "list[Entry
 
 
 def _tell_what_a_diff_cannot(report: "Report") -> None:
+    from kubectl_secaudit.report.assumptions import assumption_groups
     from kubectl_secaudit.report.summary import summary_line
     from kubectl_secaudit.report.wording import all_notes
 
+    for group in assumption_groups(report):
+        terminal.tell(str(group))
     for note in all_notes(report):
         terminal.tell(f"Note: {note}")
     terminal.tell(summary_line(report))

@@ -14,7 +14,6 @@ from kubectl_secaudit.model.details import Advice
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.report import Report
-from kubectl_secaudit.model.results import Source
 from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
 from kubectl_secaudit.workloads.kinds import BUILTIN_KINDS
 
@@ -42,14 +41,13 @@ def with_advice(view: ClusterView, report: Report, harmful: Iterable[HarmfulChan
     """Add advice on each source to a report, and its fix to each finding from that source."""
     by_source = defaultdict(list)
     for each in harmful:
-        source = each.change.source
-        by_source[source.type, source.name or "", source.parent or ""].append(each)
+        by_source[each.change.source.identity].append(each)
     advice = tuple(_advice(view, by_source[key]) for key in sorted(by_source))
-    fixes = {(each.source.type, each.source.name): Fix(each.fix) for each in reversed(advice)}
+    fixes = {each.source.identity: Fix(each.fix) for each in advice}
 
     def with_fix(finding: Finding) -> Finding:
         source = finding.source
-        fix = fixes.get((source.type, source.name)) if source else None
+        fix = fixes.get(source.identity) if source else None
         return replace(finding, fix=fix) if fix else finding
 
     checked = (replace(c, findings=tuple(map(with_fix, c.findings))) for c in report.checked)
@@ -58,7 +56,8 @@ def with_advice(view: ClusterView, report: Report, harmful: Iterable[HarmfulChan
 
 def _advice(view: ClusterView, harmful: list[HarmfulChange]) -> Advice:
     first = harmful[0].change.source
-    source = Source(first.type, first.name, first.evidence)
+    reasons = dict.fromkeys(reason for each in harmful for reason in each.change.source.reasons)
+    source = replace(first, reasons=tuple(reasons))
     if source.type == "feature-gate":
         fix = f"Turn on the feature gate {source.name} in the API server, or do without the field."
         return Advice(source, None, fix)
@@ -66,10 +65,10 @@ def _advice(view: ClusterView, harmful: list[HarmfulChange]) -> Advice:
     mutator = next((m for m in known if (m.name, m.parent) == (first.name, first.parent)), None)
     exclusion = _exclusion(mutator, harmful) if mutator else None
     if source.type == "admission-policy":
-        where = f" in its binding {mutator.parent}" if mutator else ""
+        where = f" in its binding {source.parent}" if source.parent else ""
         fix = f"Correct that policy, or exclude these pods{where}."
         return Advice(source, None, fix, exclusion=exclusion)
-    where = f" in MutatingWebhookConfiguration {mutator.parent}" if mutator else ""
+    where = f" in MutatingWebhookConfiguration {source.parent}" if source.parent else ""
     release = _predated_release(harmful)
     if release is None:
         fix = f"Reconfigure that webhook, or exclude these pods{where}."

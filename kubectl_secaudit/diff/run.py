@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from kubectl_secaudit.admission.cluster_info import with_cluster_info
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.options import AdmissionOptions, Listener
 from kubectl_secaudit.admission.result import AdmissionResult
@@ -41,6 +42,7 @@ def run_diff(options: DiffOptions, listener: Listener) -> Report:
         pairs = explainer.each(source, targets.workloads, read, listener.progress)
     report = Report(DIFF, tuple(checked for checked, _ in pairs))
     report = with_advice(view, report, (each for _, harmful in pairs for each in harmful))
+    report = with_cluster_info(view, report)
     return replace(report, coverage=targets.coverage + view.coverage())
 
 

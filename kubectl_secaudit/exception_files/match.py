@@ -79,7 +79,7 @@ def _covers(entry: Entry, finding: Finding, subject: Subject) -> bool:
 
 
 def _values(matcher: str, glob: str, finding: Finding, subject: Subject) -> Sequence[str | None]:
-    """The texts that a matcher's glob is tried on. With no slash, it sees no kind or pack."""
+    """The texts that a matcher's glob is tried on. With no slash, it sees no prefix."""
     path = finding.path or ()
     match matcher:
         case "workload" if "/" in glob:
@@ -90,6 +90,8 @@ def _values(matcher: str, glob: str, finding: Finding, subject: Subject) -> Sequ
             return [finding.volume.id, *finding.volume.claims]
         case "policy":
             return [finding.check.id if "/" in glob else finding.check.id.rpartition("/")[2]]
+        case "source" if finding.source and "/" in glob:
+            return [finding.source.qualified_name, finding.source.name]
         case "source" if finding.source:
             return [finding.source.name]
         case "path":
@@ -100,6 +102,7 @@ def _values(matcher: str, glob: str, finding: Finding, subject: Subject) -> Sequ
     plain = {
         "namespace": namespace_of(subject),
         "workload": subject.name,
+        "template": subject.template,
         "reasonCode": finding.reason_code,
     }
     return [plain.get(matcher)]

@@ -57,11 +57,15 @@ def record(path: str, findings: Iterable[Finding]) -> int:
 def _globs_for(finding: Finding, subject: Subject) -> tuple[tuple[str, str], ...]:
     globs: dict[str, str | None] = {"namespace": namespace_of(subject)}
     globs["workload"] = f"{subject.kind}/{subject.name}"
+    globs["template"] = subject.template
     globs["path"] = finding.path_text
     if finding.volume:
         # A claim keeps its name when it is bound; the volume's id does not.
         globs["volume"] = (*finding.volume.claims, finding.volume.id)[0]
     globs["policy"] = finding.check.id
+    if finding.source and finding.source.has_shared_name:
+        # Only then, since an entry with a source fails in a run that lacks the rights to prove it.
+        globs["source"] = finding.source.qualified_name
     is_violation = isinstance(finding.detail, ViolationDetail)
     if is_violation and (not finding.path or finding.path[-1] == "add"):
         # Only the message tells this one from the next: another container, another capability.

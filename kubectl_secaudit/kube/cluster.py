@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import builtins
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from kubectl_secaudit.kube.auth.kubeconfig import Profile, context_namespace, select_profile
+from kubectl_secaudit.kube.auth.kubeconfig import (
+    Profile,
+    context_namespace,
+    load_kubeconfig,
+    select_profile,
+)
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
 from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.kube.parallel import Progress, parallel_map
 from kubectl_secaudit.kube.replies import json_object
 from kubectl_secaudit.kube.resources import BUILTINS, Resource, builtin, find_named
+from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
 
@@ -66,6 +73,7 @@ class Cluster:
 
         self.context_namespace = profile.context_namespace
         self.namespace = options.namespace or profile.context_namespace
+        self._options = options
         self._concurrency = options.concurrency
         self._session = Session(profile, options)
         self._discovery = Discovery(self._session)
@@ -74,6 +82,17 @@ class Cluster:
 
     def version(self) -> tuple[int, int]:
         return self._discovery.version()
+
+    def git_version(self) -> str | None:
+        """Such as "v1.34.3". It only labels a report, so a failure gives None."""
+        try:
+            return self._discovery.git_version()
+        except SecauditError:
+            return None
+
+    def context(self) -> str | None:
+        """The name of the kubeconfig's context that is in use, if there is one."""
+        return self._options.context or _current_context(self._options.kubeconfig)
 
     def feature_gates(self) -> Mapping[str, bool] | None:
         """The server's feature gates, or None if its metrics are forbidden or do not list them."""
@@ -185,6 +204,17 @@ class Cluster:
     ) -> builtins.list[R]:
         """Call `function` on each item, --concurrency at a time. Results keep their order."""
         return parallel_map(function, items, self._concurrency, progress)
+
+
+def _current_context(kubeconfig: str | None) -> str | None:
+    paths = [kubeconfig] if kubeconfig else os.environ.get("KUBECONFIG", "").split(os.pathsep)
+    if any(os.path.exists(path) and not os.path.isfile(path) for path in paths):
+        return None  # A pipe cannot be read twice.
+    try:
+        config = load_kubeconfig(kubeconfig)
+    except SecauditError:
+        return None
+    return config.current_context if config.current_context in config.contexts else None
 
 
 def _expecting(resource: Resource) -> Parser:

@@ -5,6 +5,7 @@ An API that is down raises an error. It is never reported as absent.
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
 from kubectl_secaudit.kube.once import Once
@@ -23,6 +24,11 @@ _AGGREGATED = ",".join(
 _GATE = re.compile(rb'\nkubernetes_feature_enabled\{[^}\n]*?name="([^"]+)"[^}\n]*\} (\d)')
 
 
+class _Version(NamedTuple):
+    release: tuple[int, int]
+    git_version: str | None
+
+
 class Discovery:
     """Asks the server each question once in a run. Thread-safe."""
 
@@ -31,7 +37,13 @@ class Discovery:
         self._once = Once()
 
     def version(self) -> tuple[int, int]:
-        version: tuple[int, int] = self._once.get(
+        return self._version().release
+
+    def git_version(self) -> str | None:
+        return self._version().git_version
+
+    def _version(self) -> _Version:
+        version: _Version = self._once.get(
             "version", lambda: self._session.get("/version", _parse_version)
         )
         return version
@@ -123,18 +135,19 @@ class Discovery:
         return [_resource(group, version, each) for each in listed if "/" not in each["name"]]
 
 
-def _parse_version(body: bytes) -> tuple[int, int] | None:
+def _parse_version(body: bytes) -> _Version | None:
     """Read /version. An emulated version wins, because it decides what the server accepts."""
     info = json_object(body) or {}
+    git_version = info["gitVersion"] if isinstance(info.get("gitVersion"), str) else None
     candidates = (
         f"{info.get('emulationMajor')}.{info.get('emulationMinor')}",
         f"{info.get('major')}.{info.get('minor')}",
-        str(info.get("gitVersion")),
+        git_version or "",
     )
     for candidate in candidates:
         # Managed clusters append to the number, as in "31+".
         if match := re.match(r"v?(\d+)\.(\d+)", candidate):
-            return int(match[1]), int(match[2])
+            return _Version((int(match[1]), int(match[2])), git_version)
     return None
 
 

@@ -82,6 +82,13 @@ UNCHECKED = Check(
     "Everything must be checked. What was not checked has not passed.",
     "Remove the cause that the message gives, and run the check again.",
 )
+APPROXIMATE = Check(
+    "secaudit",
+    "approximate",
+    "With --strict, no result may rest on an assumption, and nothing that may make pods may be "
+    "left out.",
+    "Remove the cause that the message gives, or run without --strict.",
+)
 
 
 def conflict_check(conflict: Conflict) -> Check:

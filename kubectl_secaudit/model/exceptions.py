@@ -8,6 +8,7 @@ KIND = "Exceptions"
 MATCHERS = (
     "namespace",
     "workload",
+    "template",
     "container",
     "path",
     "volume",

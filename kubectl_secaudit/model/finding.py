@@ -5,7 +5,8 @@ Exceptions, exit codes and every format are written once, against this type.
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from kubectl_secaudit.model.checks import Check, conflict_check
@@ -64,6 +65,13 @@ class Finding:
             identity = [subject.reference for subject in self.subjects]
         parts = [self.check.id, identity, self.path_text, self.reason_code]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+    def with_sources(self, changed: Callable[[Source], Source]) -> "Finding":
+        """A copy in which every source has been passed through `changed`."""
+        detail = self.detail
+        if isinstance(detail, ChangeDetail) and detail.added_by:
+            detail = replace(detail, added_by=changed(detail.added_by))
+        return replace(self, source=self.source and changed(self.source), detail=detail)
 
 
 def typed(detail: object, expected: type[Detail]) -> Detail:

@@ -1,16 +1,16 @@
 """The result of a run, whatever the command: checked objects, findings and gaps."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from kubectl_secaudit.model.checks import DENIED, UNCHECKED
 from kubectl_secaudit.model.conflicts import SELinuxDetail
-from kubectl_secaudit.model.details import Advice, DiffDetail, PolicyInfo, ProbeDetail
+from kubectl_secaudit.model.details import Advice, ChangeDetail, DiffDetail, PolicyInfo, ProbeDetail
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.finding import Finding
-from kubectl_secaudit.model.results import SEVERITY_RANK, Coverage, Outcome, Subject
+from kubectl_secaudit.model.results import SEVERITY_RANK, Coverage, Outcome, Source, Subject
 
 Threshold = Literal["high", "medium", "low", "never"]
 State = Literal["findings", "clean", "approximate", "offline", "accepted", "denied", "unchecked"]
@@ -28,6 +28,14 @@ DIFF = Command("diff", "DiffReport", "changed")
 PROBE = Command("probe", "ProbeReport", "affected")
 SELINUX = Command("selinux", "SELinuxReport", "conflicting")
 AUDIT = Command("audit", "AuditReport", "violating")
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterInfo:
+    # None if no context of a kubeconfig was used, as inside a pod.
+    context: str | None
+    # Such as "v1.34.3". None if the server did not say.
+    version: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +87,8 @@ class Report:
     # The policies that were enforced or switched off.
     policies: tuple[PolicyInfo, ...] = ()
     detail: SELinuxDetail | None = None
+    # None with --offline.
+    cluster: ClusterInfo | None = None
     # The flags that chose this cluster, so that a pasted fix reaches the same one.
     kubectl_flags: tuple[str, ...] = ()
     fail_on: Threshold = "medium"
@@ -119,6 +129,39 @@ class Report:
             entries = excusing(status) if status else ()
             checked.append(replace(each, findings=marked(each.findings), status_excepted=entries))
         return replace(self, checked=tuple(checked), shared_findings=marked(self.shared_findings))
+
+    def sources(self) -> Iterator[Source]:
+        """Every source that a finding gives, proven or not."""
+        for finding in self.all_findings():
+            if finding.source:
+                yield finding.source
+            if isinstance(finding.detail, ChangeDetail) and finding.detail.added_by:
+                yield finding.detail.added_by
+
+    def with_shared_names(self, webhooks: Iterable[tuple[str, str]]) -> "Report":
+        """A copy that marks each proven webhook whose name another webhook has too.
+
+        `webhooks` are the cluster's, each as its configuration and its name.
+        """
+        named = {(s.parent, s.name) for s in self.sources() if s.type == "webhook" and s.parent}
+        uses = Counter(name for _, name in named.union(webhooks))
+        shared = {name for _, name in named if uses[name] > 1}
+        if not shared:
+            return self
+
+        def marked(source: Source) -> Source:
+            is_shared = source.type == "webhook" and source.name in shared
+            return replace(source, has_shared_name=is_shared)
+
+        def all_marked(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+            return tuple(finding.with_sources(marked) for finding in findings)
+
+        return replace(
+            self,
+            checked=tuple(replace(c, findings=all_marked(c.findings)) for c in self.checked),
+            shared_findings=all_marked(self.shared_findings),
+            advice=tuple(replace(each, source=marked(each.source)) for each in self.advice),
+        )
 
     def fails(self, finding: Finding) -> bool:
         """Whether this finding alone would keep the exit code from being 0."""

@@ -45,8 +45,12 @@ class Subject:
 
     @property
     def reference(self) -> str:
-        """`namespace/Kind/name`, or `Kind/name` for an object that has no namespace."""
-        return f"{self.namespace}/{self.kind}/{self.name}".removeprefix("/")
+        """`namespace/Kind/name`, or `Kind/name` for an object that has no namespace.
+
+        `#template` follows, for an object that holds several.
+        """
+        reference = f"{self.namespace}/{self.kind}/{self.name}".removeprefix("/")
+        return f"{reference}#{self.template}" if self.template else reference
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,12 +61,29 @@ class Source:
     name: str | None = None
     evidence: Evidence = "none"
     candidates: tuple[str, ...] = ()
-    # Why no name could be proven, as sentences.
+    # Why no name could be proven, or what the proof leaves open, as sentences.
     reasons: tuple[str, ...] = ()
     # A proven webhook's configuration, or a policy's binding. Webhooks' names are not unique.
     parent: str | None = None
     # A feature gate that may have dropped the field, when its state could not be learned.
     possible_gate: str | None = None
+    # Another configuration has a webhook of this name. `Report.with_shared_names` sets it.
+    has_shared_name: bool = False
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        """Equal for one proven source, whatever the evidence for it."""
+        return self.type, self.name or "", self.parent or ""
+
+    @property
+    def qualified_name(self) -> str | None:
+        """`CONFIGURATION/NAME`, or the name of a source that has no configuration."""
+        return f"{self.parent}/{self.name}" if self.name and self.parent else self.name
+
+    @property
+    def unique_name(self) -> str | None:
+        """The shortest name that tells it from every other source."""
+        return self.qualified_name if self.has_shared_name else self.name
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +137,9 @@ class Outcome:
     def unchecked(self, reason_code: ReasonCode, reason: str) -> "Outcome":
         """A copy that is unchecked, for this reason."""
         return replace(self, status="unchecked", reason=reason, reason_code=reason_code)
+
+    def with_assumptions(self, *assumptions: Assumption) -> "Outcome":
+        return replace(self, assumptions=tuple(dict.fromkeys((*self.assumptions, *assumptions))))
 
     def with_notes(self, *notes: str) -> "Outcome":
         return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))

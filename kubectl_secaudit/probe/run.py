@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from kubectl_secaudit.admission.chain import mutators_of
+from kubectl_secaudit.admission.cluster_info import with_cluster_info
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.feature_gates import gate_is_on
 from kubectl_secaudit.admission.options import AdmissionOptions, Listener
@@ -73,7 +74,8 @@ def run_probe(options: ProbeOptions, listener: Listener) -> Report:
         for change in filter(needs_advice, each.lost.values())
     )
     report = Report(PROBE, tuple(results[name].checked() for name in names))
-    return replace(with_advice(view, report, harmful), coverage=view.coverage())
+    report = with_cluster_info(view, with_advice(view, report, harmful))
+    return replace(report, coverage=view.coverage())
 
 
 def _namespaces(view: ClusterView) -> list[str]:

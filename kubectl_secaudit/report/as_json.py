@@ -15,7 +15,7 @@ from kubectl_secaudit.model.finding import Finding, typed
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.report import AUDIT, DIFF, PROBE, SELINUX, Checked, Report
 from kubectl_secaudit.model.results import Outcome, Source, Subject
-from kubectl_secaudit.report.summary import counts_of
+from kubectl_secaudit.report.summary import counts_of, strict_sentences
 from kubectl_secaudit.report.text import Screen, json_text
 
 
@@ -24,13 +24,14 @@ def render(report: Report, screen: Screen) -> str:
 
 
 def document_of(report: Report) -> Json:
-    coverage = report.coverage
+    coverage, cluster = report.coverage, report.cluster
     return {
         "apiVersion": API_VERSION,
         "kind": report.command.report_kind,
+        "cluster": cluster and {"context": cluster.context, "version": cluster.version},
         "summary": counts_of(report),
         **_BODIES.get(report.command, _findings_body)(report),
-        "notes": [*coverage.notes, *coverage.left_out],
+        "notes": [*coverage.notes, *coverage.left_out, *strict_sentences(report)],
         "gaps": [
             {"namespace": gap.namespace, "reason": gap.reason, "reasonCode": gap.reason_code}
             for gap in coverage.gaps
@@ -247,8 +248,8 @@ def _conflict(conflict: Conflict) -> Json:
 def _fix(fix: Fix) -> Json:
     return {
         "summary": fix.summary,
-        "patches": [_subject(p.target) | {"type": p.type, "patch": p.patch} for p in fix.patches],
-        "edits": [_subject(e.target) | {"instruction": e.instruction} for e in fix.edits],
+        "patches": [_workload(p.target) | {"type": p.type, "patch": p.patch} for p in fix.patches],
+        "edits": [_workload(e.target) | {"instruction": e.instruction} for e in fix.edits],
         "cautions": list(fix.cautions),
     }
 

@@ -1,4 +1,4 @@
-"""`-o junit`: one test case for each finding, and for each workload that has none."""
+"""`-o junit`: one test case for each finding, each approximate workload, and each with neither."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,9 +8,10 @@ from xml.etree import ElementTree
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.model.results import Subject
+from kubectl_secaudit.report.assumptions import approximate_findings, assumption_groups
 from kubectl_secaudit.report.summary import summary_line
 from kubectl_secaudit.report.text import Screen, log_line
-from kubectl_secaudit.report.wording import all_notes, finding_text, remarks_of
+from kubectl_secaudit.report.wording import all_notes, finding_text
 
 
 class _TestCase(NamedTuple):
@@ -35,7 +36,8 @@ def render(report: Report, screen: Screen) -> str:
     suite = ElementTree.SubElement(root, "testsuite", totals, skipped=str(verdicts["skipped"]))
     seen: Counter[str] = Counter()
     suite.extend([_element(case, seen) for case in cases])
-    notes = map(log_line, [*all_notes(report), summary_line(report)])
+    assumptions = map(str, assumption_groups(report))
+    notes = map(log_line, [*assumptions, *all_notes(report), summary_line(report)])
     ElementTree.SubElement(suite, "system-out").text = "\n".join(notes)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
@@ -52,9 +54,14 @@ def _cases(report: Report) -> Iterator[_TestCase]:
                 text += f" Excepted: {finding.excepted[0].reason}"
             yield _TestCase(subject, check, _verdict(report, finding), text, finding)
         with_case.update(finding.subjects)
+    for finding in approximate_findings(report):
+        subject = next(iter(finding.subjects), None)
+        verdict = "error" if report.strict else "skipped"
+        yield _TestCase(subject, finding.check.id, verdict, finding_text(finding, subject), finding)
+        with_case.update(finding.subjects)
     for checked in report.checked:
         if checked.subject not in with_case:
-            yield _TestCase(checked.subject, "", "system-out", " ".join(remarks_of(checked)))
+            yield _TestCase(checked.subject, "", "system-out", " ".join(checked.outcome.notes))
 
 
 def _verdict(report: Report, finding: Finding) -> str:

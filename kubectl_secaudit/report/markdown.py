@@ -8,9 +8,11 @@ from tabulate import tabulate
 
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.report import Report
-from kubectl_secaudit.model.results import SEVERITY_RANK
+from kubectl_secaudit.model.results import SEVERITY_RANK, Subject
+from kubectl_secaudit.report.assumptions import AssumptionGroup, assumption_groups
 from kubectl_secaudit.report.summary import summary_line
 from kubectl_secaudit.report.text import Screen, count, escape, grouped, log_line
+from kubectl_secaudit.report.trace import NO_STEPS, TraceRequest, traces_of
 from kubectl_secaudit.report.wording import (
     all_notes,
     finding_place,
@@ -20,11 +22,15 @@ from kubectl_secaudit.report.wording import (
 )
 
 # In bytes. Together they stay well under the 65,536 characters of a GitHub comment.
-_ROOM_FOR_FINDINGS = 45_000
+_ROOM_FOR_FINDINGS = 39_000
+_ROOM_FOR_ASSUMPTIONS = 6_000
 _ROOM_FOR_FIXES = 8_000
 _ROOM_FOR_NOTES = 6_000
+# Traces get what the other sections leave of this.
+_ROOM_FOR_ALL = 59_000
 _LONGEST_TEXT = 1_000
 _MOST_NAMED = 10
+_MOST_TRACED_NAMED = 100
 
 _VERDICTS = ("passed", "failed", "incomplete")
 _HEADERS = ("Level", "Workload", "Policy", "Field", "Finding")
@@ -40,13 +46,18 @@ def render(report: Report, screen: Screen) -> str:
     rows = grouped(findings, lambda f: (f.level, f.check.id, finding_place(f), _sentences(f)))
     fixes = dict.fromkeys(filter(None, ("\n".join(_fix_lines(f, report)) for f in findings)))
     notes = [f"- {_prose(note)}" for note in all_notes(report)]
+    assumptions = [_assumption(group) for group in assumption_groups(report)]
     sections = [
         f"### kubectl secaudit {report.command.name}: {_VERDICTS[report.exit_code]}",
         summary_line(report),
         *_table([_row(alike) for alike in rows]),
         *_section("Fixes", list(fixes), _ROOM_FOR_FIXES, "item"),
+        *_section("Approximate", assumptions, _ROOM_FOR_ASSUMPTIONS, "assumption"),
         *_section("Notes", notes, _ROOM_FOR_NOTES, "note"),
     ]
+    traces = [line for trace in traces_of(report) for line in _trace_lines(*trace)]
+    room = _ROOM_FOR_ALL - sum(len(section.encode()) for section in sections)
+    sections += _section("Trace", traces, room, "line")
     return "\n\n".join(sections) + "\n"
 
 
@@ -87,24 +98,44 @@ def _sentences(finding: Finding) -> str:
 def _row(alike: Sequence[Finding]) -> Sequence[str]:
     first = alike[0]
     subjects = list(dict.fromkeys(subject for finding in alike for subject in finding.subjects))
-    names = [_code(subject.reference) for subject in subjects[:_MOST_NAMED]]
-    if more := len(subjects) - len(names):
-        names.append(f"and {more} more")
     place = finding_place(first)
     return (
         first.level,
-        ", ".join(names),
+        _names(subjects),
         _code(first.check.id),
         _code(place) if place else "",
         _prose(_sentences(first)),
     )
 
 
+def _names(subjects: Sequence[Subject], most: int = _MOST_NAMED) -> str:
+    names = [_code(subject.reference) for subject in subjects[:most]]
+    if more := len(subjects) - len(names):
+        names.append(f"and {more} more")
+    return ", ".join(names)
+
+
+def _assumption(group: AssumptionGroup) -> str:
+    return f"- {_prose(group.message)} ({_code(group.code)}) For {_names(group.subjects)}."
+
+
+def _trace_lines(subjects: Sequence[Subject], requests: Sequence[TraceRequest]) -> Iterator[str]:
+    yield f"- {_names(subjects, _MOST_TRACED_NAMED)}"
+    if not requests:
+        yield f"  - {NO_STEPS}"
+    for request in requests:
+        yield f"  - {_prose(request.title)}"
+        for step in request.steps:
+            who = f"{step.role} {_code(step.name)} {_prose(step.remark)}".rstrip()
+            what = f"{_prose(step.outcome)} {', '.join(map(_code, step.paths))}".rstrip()
+            yield f"    {step.number}. {who}: {what}. {_prose(step.why or '')}".rstrip()
+
+
 def _fix_lines(finding: Finding, report: Report) -> Iterator[str]:
     fix = finding.fix
     if fix is None:
         return
-    name = finding.source and finding.source.name
+    name = finding.source and finding.source.unique_name
     yield f"- {_code(name)}: {_prose(fix.summary)}" if name else f"- {_prose(fix.summary)}"
     yield from (f"  - {_prose(caution)}" for caution in fix.cautions)
     for edit in fix.edits[:_MOST_NAMED]:

@@ -11,7 +11,8 @@ from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.model.results import SEVERITY_RANK, Subject
-from kubectl_secaudit.report.summary import counts_of
+from kubectl_secaudit.report.assumptions import approximate_findings, assumption_groups
+from kubectl_secaudit.report.summary import counts_of, strict_sentences
 from kubectl_secaudit.report.text import Screen, grouped, json_text, one_line
 from kubectl_secaudit.report.wording import all_notes, finding_text
 
@@ -28,9 +29,8 @@ _PLACEHOLDER = re.compile(r"\{\d+\}")
 
 
 def render(report: Report, screen: Screen) -> str:
-    by_rule = sorted(
-        grouped(report.standing(), lambda each: each.check.id), key=lambda f: f[0].check.id
-    )
+    results = [*report.standing(), *(approximate_findings(report) if report.strict else ())]
+    by_rule = sorted(grouped(results, lambda each: each.check.id), key=lambda f: f[0].check.id)
     indexes = {findings[0].check.id: index for index, findings in enumerate(by_rule)}
     seen: Counter[str] = Counter()
     driver = {
@@ -41,7 +41,7 @@ def render(report: Report, screen: Screen) -> str:
     run = {
         "tool": {"driver": driver},
         "invocations": [_invocation(report)],
-        "results": [_result(each, indexes[each.check.id], seen) for each in report.standing()],
+        "results": [_result(each, indexes[each.check.id], seen) for each in results],
         "properties": {"command": report.command.name, "summary": counts_of(report)},
     }
     return json_text({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
@@ -76,11 +76,13 @@ def _invocation(report: Report) -> Json:
     excused = [finding for finding in report.excepted() if finding.status == "unchecked"]
     notifications = [
         *(("error", _text(finding)) for finding in failed),
+        *(("error", sentence) for sentence in strict_sentences(report)),
         *(("warning", _text(finding)) for finding in excused),
+        *(("warning", str(group)) for group in assumption_groups(report)),
         *(("note", note) for note in all_notes(report)),
     ]
     return {
-        "executionSuccessful": not failed,
+        "executionSuccessful": not (failed or report.fails_strict),
         "exitCode": report.exit_code,
         "toolExecutionNotifications": [
             {"level": level, "message": _message(text)} for level, text in notifications

@@ -21,6 +21,7 @@ def counts_of(report: Report) -> dict[str, int]:
     shown = ("mandatory", "advisory") if report.command == AUDIT else reversed(SEVERITY_RANK)
     counts.update({level: levels[level] for level in shown})
     return counts | {
+        "withAssumptions": sum(bool(each.outcome.assumptions) for each in report.checked),
         "gaps": len(report.coverage.gaps),
         "withoutTemplate": len(report.coverage.without_template),
         "excepted": len(report.excepted()),
@@ -69,6 +70,8 @@ def summary_sentences(report: Report) -> list[str]:
         sentences = [f"{_covered(counts)}: {', '.join(shown)}."]
     else:
         sentences = [f"{_covered(counts)}{'' if report.standing() else ': nothing to check'}."]
+    if counts["withAssumptions"] > counts["approximate"]:
+        sentences.append(f"In all, {_approximate(counts)}.")
     if "lost" in counts:
         sentences.append("Fields: {lost} lost, {kept} kept, {untested} untested.".format(**counts))
     if "conflicts" in counts:
@@ -83,7 +86,26 @@ def summary_sentences(report: Report) -> list[str]:
         sentences.append(f"{count(counts['gaps'], 'other check')} could not be made.")
     if counts["excepted"]:
         sentences.append(f"{count(counts['excepted'], 'finding')} excepted.")
-    return sentences
+    return [*sentences, *strict_sentences(report)]
+
+
+def strict_sentences(report: Report) -> list[str]:
+    """Why --strict gives exit 2, if it does."""
+    if not report.fails_strict:
+        return []
+    counts = counts_of(report)
+    causes = []
+    if counts["withAssumptions"]:
+        causes.append(_approximate(counts))
+    if inputs := counts["withoutTemplate"]:
+        causes.append(f"{count(inputs, 'input has', 'inputs have')} no pod template to check")
+    if report.coverage.left_out:
+        causes.append("some pods or kinds were left out")
+    return [f"--strict gives exit 2: {'; '.join(causes)}."]
+
+
+def _approximate(counts: dict[str, int]) -> str:
+    return f"{count(counts['withAssumptions'], 'result is', 'results are')} approximate"
 
 
 def _covered(counts: dict[str, int]) -> str:

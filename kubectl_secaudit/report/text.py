@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 # CI runners obey `##[...]`, `##vso[...]` or `##teamcity[...]` anywhere in a log line, and GitHub
@@ -59,6 +59,13 @@ def json_text(value: Any) -> str:
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some_of(names: Sequence[object], most: int = 8) -> list[str]:
+    """The first few, for a list that is not itself the finding."""
+    shown = [str(name) for name in names[:most]]
+    more = len(names) - len(shown)
+    return [*shown, f"and {more} more (see -o json)"] if more else shown
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

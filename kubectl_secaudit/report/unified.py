@@ -10,7 +10,7 @@ from kubectl_secaudit.model.finding import Finding, typed
 from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.report.as_yaml import yaml_text
 from kubectl_secaudit.report.text import Screen, grouped, log_line
-from kubectl_secaudit.report.wording import finding_place, finding_text, source_name
+from kubectl_secaudit.report.wording import finding_place, finding_text, open_doubts, source_name
 
 
 def render(report: Report, screen: Screen) -> str:
@@ -34,6 +34,8 @@ def _workload(findings: list[Finding]) -> Iterator[str]:
         body = _hunk(finding.path or (), typed(finding.detail, ChangeDetail))
         old, new = (sum(line[0] != sign for line in body) for sign in "+-")
         title = f"{finding.severity}: {finding_place(finding)}, {source_name(finding.source)}"
+        if doubts := open_doubts(finding.source):
+            title += f". {' '.join(doubts)}"
         yield f"@@ -{old_line},{old} +{new_line},{new} @@ {title}"
         yield from body
         old_line, new_line = old_line + old, new_line + new

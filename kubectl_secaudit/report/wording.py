@@ -10,7 +10,7 @@ from kubectl_secaudit.model.conflicts import Patch
 from kubectl_secaudit.model.details import ChangeDetail
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.finding import Finding
-from kubectl_secaudit.model.report import Checked, Report
+from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.model.results import Source, Subject
 from kubectl_secaudit.report.text import count
 
@@ -38,7 +38,7 @@ def source_name(source: Source | None) -> str:
     if source is None:
         return "-"
     if source.name:
-        return f"{_SOURCE_NOUNS[source.type]} {source.name}"
+        return f"{_SOURCE_NOUNS[source.type]} {source.unique_name}"
     if source.candidates:
         return f"unproven ({count(len(source.candidates), 'candidate')})"
     return _SOURCE_NOUNS[source.type]
@@ -46,6 +46,11 @@ def source_name(source: Source | None) -> str:
 
 def proof_of(source: Source) -> str | None:
     return _PROOFS.get(source.evidence) if source.name else None
+
+
+def open_doubts(source: Source | None) -> tuple[str, ...]:
+    """What the proof of a named source leaves open. It belongs beside the name."""
+    return source.reasons if source and source.name else ()
 
 
 def source_sentence(source: Source) -> str:
@@ -100,15 +105,10 @@ def run_notes(report: Report) -> list[str]:
     return notes
 
 
-def remarks_of(checked: Checked) -> list[str]:
-    """What a reader should know about one workload."""
-    return [*(each.message for each in checked.outcome.assumptions), *checked.outcome.notes]
-
-
 def all_notes(report: Report) -> list[str]:
-    """Each distinct remark of a run once, for formats that have no place for them by workload."""
-    remarks = (remark for checked in report.checked for remark in remarks_of(checked))
-    return [*dict.fromkeys(remarks), *run_notes(report), *exception_warnings(report)]
+    """Each distinct note of a run once, for formats that have no place for them by workload."""
+    notes = (note for checked in report.checked for note in checked.outcome.notes)
+    return [*dict.fromkeys(notes), *run_notes(report), *exception_warnings(report)]
 
 
 def without_pod_name(text: str) -> str:
@@ -125,7 +125,7 @@ def finding_sentences(finding: Finding) -> str:
         return f"{status}{code}: {message}"
     parts = [message if message.endswith((".", "!", "?")) else f"{message}."]
     if finding.source:
-        parts.append(source_sentence(finding.source))
+        parts += [source_sentence(finding.source), *open_doubts(finding.source)]
     if finding.volume:
         parts.append(f"Volume: {', '.join(finding.volume.claims) or finding.volume.id}.")
     return " ".join(parts)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from kubectl_secaudit.admission.cluster_info import with_cluster_info
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.options import AdmissionOptions, Listener
 from kubectl_secaudit.admission.result import AdmissionResult
@@ -83,6 +84,7 @@ def run_selinux(options: SELinuxOptions, listener: Listener) -> Report:
         source = SharedSource(source)
     report = check_volumes(source, targets, options, listener, every_pod=every_pod)
     coverage = targets.coverage + view.coverage() + report.coverage
+    report = with_cluster_info(view, report)
     return replace(report, coverage=coverage, kubectl_flags=_kubectl_flags(connection))
 
 

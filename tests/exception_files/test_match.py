@@ -146,3 +146,22 @@ def test_an_entry_that_is_pinned_to_a_released_message_outlives_its_rewording():
     assert finding.message != released
     for message, code in ((released, 0), (finding.message, 0), (APPARMOR.message, 1)):
         assert apply_exceptions(diff_of(finding), [entry(message=message)]).exit_code == code
+
+
+@pytest.mark.parametrize(
+    ("globs", "covers"),
+    [
+        ({"source": "sgx.example.com"}, True),
+        ({"source": "intel/sgx.example.com"}, True),
+        ({"source": "intel/*"}, True),
+        ({"source": "other/sgx.example.com"}, False),
+        ({"source": "intel*"}, False),
+        ({"workload": "web"}, True),
+        ({"template": "head"}, True),
+        ({"template": "workers"}, False),
+    ],
+)
+def test_an_entry_can_name_a_configuration_or_a_template(globs, covers):
+    change = replace(APPARMOR, source=replace(samples.SGX, parent="intel"))
+    report = diff_of(change, subject=replace(samples.deployment("web"), template="head"))
+    assert bool(apply_exceptions(report, [entry(**globs)]).excepted()) is covers

@@ -139,3 +139,12 @@ def test_a_link_and_a_mode_survive(file):
         0o640,
         2,
     )
+
+
+def test_an_entry_for_one_template_does_not_excuse_another(file):
+    def report(template):
+        return audit_of(PRIVILEGED, subject=replace(deployment("ray"), template=template))
+
+    write(file, report("head"))
+    assert not apply_exceptions(report("head"), entries(file)).standing()
+    assert apply_exceptions(report("workers"), entries(file)).standing()

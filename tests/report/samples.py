@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from kubectl_secaudit.exception_files.match import apply_exceptions
 from kubectl_secaudit.model import report as commands
 from kubectl_secaudit.model.checks import CHANGE_CHECKS, Check, policy_check
 from kubectl_secaudit.model.conflicts import (
@@ -19,11 +20,12 @@ from kubectl_secaudit.model.details import (
     DiffDetail,
     PolicyInfo,
     ProbeDetail,
+    TraceEntry,
     Untested,
     ViolationDetail,
 )
 from kubectl_secaudit.model.finding import Finding, conflict_finding
-from kubectl_secaudit.model.report import Checked, Command, Report
+from kubectl_secaudit.model.report import Checked, ClusterInfo, Command, Report
 from kubectl_secaudit.model.results import (
     Assumption,
     Coverage,
@@ -33,6 +35,8 @@ from kubectl_secaudit.model.results import (
     StandIn,
     Subject,
 )
+from kubectl_secaudit.report.formats import render
+from kubectl_secaudit.report.text import Screen
 from tests.paths import parse
 
 
@@ -45,6 +49,10 @@ class FileOrigin:
 
     def line(self, path=None):
         return self.start + (10 if path else 0)
+
+
+def show(output, report, entries=(), width=100):
+    return render(output, apply_exceptions(report, entries), Screen(width))
 
 
 def deployment(name, namespace="shop", origin=None):
@@ -148,16 +156,31 @@ ADVICE = Advice(
     },
 )
 
+_AGENT = TraceEntry("Pod", "CREATE", 1, "webhook", "agent.example.com", "agent", True, "unchanged")
+TRACE = (
+    TraceEntry("Deployment", "UPDATE", 1, "admission-policy", "labels", "all", True, "unchanged"),
+    replace(_AGENT, outcome="changed", paths=(INJECTED.path, parse("metadata.labels.agent"))),
+    replace(
+        _AGENT,
+        name="mesh.example.com",
+        configuration="mesh",
+        outcome="not-matched",
+        why="namespaceSelector: the namespace has the label control-plane",
+    ),
+    replace(_AGENT, round=2),
+    TraceEntry("Pod", "CREATE", 1, "builtin", "PodSecurity", None, False, "unchanged"),
+)
+
 APPARMOR = replace(APPARMOR, fix=Fix(ADVICE.fix))
 DIFF = Report(
     commands.DIFF,
     (
         diffed(Subject("kube-system", "DaemonSet", "cilium", "apps/v1"), ADMITTED, (APPARMOR,)),
         diffed(deployment("api", origin=FileOrigin()), DENIED, (GRPC,), template_passes=True),
-        diffed(deployment("cart"), ADMITTED, (INJECTED,)),
+        diffed(deployment("cart"), ADMITTED, (INJECTED,), trace=TRACE),
         diffed(deployment("clean"), Outcome("admitted", notes=("A webhook reads userInfo.",))),
-        diffed(deployment("mail"), UNCHECKED),
-        diffed(deployment("web"), ADMITTED, (INJECTED,)),
+        diffed(deployment("mail"), UNCHECKED, trace=()),
+        diffed(deployment("web"), ADMITTED, (INJECTED,), trace=TRACE),
         diffed(deployment("worker"), STOOD_IN),
     ),
     advice=(ADVICE,),
@@ -219,6 +242,7 @@ SELINUX = Report(
     (Checked(BACKUP, ADMITTED), Checked(WEB, ADMITTED)),
     (conflict_finding(CONFLICT),),
     detail=SELinuxDetail("off", "assumed", 1),
+    cluster=ClusterInfo("prod", "v1.34.3"),
 )
 
 _NOT_PRIVILEGED = "Containers must not be privileged."

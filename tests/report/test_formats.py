@@ -8,7 +8,6 @@ import pytest
 import yaml
 
 from kubectl_secaudit.cli.terminal import paint
-from kubectl_secaudit.exception_files.match import apply_exceptions
 from kubectl_secaudit.manifests.read import read_documents
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.report import DIFF, Report
@@ -25,6 +24,7 @@ from tests.report.samples import (
     deployment,
     diff_of,
     diffed,
+    show,
     with_detail,
 )
 
@@ -33,10 +33,6 @@ ENTRIES = [
     Entry({"reasonCode": "quota-full"}, "Full on purpose."),
     Entry({"workload": "gone"}, "Stale."),
 ]
-
-
-def show(output, report, entries=(), screen=None):
-    return render(output, apply_exceptions(report, entries), screen or Screen())
 
 
 def sarif_run(report, entries=()):
@@ -126,7 +122,7 @@ def crowd(command, outcome, size):
 @pytest.mark.parametrize(("outcome", "most"), [(samples.UNCHECKED, 25), (samples.DENIED, 100)])
 def test_a_crowd_is_counted_and_not_listed(command, outcome, most):
     def table(size):
-        return show("table", crowd(command, outcome, size), screen=Screen(80))
+        return show("table", crowd(command, outcome, size), width=80)
 
     assert table(most).count("web-") == most
     assert table(most + 1).count("web-") == 8
@@ -152,7 +148,7 @@ def test_a_narrow_table_splits_no_path_or_name():
     path = f'metadata.annotations["{"a-b." * 20}example.com/key"]'
     name, image = "long-name-" * 12 + "x", "registry.example.com/team/app@sha256:" + "0" * 64
     change = with_detail(replace(APPARMOR, path=parse(path)), op="changed", after=image)
-    table = show("table", diff_of(change, subject=deployment(name)), screen=Screen(60))
+    table = show("table", diff_of(change, subject=deployment(name)), width=60)
     assert {path, f"shop/{name}", image} <= set(table.split())
 
 
@@ -247,9 +243,9 @@ def test_markdown_fits_a_comment_and_says_what_was_cut():
 
 
 def test_colour_changes_nothing_else():
-    painted = show("table", samples.DIFF, screen=Screen(80, paint))
+    painted = render("table", samples.DIFF, Screen(80, paint))
     assert click.style("high", fg="red", bold=True) in painted
-    assert click.unstyle(painted) == show("table", samples.DIFF, screen=Screen(80))
+    assert click.unstyle(painted) == show("table", samples.DIFF, width=80)
 
 
 @pytest.mark.parametrize("output", FORMATS)
@@ -274,3 +270,13 @@ def test_a_new_command_is_counted_under_its_own_names():
     counts = {"workloads": 3, "different": 1, "clean": 1, "unchecked": 1, "high": 1}
     assert document["summary"].items() >= counts.items()
     schemas.validate_sarif(json.loads(show("sarif", samples.UNKNOWN_COMMAND)))
+
+
+def test_a_long_trace_is_cut_to_fit_a_comment():
+    workloads = (
+        diffed(deployment(f"web-{n}"), ADMITTED, trace=(replace(samples.TRACE[2], why=f"{n}"),))
+        for n in range(1000)
+    )
+    text = show("markdown", Report(DIFF, tuple(workloads)))
+    assert len(text.encode()) < 60_000
+    assert "more lines cut" in text

@@ -8,7 +8,7 @@ from kubectl_secaudit.model.results import Source
 from kubectl_secaudit.report.table.page import Page
 from kubectl_secaudit.report.table.parts import failure_key, write_failure, write_subjects
 from kubectl_secaudit.report.text import grouped
-from kubectl_secaudit.report.wording import source_name, source_sentence
+from kubectl_secaudit.report.wording import open_doubts, source_name, source_sentence
 
 _LEVEL_WIDTH = len("mandatory  ")
 
@@ -55,6 +55,8 @@ def _write_violations(page: Page, violations: Sequence[Finding]) -> None:
             if source := violation.source:
                 by = "by" if source.name else "in admission; its source is"
                 page.paragraph(f"introduced {by} {source_name(source)}", indent=6, hang=2)
+                for doubt in open_doubts(source):
+                    page.paragraph(doubt, indent=8, hang=2)
 
 
 def _write_packs(page: Page, report: Report) -> None:

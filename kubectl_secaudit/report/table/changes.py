@@ -8,9 +8,8 @@ from kubectl_secaudit.model.field_path import Item, Path
 from kubectl_secaudit.model.finding import Finding, typed
 from kubectl_secaudit.model.results import SEVERITY_RANK, Source
 from kubectl_secaudit.report.table.page import Page
-from kubectl_secaudit.report.table.parts import some_of
-from kubectl_secaudit.report.text import grouped
-from kubectl_secaudit.report.wording import proof_of, short_value, source_name
+from kubectl_secaudit.report.text import grouped, some_of
+from kubectl_secaudit.report.wording import open_doubts, proof_of, short_value, source_name
 
 _HEADERS = ("SEVERITY", "CHANGE", "FIELD", "TEMPLATE", "ADMITTED", "BY")
 _VERBS = {"removed": "removes", "changed": "changes", "added": "adds", "moved": "moves"}
@@ -26,7 +25,10 @@ def _row(change: Finding) -> tuple[str, ...]:
     if detail.op == "moved":
         before, after = f"position {before}", f"position {after}"
     path = change.path_text or ""
-    return (change.severity, detail.op, path, before, after, source_name(change.source))
+    by = source_name(change.source)
+    if open_doubts(change.source):
+        by += " (see below)"
+    return (change.severity, detail.op, path, before, after, by)
 
 
 def changes_key(changes: Iterable[Finding]) -> Hashable:
@@ -76,14 +78,18 @@ class ChangeWriter:
             adder = _detail(change).added_by
             if adder and self._is_new((change.path, adder)):
                 sentence = f"{change.path_text} was put there by {source_name(adder)}."
-                self._page.paragraph(sentence, hang=2)
+                self._page.paragraph(" ".join([sentence, *open_doubts(adder)]), hang=2)
 
     def _write_source(self, source: Source, changes: Sequence[Finding], *, harmful: bool) -> None:
         if proof := proof_of(source):
-            is_explained = (source.type, source.name, True) in self._said
-            if not is_explained and self._is_new((source.type, source.name, harmful)):
-                self._page.paragraph(f"{_deed(source, changes)} ({proof}).", hang=2)
-        elif source.candidates != self._last_candidates.get(len(source.candidates), ()):
+            is_explained = (source.identity, True) in self._said
+            is_new = not is_explained and self._is_new((source.identity, harmful))
+            # A doubt is repeated in each block, since it may hold for some workloads only.
+            if is_new or source.reasons:
+                deed = f"{_deed(source, changes)} ({proof})."
+                self._page.paragraph(" ".join([deed, *source.reasons]), hang=2)
+            return
+        if source.candidates != self._last_candidates.get(len(source.candidates), ()):
             # The table only counts them, so a count stands for the last list of that length.
             self._last_candidates[len(source.candidates)] = source.candidates
             self._page.names("Not proven; candidates", source.candidates)
@@ -92,8 +98,7 @@ class ChangeWriter:
 
     def _write_advice_on(self, source: Source) -> None:
         for index, advice in enumerate(self._advice):
-            is_about_it = (advice.source.type, advice.source.name) == (source.type, source.name)
-            if is_about_it and self._is_new(("advice", index)):
+            if advice.source.identity == source.identity and self._is_new(("advice", index)):
                 self._write_advice(advice)
 
     def _write_advice(self, advice: Advice) -> None:
@@ -119,5 +124,5 @@ def _deed(source: Source, changes: Sequence[Finding]) -> str:
         action = "makes these changes"
     else:
         action = f"{_VERBS[ops.pop()]} {'it' if len(changes) == 1 else 'them'}"
-    actor = source.name if source.type == "webhook" else f"The {source_name(source)}"
+    actor = source.unique_name if source.type == "webhook" else f"The {source_name(source)}"
     return f"{actor} {action}"

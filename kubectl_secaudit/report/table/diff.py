@@ -10,11 +10,11 @@ from kubectl_secaudit.report.table.page import Page
 from kubectl_secaudit.report.table.parts import (
     can_name_all,
     failure_key,
-    some_of,
     write_failure,
     write_subjects,
 )
-from kubectl_secaudit.report.text import grouped
+from kubectl_secaudit.report.table.trace import write_traces
+from kubectl_secaudit.report.text import grouped, some_of
 
 _TEMPLATE_SENTENCES = {
     True: "The template alone would have passed: admission's changes got the pod denied.",
@@ -35,6 +35,7 @@ def write(page: Page, report: Report) -> None:
         if first.standing and first.outcome.has_failed:
             page.blank()
         changes.write(first.standing, denied=first.outcome.status == "denied")
+    write_traces(page, report)
     for workload in report.checked:
         if (pod := _detail(workload).admitted_pod) is not None:
             page.heading(f"Admitted pod of {workload.subject}")

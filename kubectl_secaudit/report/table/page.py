@@ -14,6 +14,7 @@ _EMPHASES: dict[str, Emphasis] = {
     "medium": "warning",
     "advisory": "warning",
     "Unchecked:": "warning",
+    "Approximate:": "warning",
     "low": "mild",
     "info": "faint",
 }

@@ -6,18 +6,11 @@ from collections.abc import Hashable, Iterable, Sequence, Sized
 from kubectl_secaudit.model.report import Checked
 from kubectl_secaudit.model.results import Outcome, Subject
 from kubectl_secaudit.report.table.page import Page
-from kubectl_secaudit.report.text import count, grouped
+from kubectl_secaudit.report.text import count, grouped, some_of
 from kubectl_secaudit.report.wording import without_pod_name
 
 _MOST_NAMED = 100
 _MOST_UNCHECKED_NAMED = 25
-
-
-def some_of(names: Sequence[object], most: int = 8) -> list[str]:
-    """The first few, for a list that is not itself the finding."""
-    shown = [str(name) for name in names[:most]]
-    more = len(names) - len(shown)
-    return [*shown, f"and {more} more (see -o json)"] if more else shown
 
 
 def write_subjects(
@@ -30,7 +23,7 @@ def write_subjects(
     page.heading(f"{count(len(subjects), noun)} alike")
     name_all = can_name_all(subjects, outcome)
     for same_kind in grouped(subjects, lambda subject: subject.kind):
-        names = [f"{each.namespace}/{each.name}".removeprefix("/") for each in same_kind]
+        names = [str(each).removeprefix(f"{each.kind} ") for each in same_kind]
         page.names(same_kind[0].kind, names if name_all else some_of(names))
     by_namespace = Counter(each.namespace for each in subjects if each.namespace)
     if not name_all and len(by_namespace) > 1:

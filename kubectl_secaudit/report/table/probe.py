@@ -11,10 +11,9 @@ from kubectl_secaudit.report.table.page import Page
 from kubectl_secaudit.report.table.parts import (
     can_name_all,
     failure_key,
-    some_of,
     write_failure,
 )
-from kubectl_secaudit.report.text import grouped
+from kubectl_secaudit.report.text import grouped, some_of
 
 _UNTESTED_NAMED_FOR_A_REASON = 3
 

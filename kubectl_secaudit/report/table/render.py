@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from kubectl_secaudit.model.report import AUDIT, DIFF, PROBE, SELINUX, Checked, Report
-from kubectl_secaudit.model.results import StandIn
+from kubectl_secaudit.report.assumptions import assumption_groups
 from kubectl_secaudit.report.summary import summary_sentences
 from kubectl_secaudit.report.table import audit, diff, probe, selinux
 from kubectl_secaudit.report.table.page import Page
-from kubectl_secaudit.report.table.parts import some_of, write_failures
-from kubectl_secaudit.report.text import Screen, grouped
+from kubectl_secaudit.report.table.parts import write_failures
+from kubectl_secaudit.report.text import Screen, grouped, some_of
 from kubectl_secaudit.report.wording import (
     exception_warnings,
     finding_text,
@@ -23,7 +23,7 @@ def render(report: Report, screen: Screen) -> str:
     _LAYOUTS.get(report.command, _write_findings)(page, report)
     page.blank()
     checked = report.checked
-    _write_stand_ins(page, checked)
+    _write_assumptions(page, report)
     _write_notes(page, checked)
     for note in run_notes(report):
         page.paragraph(f"Note: {note}", indent=0, hang=2)
@@ -47,24 +47,18 @@ def _write_findings(page: Page, report: Report) -> None:
     write_failures(page, report.checked)
 
 
-def _write_stand_ins(page: Page, checked: Sequence[Checked]) -> None:
-    used = dict.fromkeys(stand_in for each in checked for stand_in in each.outcome.stand_ins)
-    for alike in grouped(used, lambda stand_in: (stand_in.kind, stand_in.replacement)):
-        page.paragraph(f"Stand-in: {StandIn.sentence(*alike)}", indent=0, hang=2)
-        users = set(alike)
-        _write_whom(page, [c for c in checked if users.intersection(c.outcome.stand_ins)], checked)
+def _write_assumptions(page: Page, report: Report) -> None:
+    for group in assumption_groups(report):
+        page.paragraph(f"Approximate: {group.message} [{group.code}]", indent=0, hang=2)
+        page.names("For", some_of(group.subjects))
 
 
 def _write_notes(page: Page, checked: Sequence[Checked]) -> None:
     notes = [(note, each) for each in checked for note in each.outcome.notes]
     for same in grouped(notes, lambda pair: pair[0]):
         page.paragraph(f"Note: {same[0][0]}", indent=0, hang=2)
-        _write_whom(page, [each for _, each in same], checked)
-
-
-def _write_whom(page: Page, some: Sequence[Checked], everyone: Sequence[Checked]) -> None:
-    if len(some) < len(everyone):
-        page.names("For", some_of([each.subject for each in some]))
+        if len(same) < len(checked):
+            page.names("For", some_of([each.subject for _, each in same]))
 
 
 def _write_exceptions(page: Page, report: Report) -> None:

@@ -1,5 +1,6 @@
 apiVersion: secaudit.dev/v1alpha1
 kind: AuditReport
+cluster: null
 summary:
   workloads: 2
   objects: 1
@@ -12,6 +13,7 @@ summary:
   unchecked: 0
   mandatory: 1
   advisory: 1
+  withAssumptions: 0
   gaps: 0
   withoutTemplate: 0
   excepted: 0

@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <testsuites name="kubectl secaudit diff" tests="9" failures="3" errors="2">
-  <testsuite name="kubectl secaudit diff" tests="9" failures="3" errors="2" skipped="0">
+  <testsuite name="kubectl secaudit diff" tests="9" failures="3" errors="2" skipped="1">
     <testcase classname="cluster" name="cluster: secaudit/unchecked">
       <error message="Not checked (forbidden): You may not list CronJobs in shop." type="secaudit/unchecked">Not checked (forbidden): You may not list CronJobs in shop.</error>
     </testcase>
@@ -25,11 +25,11 @@
     <testcase classname="shop/Deployment/web" name="Deployment shop/web: admission/field-added-or-replaced spec.containers[app].env[AGENT_HOST]">
       <system-out>Deployment shop/web: spec.containers[app].env[AGENT_HOST] added. A variable is added. By webhook agent.example.com (proven by elimination).</system-out>
     </testcase>
-    <testcase classname="shop/Deployment/worker" name="Deployment shop/worker">
-      <system-out>ServiceAccount worker does not exist yet, so the pod was checked as default.</system-out>
+    <testcase classname="shop/Deployment/worker" name="Deployment shop/worker: secaudit/approximate">
+      <skipped message="Deployment shop/worker. Approximate (stand-in): ServiceAccount worker does not exist yet, so the pod was checked as default.">Deployment shop/worker. Approximate (stand-in): ServiceAccount worker does not exist yet, so the pod was checked as default.</skipped>
     </testcase>
-    <system-out>A webhook reads userInfo.
-ServiceAccount worker does not exist yet, so the pod was checked as default.
+    <system-out>Approximate (stand-in): ServiceAccount worker does not exist yet, so the pod was checked as default. For: Deployment shop/worker.
+A webhook reads userInfo.
 Objects with no namespace were taken to be in shop.
 Not checked, since there is no pod template in 1 input that may make pods: HelmRelease shop/redis.
 7 workloads: 3 changed, 1 clean, 1 approximate, 1 denied, 1 unchecked. 1 other check could not be made.</system-out>
