@@ -1,12 +1,12 @@
 """Finds the changes between two pods, each at the highest path that is wholly gone or wholly new.
 
-Lists are first turned into maps by their merge keys, so that deepdiff pairs the right items.
+deepdiff walks the pods. Each list is given to it as a map by merge key, so the right items pair up.
 """
 
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, Any
 
@@ -55,34 +55,48 @@ def compare(before: Any, after: Any, root: Path = (), *, exact: bool = False) ->
         return []
     from deepdiff import DeepDiff
 
-    moves: list[Change] = []
+    keys = _KeyLists(root)
     tree = DeepDiff(
-        *_with_keyed_lists(before, after, root, moves),
+        before,
+        after,
         view="tree",
         threshold_to_diff_deeper=0,
         ignore_private_variables=False,
-        custom_operators=[_SkipEqualParts()],
+        custom_operators=[keys],
     )
     changes = [_change(report, level, root) for report in tree for level in tree[report]]
-    return [*(change for change in changes if exact or not _is_only_form(change)), *moves]
+    return [*(change for change in changes if exact or not _is_only_form(change)), *keys.moves]
 
 
-class _SkipEqualParts:
-    """A deepdiff operator. Most of a pod is equal on both sides and need not be walked."""
+@dataclass
+class _KeyLists:
+    """A deepdiff operator. It skips equal values, and turns lists into maps as they are reached."""
+
+    root: Path
+    moves: list[Change] = field(default_factory=list)
 
     def match(self, level: "DiffLevel") -> bool:
-        return bool(level.t1 == level.t2)
+        return True
 
     def give_up_diffing(self, level: "DiffLevel", diff_instance: object) -> bool:
-        return True
+        old, new = level.t1, level.t2
+        if old != new and type(old) is type(new) and isinstance(old, dict | list):
+            path = _path(level, self.root)
+            if isinstance(old, list):
+                old, new = _keyed(old, new, path, self.moves)
+            level.t1, level.t2 = _opened(old, new, path)
+        return bool(level.t1 == level.t2)
+
+
+def _path(level: "DiffLevel", root: Path) -> Path:
+    steps = level.path(output_format="list")
+    return (*root, *(Item(s.removesuffix(_ADDED_MARK)) if is_indexed(s) else s for s in steps))
 
 
 def _change(report: str, level: "DiffLevel", root: Path) -> Change:
-    steps = level.path(output_format="list")
-    path = (*root, *(Item(s.removesuffix(_ADDED_MARK)) if is_indexed(s) else s for s in steps))
     op = _OPS.get(report, "changed")
     before = ABSENT if op == "added" else level.t1
-    return Change(path, op, before, ABSENT if op == "removed" else level.t2)
+    return Change(_path(level, root), op, before, ABSENT if op == "removed" else level.t2)
 
 
 def _is_only_form(change: Change) -> bool:
@@ -97,22 +111,13 @@ def _is_only_form(change: Change) -> bool:
     return False
 
 
-def _with_keyed_lists(
-    before: Any, after: Any, path: Path, moves: list[Change]
-) -> tuple[Json, Json]:
-    """Copies of both values, in which each list that differs has become a map."""
-    if isinstance(before, list):
-        before, after = _keyed(before, after, path, moves)
-    # The server writes some missing lists as null.
-    old = {key: value for key, value in before.items() if value is not None}
-    new = {key: value for key, value in after.items() if value is not None}
+def _opened(before: Json, after: Json, path: Path) -> tuple[Json, Json]:
+    """Copies of two maps without their nulls, since the server writes some missing lists so."""
+    old, new = ({k: v for k, v in side.items() if v is not None} for side in (before, after))
     for key in {**old, **new}:
-        was, now = old.get(key), new.get(key)
         if key == "securityContext" or (*path, key) in _ALWAYS_OPENED:
-            was, now = (value if isinstance(value, dict) else {} for value in (was, now))
-            old[key], new[key] = was, now
-        if was != now and type(was) is type(now) and isinstance(was, dict | list):
-            old[key], new[key] = _with_keyed_lists(was, now, (*path, key), moves)
+            for side in (old, new):
+                side[key] = side[key] if isinstance(side.get(key), dict) else {}
     return old, new
 
 

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -146,3 +148,23 @@ def test_arguments_differ_exactly_when_a_difference_is_found(old, new):
 def test_unordered_items_differ_exactly_when_their_sets_do(old, new):
     before, after = (pod(secured(capabilities={"drop": names})) for names in (old, new))
     assert bool(compare(before, after)) == (set(old) != set(new))
+
+
+def test_lists_are_keyed_at_every_depth_and_the_pods_stay_as_they_are():
+    def both():
+        sidecar = {"name": "agent"}
+        return pod(env("A", "B")), pod(containers=[sidecar, {"name": "app", **env("B", "A")}])
+
+    before, after = both()
+    assert sorted(f"{each.op} {render(each.path)}" for each in compare(before, after)) == [
+        "added spec.containers[agent]",
+        "changed spec.containers[app].env[A].value",
+        "changed spec.containers[app].env[B].value",
+        "moved spec.containers[app].env[A]",
+    ]
+    assert (before, after) == both()
+
+
+def test_equal_pods_do_not_need_deepdiff(monkeypatch):
+    monkeypatch.setitem(sys.modules, "deepdiff", None)
+    assert compare(pod(env("A")), pod(env("A"))) == []
