@@ -11,7 +11,7 @@ def one_stream(files: Sequence[bytes]) -> bytes:
     """Return one file byte for byte, or several as one UTF-8 stream with the same objects."""
     if len(files) == 1:
         return files[0]
-    parts = [decode(data).encode() for data in files]
+    parts = [_as_utf8(data) for data in files]
     is_json = [part.lstrip().startswith(b"{") for part in parts]
     ended = [part if part.endswith(b"\n") else part + b"\n" for part in parts]
     expected = [value for data in files for value in _values(data)]
@@ -27,6 +27,17 @@ def one_stream(files: Sequence[bytes]) -> bytes:
         "--passthrough cannot join these files without changing what they mean. "
         "Save them all as YAML, or pass them one at a time."
     )
+
+
+def _as_utf8(data: bytes) -> bytes:
+    """Drop the BOM and convert UTF-16. Bytes that are not valid UTF-8 stay as they are."""
+    try:
+        return decode(data, "surrogateescape").encode(errors="surrogateescape")
+    except UnicodeError:
+        raise InputError(
+            "--passthrough cannot join these files, because one is not valid UTF-16. "
+            "Save it as UTF-8, or pass them one at a time."
+        ) from None
 
 
 def _values(data: bytes) -> list[Any]:

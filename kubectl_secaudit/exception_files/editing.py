@@ -20,9 +20,10 @@ def with_entries(data: bytes, entries: Sequence[Entry]) -> bytes:
 
     Raises ValueError if the file has a form that cannot be added to.
     """
-    encoding = json.detect_encoding(data)
-    text = data.decode(encoding)
     try:
+        # This codec names the byte order, and leaves a BOM in the text, so both are kept.
+        encoding = str(yaml.reader.Reader(data).encoding)
+        text = data.decode(encoding)
         edits = _edits(text, [{**entry.globs, "reason": entry.reason} for entry in entries])
     except (yaml.YAMLError, StopIteration) as error:
         raise ValueError(error) from None

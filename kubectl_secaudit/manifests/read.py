@@ -85,14 +85,18 @@ def iter_documents(data: bytes, name: str, warn: Callable[[str], None]) -> Itera
         raise InputError(f"{name} does not fit in memory; split it into smaller files.") from None
 
 
-def decode(data: bytes) -> str:
-    """A file's text, without its BOM. Like kubectl, this replaces the bytes that are not valid."""
+def decode(data: bytes, errors: str = "replace") -> str:
+    """A file's text as kubectl reads it: UTF-16 after its BOM, and otherwise UTF-8."""
     # PyYAML cannot be given the bytes, because kubectl splits the text before it parses any YAML.
-    return data.decode(json.detect_encoding(data), errors="replace")
+    # From exactly three bytes, json goes by the BOM alone. From more, it guesses other encodings.
+    return data.decode(json.detect_encoding(data[:3].ljust(3)), errors)
 
 
 def _read(text: str, on_duplicate: OnDuplicate) -> Iterator[Document]:
     """Like kubectl, read text that starts with a brace as JSON for as long as it is JSON."""
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ReadError(line, "this is not UTF-8, or UTF-16 with a BOM; save the file as UTF-8")
     if not text.lstrip().startswith("{"):
         yield from _read_yaml(text, 1, on_duplicate)
         return

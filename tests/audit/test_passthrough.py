@@ -36,3 +36,14 @@ def test_kubectl_reads_several_files_as_one_stream(cluster, files):
 def test_files_that_cannot_be_joined_are_refused():
     with pytest.raises(InputError, match="cannot join"):
         one_stream([as_yaml("a"), as_json("b") + as_json("c")])
+
+
+def test_bytes_that_are_not_utf8_are_joined_as_they_are():
+    latin = as_yaml("b") + b"\ndata: {k: caf\xe9}\n"
+    assert one_stream([as_yaml("a"), latin]) == as_yaml("a") + b"\n---\n" + latin
+
+
+def test_broken_utf16_is_not_joined():
+    cut_short = (as_yaml("b").decode() + " # note").encode("utf-16")[:-1]
+    with pytest.raises(InputError, match="not valid UTF-16"):
+        one_stream([as_yaml("a"), cut_short])

@@ -124,6 +124,14 @@ def test_a_file_that_cannot_be_extended_is_left_alone(file, data):
     assert (file.read_bytes(), os.listdir(file.parent)) == (data, [file.name])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_the_bom_and_the_byte_order_survive(file, encoding):
+    start = f"\ufeff{HEAD}exceptions:\n".encode(encoding)
+    file.write_bytes(start)
+    assert write(file, samples.AUDIT) == 2
+    assert file.read_bytes().startswith(start)
+
+
 def test_an_expired_entry_is_not_renewed(file):
     file.write_text(HEAD + "exceptions:\n- {workload: web, reason: r, expires: 2020-01-01}\n")
     assert write(file, audit_of(PRIVILEGED)) == 0

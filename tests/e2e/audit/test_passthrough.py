@@ -45,3 +45,11 @@ def test_kubectl_applies_only_what_passes(secaudit, cluster, namespace, webhooks
     assert gated_apply("before")
     webhooks.mutating("injector", inject_agent)
     assert not gated_apply("after")
+
+
+def test_a_document_cannot_hide_in_a_comment_of_another_encoding(secaudit):
+    hidden = b"\n---\n" + stream(deployment("x", app=PRIVILEGED)).encode()
+    data = f"{stream(deployment())}\n#".encode("utf-16-le") + hidden
+    result = secaudit.in_process(*GATE, stdin=data)
+    assert (result.code, result.out_bytes) == (2, b"")
+    assert "UTF-16 with a BOM" in result.err
