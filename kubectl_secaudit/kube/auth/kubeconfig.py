@@ -69,10 +69,14 @@ class Profile:
 def select_profile(options: ConnectionOptions) -> Profile:
     config = load_kubeconfig(options.kubeconfig)
     context = _context(config, options)
+    # kubectl refuses this even if flags or a pod's account would give it a server.
+    if not options.context and config.current_context not in ("", *config.contexts):
+        raise _undefined("context", config.current_context)
     cluster = _entry(config.clusters, "cluster", options.cluster, context)
     user = _entry(config.users, "user", options.user, context)
     if not (cluster.get("server") or options.server):
-        if context or not _in_pod():
+        # The pod's account replaces the context's user, but not one that impersonates another.
+        if "as" in user or not _in_pod():
             raise _no_cluster(config, context)
         cluster, user = _service_account()
     cluster = _overlaid(cluster, _cluster_flags(options))
@@ -177,13 +181,11 @@ def _undefined(section: str, name: str) -> ClusterError:
 
 
 def _no_cluster(config: Kubeconfig, context: Json) -> ClusterError:
-    if context:
+    if context or config.current_context:
         return config_error(
             f'The kubeconfig gives no server for cluster "{context.get("cluster", "")}"; '
             "correct it, or choose another --context."
         )
-    if config.current_context:
-        return _undefined("context", config.current_context)
     if config.contexts:
         return config_error("The kubeconfig has no current context; choose one with --context.")
     return ClusterError(

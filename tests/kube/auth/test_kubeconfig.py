@@ -146,10 +146,9 @@ def test_impersonation_agrees_with_kubectl(cluster, client):
     }
 
 
-@pytest.mark.scenario
-def test_the_in_cluster_account_serves_when_there_is_no_kubeconfig(
-    cluster, client, tmp_path, monkeypatch
-):
+@pytest.fixture
+def pod_account(cluster, tmp_path, monkeypatch):
+    """Run as if in a pod of the namespace pod-home, and give the name of its account."""
     user = cluster.user()
     (tmp_path / "token").write_text(user.token)
     (tmp_path / "namespace").write_text("pod-home\n")
@@ -157,9 +156,47 @@ def test_the_in_cluster_account_serves_when_there_is_no_kubeconfig(
     monkeypatch.setattr(kubeconfig_module, "SERVICE_ACCOUNT_FOLDER", str(tmp_path))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(cluster.port))
+    return user.name
+
+
+@pytest.mark.scenario
+def test_the_in_cluster_account_serves_when_there_is_no_kubeconfig(pod_account, client):
     connection = connect(ConnectionOptions())
-    assert (connection.whoami()["username"], connection.namespace) == (user.name, "pod-home")
+    assert (connection.whoami()["username"], connection.namespace) == (pod_account, "pod-home")
     assert client().whoami()["username"] == "admin"
+
+
+@pytest.mark.parametrize(
+    ("context", "namespace"),
+    [
+        ({"namespace": "shop"}, "shop"),
+        ({"namespace": "default"}, "default"),
+        ({}, "pod-home"),
+        ({"cluster": "undefined", "user": "me"}, "pod-home"),
+    ],
+)
+def test_the_in_cluster_account_serves_a_context_with_no_server(
+    pod_account, tmp_path, context, namespace
+):
+    users = {"me": {"token": "unused"}}
+    config = write_config(tmp_path / "config", "it", contexts={"it": context}, users=users)
+    connection = connect(ConnectionOptions(str(config)))
+    assert (connection.whoami()["username"], connection.namespace) == (pod_account, namespace)
+
+
+def test_an_undefined_current_context_is_refused_in_a_pod(pod_account, cluster, tmp_path):
+    config = str(write_config(tmp_path / "config", "gone", contexts={"it": {"namespace": "shop"}}))
+    for options in (ConnectionOptions(config), ConnectionOptions(config, server=cluster.server)):
+        assert 'no context "gone"' in str(failure(connect, options))
+    answer = cluster.kubectl("get", "ns", "-s", cluster.server, kubeconfig=config, check=False)
+    assert "context was not found" in answer.err
+    assert connect(ConnectionOptions(config, context="it")).whoami()["username"] == pod_account
+
+
+def test_the_in_cluster_account_does_not_replace_an_impersonation(pod_account, tmp_path):
+    sections = {"contexts": {"it": {"user": "me"}}, "users": {"me": {"as": "jane"}}}
+    config = write_config(tmp_path / "config", "it", **sections)
+    assert "gives no server" in str(failure(connect, ConnectionOptions(str(config))))
 
 
 def test_a_name_that_looks_like_a_date_stays_text(tmp_path):
