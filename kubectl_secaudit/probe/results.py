@@ -10,8 +10,8 @@ from kubectl_secaudit.model.details import ProbeDetail, Untested
 from kubectl_secaudit.model.field_path import Path, overlap, render
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.report import Checked
-from kubectl_secaudit.model.results import Outcome, Source, Subject
-from kubectl_secaudit.probe.samples import Sample
+from kubectl_secaudit.model.results import Assumption, Outcome, Source, Subject
+from kubectl_secaudit.probe.samples import Sample, pod_spec
 
 # Failures that one of a pod's fields can cause, so that a smaller pod may get through.
 _FIELD_DEPENDENT = (ReasonCode.QUOTA_FULL, ReasonCode.SCC_UNUSABLE)
@@ -26,6 +26,11 @@ class NamespaceResults:
         self._unmet_webhooks = tuple(sorted(unmet_webhooks))
         self._untested: dict[Path, str] = {}
         self._kept: set[Path] = set()
+        self._assumptions: list[Assumption] = [*base.outcome.assumptions]
+        # Whether a pod that differs from the plainest one was admitted.
+        self._admits_more = False
+        # The server's reason for the first field that it did not admit.
+        self._denial: str | None = None
         # It has failed once the namespace as a whole is denied or cannot be checked.
         self.outcome = base.outcome
         if base.outcome.status == "denied" and base.template_passes:
@@ -46,17 +51,45 @@ class NamespaceResults:
     def record(self, samples: Sequence[Sample], explanation: Explanation) -> bool:
         """Record what became of a pod. False if it must be split to tell its fields apart."""
         outcome = explanation.outcome
+        self._assumptions += outcome.assumptions
         if outcome.status == "unchecked" and outcome.reason_code not in _FIELD_DEPENDENT:
             self.outcome = outcome
             return True
         if outcome.has_failed and len(samples) > 1:
             return False
+        if not (outcome.has_failed or self._admits_more):
+            self._admits_more = pod_spec(samples, {}) != pod_spec((), {})
         if not (outcome.has_failed or self.outcome.has_failed):
             self.outcome = self.outcome.with_notes(*outcome.notes)
         self.newest_kept = max(self.newest_kept, explanation.newest_kept)
         for path in (path for sample in samples for path in sample.tested):
             self._judge(path, _notable(explanation), outcome)
         return True
+
+    @property
+    def needs_control(self) -> bool:
+        """Whether to try the plainest pod again, to show that the fields caused the denials."""
+        return self._denial is not None and not self.outcome.has_failed
+
+    def record_control(self, outcome: Outcome) -> None:
+        """Record what became of the plainest pod when it was tried again, after all the others."""
+        self._assumptions += outcome.assumptions
+        if outcome.status == "unchecked":
+            self.outcome = outcome
+        elif outcome.status == "denied":
+            reason = (
+                "The plainest probe pod was admitted at first and denied later, so the other "
+                "denials say nothing about their fields. Fix the cause and run again. "
+                f"The server said: {outcome.reason}"
+            )
+            self.outcome = self.outcome.unchecked(ReasonCode.PROBE_REFUSED, reason)
+        elif not (self._admits_more or self.lost):
+            reason = (
+                "Only the plainest probe pod is admitted, so no other field was tested. Meet the "
+                "namespace's policy with --image, --label or --annotation. "
+                f"The server said: {self._denial}"
+            )
+            self.outcome = self.outcome.unchecked(ReasonCode.PROBE_REFUSED, reason)
 
     def _judge(self, path: Path, changes: Sequence[RatedChange], outcome: Outcome) -> None:
         lost = [
@@ -71,6 +104,7 @@ class NamespaceResults:
         elif lost:
             self.lost.update((change.path, change) for change in lost)
         elif outcome.has_failed:
+            self._denial = self._denial or outcome.reason
             self.skip([path], f"A pod with it is not admitted: {outcome.reason}")
         else:
             self._kept.add(path)
@@ -85,7 +119,7 @@ class NamespaceResults:
         untested.sort(key=lambda each: render(each.path))
         return Checked(
             subject,
-            self.outcome,
+            replace(self.outcome, assumptions=tuple(dict.fromkeys(self._assumptions))),
             tuple(change.finding(subject) for change in worst_first(self.lost.values())),
             ProbeDetail(tuple(untested), len(self._kept), self._unmet_webhooks),
             is_workload=False,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from operator import attrgetter
 
 from kubectl_secaudit.admission.chain import mutators_of
 from kubectl_secaudit.admission.cluster_info import with_cluster_info
@@ -59,8 +60,10 @@ def run_probe(options: ProbeOptions, listener: Listener) -> Report:
     names = _namespaces(view) if options.all_namespaces else [cluster.namespace]
     results: dict[str, NamespaceResults] = {}
     pods = [_ProbePod(name) for name in names]
+    plainest: dict[str, _ProbePod] = {}
     with Explainer(view, options.admission) as explainer:
         while pods:
+            plainest |= {pod.namespace: pod for pod in pods if not pod.samples}
             workloads = [_workload(pod, options) for pod in pods]
             answers = explainer.each(source, workloads, lambda *both: both, listener.progress)
             pods = [
@@ -68,6 +71,10 @@ def run_probe(options: ProbeOptions, listener: Listener) -> Report:
                 for pod, answer in zip(pods, answers, strict=True)
                 for following in _record(view, results, pod, *answer)
             ]
+    doubted = [each for each in results.values() if each.needs_control]
+    controls = [_workload(plainest[each.namespace], options) for each in doubted]
+    for each, outcome in zip(doubted, source.each(controls, attrgetter("outcome")), strict=True):
+        each.record_control(outcome)
     harmful = (
         HarmfulChange(change, each.namespace, {}, each.newest_kept)
         for each in results.values()

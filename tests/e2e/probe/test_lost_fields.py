@@ -1,5 +1,7 @@
 """probe finds the fields that a cluster loses, and says which it could not test."""
 
+import itertools
+
 import pytest
 
 from kubectl_secaudit.apiserver.pod_fields import pod_fields
@@ -164,3 +166,17 @@ def test_a_limit_on_whole_pods_is_met(cluster, namespace, probe):
     cluster.apply(manifest("v1", "LimitRange", "limits", spec=limits), namespace)
     code, found = probe()
     assert (code, found["status"]) == (0, "admitted")
+
+
+@pytest.mark.parametrize("admitted", [1, 3])
+def test_a_webhook_that_starts_to_deny_every_pod_leaves_it_unchecked(probe, webhooks, admitted):
+    calls = itertools.count()
+
+    def tire(pod, request):
+        if next(calls) >= admitted:
+            raise Deny("enough")
+
+    webhooks.validating("guard", tire)
+    code, found = probe("--replay", "off")
+    assert (code, found["status"], found["reasonCode"]) == (2, "unchecked", "probe-refused")
+    assert "denied later" in found["reason"]
