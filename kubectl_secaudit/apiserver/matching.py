@@ -113,11 +113,25 @@ class Matcher:
         )
 
 
-def bound_params(reference: Json, candidates: Iterable[Json]) -> list[Json]:
-    """The objects of a policy's paramKind that a binding's paramRef selects."""
+def bound_params(
+    reference: Json, candidates: Iterable[Json], request_namespace: str | None = None
+) -> list[Json]:
+    """The objects of a policy's paramKind that a binding's paramRef selects.
+
+    With `request_namespace`, the server's choice of namespace is made too: the paramRef's, or else
+    the request's. A file's object that names none counts, unless a namesake is in that namespace.
+    """
     if name := reference.get("name"):
-        return [obj for obj in candidates if dig(obj, "metadata", "name") == name]
-    return [obj for obj in candidates if selects(reference.get("selector"), labels_of(obj))]
+        found = [obj for obj in candidates if dig(obj, "metadata", "name") == name]
+    else:
+        found = [obj for obj in candidates if selects(reference.get("selector"), labels_of(obj))]
+    if request_namespace is None:
+        return found
+    namespace = reference.get("namespace") or request_namespace
+    placed = [obj for obj in found if dig(obj, "metadata", "namespace") == namespace]
+    names = [dig(obj, "metadata", "name") for obj in placed]
+    unplaced = (obj for obj in found if not dig(obj, "metadata", "namespace"))
+    return placed + [obj for obj in unplaced if dig(obj, "metadata", "name") not in names]
 
 
 def _attributes(request: Json) -> Attributes:

@@ -45,6 +45,12 @@ _SPEC = {
     "validations": [{"expression!": str, "message": str, "messageExpression": str, "reason": str}],
     "variables": _NAMED_EXPRESSIONS,
 }
+_PARAM_REF = {
+    "name": str,
+    "namespace": str,
+    "parameterNotFoundAction": ("Allow", "Deny"),
+    "selector": _SELECTOR,
+}
 _TYPE_NAMES: dict[type, str] = {str: "a string", list: "a list", dict: "a mapping"}
 
 
@@ -119,8 +125,8 @@ def _check_policy(document: Json) -> None:
         raise InputError(f"The ValidatingAdmissionPolicy {name} is not valid: {error}.")
 
 
-def check_selector(selector: Any, where: str) -> None:
-    if error := next(_shape_errors(selector, _SELECTOR, where), None):
+def check_param_ref(reference: Any, where: str) -> None:
+    if error := next(_shape_errors(reference, _PARAM_REF, where), None):
         raise InputError(f"{error}.")
 
 

@@ -118,6 +118,7 @@ def test_messages_do_not_repeat_secrets(offline, tmp_path):
         ([LIMITED, LIMITED], "2 policies named replicas"),
         ([validating_policy("all", "true")], "other than"),
         ([LIMITED, {**IN_PROD, "kind": "ValidatingAdmisionPolicy"}], "its kind is"),
+        ([LIMITED, limit(1), bound_to("limit", namspace="a")], "no field 'namspace'"),
         ([LIMITED, limit(1), bound_to(selector="a=b")], "selector must be a mapping"),
         ([LIMITED, limit(1) | {"metadata": {"labels": ["a"]}}, bound_to(selector={})], "labels"),
     ],

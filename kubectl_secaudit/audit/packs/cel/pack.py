@@ -3,7 +3,7 @@
 import base64
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from kubectl_secaudit.audit.audited import AuditedObject, AuditedPod
@@ -19,6 +19,7 @@ from kubectl_secaudit.audit.pack import (
     policy_failed,
 )
 from kubectl_secaudit.audit.packs.cel.defaults import as_stored
+from kubectl_secaudit.audit.packs.cel.params import Params
 from kubectl_secaudit.audit.packs.cel.policy import PackPolicy
 from kubectl_secaudit.audit.packs.cel.requests import ObjectRequests, RequestBuilder, RequestNeeds
 from kubectl_secaudit.kube.errors import ClusterError
@@ -55,18 +56,24 @@ class ValidatingPack(Pack):
     def judge(
         self, audited_objects: Sequence[AuditedObject], settings: Settings, context: Context
     ) -> Iterator[PackResult]:
-        params = {
-            policy: policy.params(settings[policy.declared.name].parameters)
+        enabled = {
+            policy: settings[policy.declared.name].parameters
             for policy in self._policies
             if policy.declared.name in settings
         }
         builder = context.view.once(RequestBuilder, partial(RequestBuilder, context))
-        evaluator = _Evaluator(self.name, params, builder)
+        needs = RequestNeeds.of(*(policy.spec for policy in enabled))
+
+        @cache
+        def evaluator(namespace: str) -> _Evaluator:
+            params = {each: each.params.for_request(namespace, enabled[each]) for each in enabled}
+            return _Evaluator(self.name, params, builder, needs)
+
         if any(not audited.is_pod and audited.stored() is None for audited in audited_objects):
             context.note(_DEFAULTS_NOTE)
         for audited in audited_objects:
             try:
-                yield from evaluator.evaluate(audited)
+                yield from evaluator(audited.subject.namespace).evaluate(audited)
             except ClusterError as error:
                 yield Unchecked(
                     audited, f"The pack {self.name} did not run. {error}", error.reason_code
@@ -87,15 +94,19 @@ def _check_names(names: list[object], origin: str) -> None:
 
 
 class _Evaluator:
-    """Runs a pack's enabled policies, each with its params, on one object at a time."""
+    """Runs a pack's enabled policies, each with its params, on the objects of one namespace."""
 
     def __init__(
-        self, pack: str, params: dict[PackPolicy, list[Json | None]], builder: RequestBuilder
+        self,
+        pack: str,
+        params: dict[PackPolicy, Params],
+        builder: RequestBuilder,
+        needs: RequestNeeds,
     ) -> None:
         self._pack = pack
         self._params = params
         self._builder = builder
-        self._needs = RequestNeeds.of(*(policy.spec for policy in params))
+        self._needs = needs
 
     def evaluate(self, audited: AuditedObject) -> Iterator[PackResult]:
         """Evaluate the object, and then its pods. A validation that both fail is reported once."""
@@ -111,7 +122,8 @@ class _Evaluator:
                 yield Matched(audited)
             if not any(result.failed or result.error for result in results.values()):
                 continue
-            secrets = Secrets(written, obj, requests.old_object, *self._params.values())
+            values = (each.values for each in self._params.values())
+            secrets = Secrets(written, obj, requests.old_object, *values)
             for policy, result in results.items():
                 name = policy.declared.name
                 if result.error:

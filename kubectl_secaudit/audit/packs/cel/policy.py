@@ -3,19 +3,19 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
-from kubectl_secaudit.apiserver.cel.validating import Decision, ValidatingPolicy, check_selector
-from kubectl_secaudit.apiserver.matching import bound_params
+from kubectl_secaudit.apiserver.cel.validating import Decision, ValidatingPolicy
 from kubectl_secaudit.audit.config import Policy, nearest
+from kubectl_secaudit.audit.packs.cel.params import TYPE_META, PackParams, Params
 from kubectl_secaudit.audit.packs.cel.requests import ObjectRequests, RequestNeeds, may_match
+from kubectl_secaudit.audit.packs.cel.rules import check_rules, singular_mistake
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.model.errors import InputError
-from kubectl_secaudit.model.objects import Json, annotations_of, dig, labels_of
+from kubectl_secaudit.model.objects import Json, annotations_of, dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
 
 _DESCRIPTION_KEYS = ("kubernetes.io/description", "description")
-_TYPE_META = ("apiVersion", "kind", "metadata")
-_CONFIG_MAP_PROPERTIES = {"data": {"type": "object", "additionalProperties": {"type": "string"}}}
 
 
 @dataclass(slots=True)
@@ -36,12 +36,13 @@ class PackPolicy:
         self._policy = ValidatingPolicy(document)
         self.spec = self._policy.spec
         self._needs = RequestNeeds.of(self.spec)
-        self._param_objects = _param_objects(document, objects)
+        check_rules(document["metadata"]["name"], self.spec["matchConstraints"])
+        self.params = PackParams(document, objects)
         self.declared = Policy(
             document["metadata"]["name"],
             self._description(),
             "mandatory",
-            _parameter_schema(document, objects),
+            self.params.schema(),
         )
 
     def _description(self) -> str:
@@ -53,21 +54,10 @@ class PackPolicy:
         fallback = " ".join(dict.fromkeys(filter(None, messages)))
         return str(next(filter(None, stated), fallback)).strip()
 
-    def params(self, parameters: Json) -> list[Json | None]:
-        """Return each value of `params`, with the config's parameters laid over it.
-
-        The list is empty if the policy needs params and has none.
-        """
-        kind = self.spec.get("paramKind")
-        if not parameters:
-            return list(self._param_objects) if kind else [None]
-        blank = {**(kind or {}), "metadata": {"name": self.declared.name}}
-        return [{**obj, **parameters} for obj in self._param_objects or [blank]]
-
     def check_parameter_names(self, parameters: Json, origin: str) -> None:
         """Reject a mistyped parameter, which would silently leave the pack's value in force."""
         known = dig(self.declared.schema, "properties")
-        read = {*re.findall(r"[\w-]+", str(self.spec)), *_TYPE_META}
+        read = {*re.findall(r"[\w-]+", str(self.spec)), *TYPE_META}
         for key in parameters if known else ():
             if key not in known and key not in read:
                 raise InputError(
@@ -75,80 +65,22 @@ class PackPolicy:
                     f'Did you mean "{nearest(key, known)}"?'
                 )
 
-    def evaluate(self, requests: ObjectRequests, params: Sequence[Json | None]) -> PolicyResult:
+    def evaluate(self, requests: ObjectRequests, params: Params) -> PolicyResult:
+        if mistake := singular_mistake(self.spec["matchConstraints"], requests.resource):
+            return PolicyResult(matched=True, error=mistake)
         try:
             reviews = requests.reviews(self.spec, self._needs)
         except ClusterError as error:
             why = f"it needs the old object. {error}"
             return PolicyResult(matched=True, error=why, reason_code=error.reason_code)
-        if not params and may_match(reviews, self.spec):
-            kind = self.spec["paramKind"]["kind"]
-            why = f"it has no params; add a {kind} to the pack, or set them in its config"
-            return PolicyResult(matched=True, error=why, reason_code=ReasonCode.PARAMS_MISSING)
         result = PolicyResult()
-        for each in (self._policy.judge(review, value) for review in reviews for value in params):
+        if params.missing and may_match(reviews, self.spec):
+            result = PolicyResult(True, error=params.missing, reason_code=ReasonCode.PARAMS_MISSING)
+        for review, value in product(reviews, params.values):
+            each = self._policy.judge(review, value)
             result.matched |= each.outcome is not Decision.NOT_MATCHED
             result.failed = dict(zip(each.failed, each.messages, strict=True)) | result.failed
             if each.errors and not result.error:
                 hint = requests.namespace_hint if self._needs.namespace else ""
                 result.error = f"{each.errors[0].rstrip('.')}. {hint}"
         return result
-
-
-def _param_objects(policy: Json, objects: Sequence[Json]) -> list[Json]:
-    """Return the pack's objects of the policy's paramKind, or those that a binding picks."""
-    kind = policy["spec"].get("paramKind")
-    of_kind = [
-        obj
-        for obj in objects
-        if kind and (obj.get("apiVersion"), obj.get("kind")) == (kind["apiVersion"], kind["kind"])
-    ]
-    references = [
-        dig(obj, "spec", "paramRef")
-        for obj in objects
-        if obj.get("kind") == "ValidatingAdmissionPolicyBinding"
-        and dig(obj, "spec", "policyName") == policy["metadata"]["name"]
-    ]
-    bound = [obj for obj in of_kind if any(_refers_to(each, obj) for each in references)]
-    return bound or of_kind
-
-
-def _refers_to(reference: Json | None, obj: Json) -> bool:
-    if not isinstance(reference, dict):
-        return False
-    if not reference.get("name"):
-        if reference.get("selector") is not None:
-            check_selector(reference["selector"], "A binding's spec.paramRef.selector")
-        if not isinstance(labels_of(obj), dict):
-            raise InputError(f"The metadata.labels of the pack's {obj['kind']} must be a mapping.")
-    return bool(bound_params(reference, [obj]))
-
-
-def _parameter_schema(policy: Json, objects: Sequence[Json]) -> Json | None:
-    """Return the schema of a config's parameters. None is required: the pack may set it."""
-    kind = policy["spec"].get("paramKind")
-    if not kind:
-        return {"type": "object"} if "params" in str(policy["spec"]) else None
-    if (kind["apiVersion"], kind["kind"]) == ("v1", "ConfigMap"):
-        return {"type": "object", "properties": _CONFIG_MAP_PROPERTIES}
-    properties = _crd_properties(kind, objects) or {
-        key: {} for obj in _param_objects(policy, objects) for key in obj
-    }
-    return {
-        "type": "object",
-        "properties": {key: schema for key, schema in properties.items() if key not in _TYPE_META},
-    }
-
-
-def _crd_properties(kind: Json, objects: Sequence[Json]) -> Json | None:
-    group, _, version = kind["apiVersion"].rpartition("/")
-    for obj in objects:
-        defined = obj.get("kind"), dig(obj, "spec", "group"), dig(obj, "spec", "names", "kind")
-        if defined != ("CustomResourceDefinition", group, kind["kind"]):
-            continue
-        versions = obj["spec"].get("versions")
-        for served in versions if isinstance(versions, list) else ():
-            properties = dig(served, "schema", "openAPIV3Schema", "properties")
-            if dig(served, "name") == version and isinstance(properties, dict):
-                return properties
-    return None

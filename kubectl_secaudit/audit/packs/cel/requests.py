@@ -38,10 +38,7 @@ class RequestBuilder:
                 defined = str(dig(obj, "spec", "group")), str(dig(obj, "spec", "names", "kind"))
                 self._plurals[defined] = str(dig(obj, "spec", "names", "plural"))
 
-    def plural(self, obj: Json) -> str:
-        return self._resource(obj).plural
-
-    def _resource(self, obj: Json) -> Resource:
+    def resource(self, obj: Json) -> Resource:
         """Prefer the cluster's name, or an input CRD could rename a kind to evade a policy."""
         kind = obj["apiVersion"], obj["kind"]
         guessed = guess(*kind)
@@ -78,7 +75,7 @@ class RequestBuilder:
     def existing(self, obj: Json) -> Json | None:
         """Return the live object that applying this one would update. Raises ClusterError."""
         name, namespace = (dig(obj, "metadata", key) for key in ("name", "namespace"))
-        return self._view.get(self._resource(obj), name, namespace) if name else None
+        return self._view.get(self.resource(obj), name, namespace) if name else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +122,8 @@ class ObjectRequests:
         self._can_be_updated = audited.is_pod or not of_pod
         self._is_applied = not audited.is_live and self._can_be_updated
         user = builder.user(audited, of_pod=of_pod) if needs.user else None
-        self._request = creation_request(obj, builder.plural(obj), user)
+        self.resource = builder.resource(obj)
+        self._request = creation_request(obj, self.resource.plural, user)
         self._namespaces: list[Json | None] = [None]
         # Why the namespace is not known, if it is not.
         self.namespace_hint = ""
