@@ -18,9 +18,9 @@ from kubectl_secaudit.model.field_path import (
     MERGE_KEYS,
     Item,
     Path,
+    children,
     indexed,
     is_indexed,
-    item_steps,
 )
 from kubectl_secaudit.model.objects import Json
 
@@ -81,11 +81,23 @@ class _KeyLists:
     def give_up_diffing(self, level: "DiffLevel", diff_instance: object) -> bool:
         old, new = level.t1, level.t2
         if old != new and type(old) is type(new) and isinstance(old, dict | list):
-            path = _path(level, self.root)
-            if isinstance(old, list):
-                old, new = _keyed(old, new, path, self.moves)
-            level.t1, level.t2 = _opened(old, new, path)
+            level.t1, level.t2 = self._as_maps(old, new, _path(level, self.root))
         return bool(level.t1 == level.t2)
+
+    def _as_maps(self, old: Any, new: Any, path: Path) -> tuple[Json, Json]:
+        if isinstance(old, list) and path[-1] in MERGE_KEYS:
+            old, new = dict(children(old, path)), dict(children(new, path))
+            if path[-1] in _ORDERED_KEYED_LISTS:
+                self.moves += _moves(path, list(old), list(new))
+        elif isinstance(old, list):
+            old, new = _aligned(old, new, ordered=path[-1] in (*ARGUMENT_LISTS, "envFrom"))
+        # The server writes some missing lists as null.
+        old, new = ({k: v for k, v in side.items() if v is not None} for side in (old, new))
+        for key in {**old, **new}:
+            if key == "securityContext" or (*path, key) in _ALWAYS_OPENED:
+                for side in (old, new):
+                    side[key] = side[key] if isinstance(side.get(key), dict) else {}
+        return old, new
 
 
 def _path(level: "DiffLevel", root: Path) -> Path:
@@ -109,28 +121,6 @@ def _is_only_form(change: Change) -> bool:
         with suppress(ValueError):
             return parse_quantity(change.before) == parse_quantity(change.after)
     return False
-
-
-def _opened(before: Json, after: Json, path: Path) -> tuple[Json, Json]:
-    """Copies of two maps without their nulls, since the server writes some missing lists so."""
-    old, new = ({k: v for k, v in side.items() if v is not None} for side in (before, after))
-    for key in {**old, **new}:
-        if key == "securityContext" or (*path, key) in _ALWAYS_OPENED:
-            for side in (old, new):
-                side[key] = side[key] if isinstance(side.get(key), dict) else {}
-    return old, new
-
-
-def _keyed(
-    before: list[Any], after: list[Any], path: Path, moves: list[Change]
-) -> tuple[Json, Json]:
-    name = path[-1]
-    if name not in MERGE_KEYS:
-        return _aligned(before, after, ordered=name in (*ARGUMENT_LISTS, "envFrom"))
-    old_steps, new_steps = item_steps(name, before), item_steps(name, after)
-    if name in _ORDERED_KEYED_LISTS:
-        moves.extend(_moves(path, old_steps, new_steps))
-    return dict(zip(old_steps, before, strict=True)), dict(zip(new_steps, after, strict=True))
 
 
 def _moves(path: Path, old_steps: list[Item], new_steps: list[Item]) -> Iterator[Change]:
