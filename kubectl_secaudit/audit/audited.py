@@ -75,12 +75,22 @@ class AuditedObject:
 
     @property
     def is_live(self) -> bool:
-        return isinstance(self.target, Workload) and self.target.live
+        return self.target.live
 
     @property
     def is_pod(self) -> bool:
         """Whether it is a Pod. A Pod is checked only once, as its admitted pod."""
         return isinstance(self.target, Workload) and self.target.kind is POD
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether it is a nested template. Its object is audited apart, and only once."""
+        return isinstance(self.target, Workload) and self.target.is_nested
+
+    @property
+    def has_only_pods(self) -> bool:
+        """Whether policies run on its pods alone, and not on the object as well."""
+        return self.is_pod or self.is_nested
 
     def object(self) -> Json:
         """Return the object as it was written, as a copy that the caller may change."""

@@ -22,7 +22,7 @@ from kubectl_secaudit.manifests.document import (
 from kubectl_secaudit.model import field_path
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.masking import mask_text
-from kubectl_secaudit.model.objects import Json, dig, pack
+from kubectl_secaudit.model.objects import Json, Position, dig, pack
 
 _KUSTOMIZE_GROUP = "kustomize.config.k8s.io/"
 
@@ -39,10 +39,16 @@ class FileObject:
         """FILE:LINE of the object, or of one of its fields."""
         return f"{self.file}:{line_at(self.lines, steps)}"
 
-    def origin(self, root_keys: tuple[str, ...]) -> FileOrigin:
-        """The origin for paths that start under these keys."""
-        rooted = dig(self.value, *root_keys), lines_under(self.lines, root_keys)
-        return FileOrigin(self.file, line_at(self.lines), pack(rooted))
+    def origin(self, root_keys: tuple[str, ...], *, is_part: bool = False) -> FileOrigin:
+        """The origin for paths that start under these keys. A part's own line is at the keys."""
+        lines = lines_under(self.lines, as_steps(root_keys))
+        first_line = line_at(lines if is_part else self.lines)
+        return FileOrigin(self.file, first_line, pack((dig(self.value, *root_keys), lines)))
+
+
+def as_steps(keys: tuple[str, ...]) -> list[str | int]:
+    """The keys with each position in a list as a number."""
+    return [int(key) if isinstance(key, Position) else key for key in keys]
 
 
 def objects_in(document: Document, file: str) -> Iterator[FileObject]:

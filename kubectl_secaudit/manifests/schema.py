@@ -238,6 +238,9 @@ _JOB = _controller(
 _CRON_JOB_FIELDS = record(texts="schedule concurrencyPolicy", flags="suspend")
 # A custom resource that holds a template at `spec.template`.
 CUSTOM_WORKLOAD = _controller(record(wholes="replicas", volumeClaimTemplates=[_CLAIM]))
+# The parts of a custom resource that holds templates anywhere else.
+POD_TEMPLATE = _POD
+CLAIM_TEMPLATES: Shape = [_CLAIM]
 
 _PERSISTENT_VOLUME = record(
     texts="storageClassName volumeMode",

@@ -25,12 +25,21 @@ def unpack(packed: bytes) -> Any:
     return marshal.loads(packed)
 
 
+class Position(str):
+    """A key that steps into a list: the index of an item, as a JSON pointer writes it."""
+
+    __slots__ = ()
+
+
 def dig(value: Any, *keys: str) -> Any:
     """The value under nested keys, or None where one is missing."""
     for key in keys:
-        if not isinstance(value, dict):
+        if isinstance(value, dict):
+            value = value.get(key)
+        elif isinstance(key, Position) and isinstance(value, list) and int(key) < len(value):
+            value = value[int(key)]
+        else:
             return None
-        value = value.get(key)
     return value
 
 

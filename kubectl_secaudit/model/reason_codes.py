@@ -28,6 +28,7 @@ class ReasonCode(str, Enum):
     PROBE_REFUSED = "probe-refused"
     QUOTA_FULL = "quota-full"
     REVISION_GONE = "revision-gone"
+    TEMPLATE_UNKNOWN = "template-unknown"
     SCC_UNUSABLE = "scc-unusable"
     STAND_IN_REFUSED = "stand-in-refused"
     WEBHOOK_DOWN = "webhook-down"

@@ -91,7 +91,9 @@ def resolve_volumes(
     found: dict[Volume, Mounts] = {}
     for ref, mounts in volumes:
         if ref.per_pod:
-            ref = ref._replace(name=f"{owner.subject.kind}/{owner.subject.name}/{ref.name}")
+            subject = owner.subject
+            parts = (subject.kind, subject.name, subject.template, ref.name)
+            ref = ref._replace(name="/".join(filter(None, parts)))
         if volume := storage.resolve(ref):
             found[volume] = found[volume] | mounts if volume in found else mounts
     return found

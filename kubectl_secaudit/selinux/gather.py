@@ -241,12 +241,15 @@ class NamespaceReader:
         if self._view.is_offline or (required and self._every_pod):
             return ()
         try:
-            listed = list_workloads(self._view.cluster, scope)
+            listed = list_workloads(
+                self._view.cluster, scope, places=self._targets.places, operators=True
+            )
         except ClusterError as error:
             self._record_failure("workloads", scope, error.reason_code, str(error), required)
             return ()
         for gap in listed.coverage.gaps:
             self._record_failure("workloads", scope, gap.reason_code, gap.reason, required)
+        self.coverage += Coverage(left_out=listed.coverage.left_out if required else ())
         return listed.workloads
 
     def _lineage(

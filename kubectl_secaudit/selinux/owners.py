@@ -12,7 +12,13 @@ from kubectl_secaudit.model.results import Subject
 from kubectl_secaudit.selinux.pods import PodSummary, replicas_of, summarize_next_pod
 from kubectl_secaudit.workloads.controllers import controller_pod
 from kubectl_secaudit.workloads.kinds import CRON_JOB, JOB, POD, WorkloadKind, kind_of
-from kubectl_secaudit.workloads.owners import ObjectKey, key_of_subject, owner_key, top_owner
+from kubectl_secaudit.workloads.owners import (
+    ObjectKey,
+    ancestors,
+    key_of_subject,
+    owner_key,
+    top_owner,
+)
 from kubectl_secaudit.workloads.workload import Workload
 
 
@@ -46,6 +52,22 @@ class WorkloadPods:
     is_update: bool = False
     # Differing copies of one object in the files have the same key. Only one can be applied.
     key: ObjectKey | None = None
+    # The controllers above it, as far as they are known.
+    ancestors: Collection[ObjectKey] = ()
+
+    @property
+    def holder(self) -> ObjectKey | None:
+        """The custom resource that holds it, if it is a nested template."""
+        return key_of_subject(self.subject) if self.workload and self.workload.is_nested else None
+
+    def is_copy_of(self, other: "WorkloadPods") -> bool:
+        """Whether both may stand for the same pods, which then must not be compared.
+
+        What an operator has made is judged as it is, apart from the templates that it came from.
+        """
+        if self.key is not None and self.key == other.key:
+            return True
+        return self.holder in other.ancestors or other.holder in self.ancestors
 
     @property
     def subject(self) -> Subject:
@@ -99,12 +121,17 @@ def group_pods(
     With `every_pod`, pods that have no workload are targets too. `injected` are the targets that
     mount storage only because admission adds it.
     """
-    live = {key_of_subject(workload.subject): workload for workload in neighbours}
+    live = {_key(workload): workload for workload in neighbours}
     copies = _copies_by_key(each for each in targets if not each.is_running_pod)
     known = live | {key: alike[-1] for key, alike in copies.items()}
-    controllers = {key: owner_key(workload.object()) for key, workload in known.items()}
+    parents = {key_of_subject(each.subject): owner_key(each.object()) for each in known.values()}
+    # A nested template is its own top owner, and owns nothing.
+    controllers = {
+        key: None if each.is_nested else parents[key_of_subject(each.subject)]
+        for key, each in known.items()
+    }
     top_of = partial(top_owner, workloads=controllers, intermediates=lineage.parents)
-    named = {key_of_subject(workload.subject) for workload in targets}
+    named = {_key(workload) for workload in targets}
     target_tops = {top_of(key) for key in named}
     # A file's copy of an object that exists adds nothing to what its owner says.
     existing = set(lineage.parents)
@@ -146,7 +173,27 @@ def group_pods(
                 key=key,
             )
             owners.append(owner)
+    if any(owner.holder for owner in owners):
+        _set_ancestors(owners, {**lineage.parents, **parents})
     return by_subject(owners)
+
+
+def _set_ancestors(
+    owners: Iterable[WorkloadPods], parents: Mapping[ObjectKey, ObjectKey | None]
+) -> None:
+    for owner in owners:
+        if owner.workload:
+            owner.ancestors = ancestors(key_of_subject(owner.subject), parents)
+        elif controller := owner.pods[0].controller:
+            owner.ancestors = {controller, *ancestors(controller, parents)}
+
+
+def _key(workload: Workload) -> ObjectKey:
+    """The object's key, or a key of its own for each nested template."""
+    key = key_of_subject(workload.subject)
+    if workload.is_nested:
+        return key._replace(name=f"{key.name}/{workload.subject.template}")
+    return key
 
 
 def _is_over(workload: Workload, lineage: Lineage) -> bool:
@@ -161,7 +208,7 @@ def _copies_by_key(workloads: Iterable[Workload]) -> dict[ObjectKey, list[Worklo
     """Group workloads by key, since files may hold several differing copies of one object."""
     copies = defaultdict(list)
     for index, workload in enumerate(workloads):
-        key = key_of_subject(workload.subject)
+        key = _key(workload)
         if not workload.live and not workload.object()["metadata"].get("name"):
             # Objects that share a generateName are still different objects.
             key = key._replace(name=f"{key.name}#{index}")
@@ -186,6 +233,9 @@ def _after_apply(
     workload: Workload, stored: Workload | None, submitted: PodSummary
 ) -> tuple[Concurrency, bool]:
     """How its pods will run, and whether applying it replaces the pods of the stored workload."""
+    if workload.site and workload.is_nested:
+        several = workload.site.has_several_pods
+        return Concurrency(several, overlaps=several), False
     obj, is_update = workload.object(), False
     if stored and not workload.live:
         is_update = _starts_a_rollout(workload.template(), stored.template())

@@ -131,7 +131,8 @@ def summarize_next_pod(workload: Workload, pod: Json) -> PodSummary:
     volumes = []
     if mounts_storage(spec):
         for ref, mounts in _volumes(pod, obj["metadata"].get("name") if is_pod else None):
-            volumes += [(each, mounts) for each in _for_each_ordinal(ref, obj)]
+            refs = [_per_pod(ref, workload)] if workload.is_nested else _for_each_ordinal(ref, obj)
+            volumes += [(each, mounts) for each in refs]
     return PodSummary(tuple(volumes), _is_recursive(spec), placement)
 
 
@@ -173,6 +174,16 @@ def _volumes(pod: Json, pod_name: str | None) -> Iterator[tuple[VolumeRef, Mount
         else:
             ref = VolumeRef(namespace, name, inline=pack({kind: fields}), per_pod=kind == "csi")
         yield ref, mounts
+
+
+def _per_pod(ref: VolumeRef, workload: Workload) -> VolumeRef:
+    """Mark a reference to a nested template's claim template, since each pod gets its own claim."""
+    for template in workload.controller_spec()["volumeClaimTemplates"]:
+        name = dig(template, "metadata", "name")
+        if ref.name == f"{name}-{workload.subject.name}-0":
+            spec = claim_template(dig(template, "spec"))
+            return ref._replace(name=name, claim_template=spec, per_pod=True)
+    return ref
 
 
 def _for_each_ordinal(ref: VolumeRef, obj: Json) -> list[VolumeRef]:

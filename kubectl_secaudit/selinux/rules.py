@@ -117,7 +117,7 @@ def run_together(one: VolumeConsumer, other: VolumeConsumer) -> bool | None:
     if one.volume.per_pod:
         return False
     if one.owner is not other.owner:
-        are_copies = one.owner.key is not None and one.owner.key == other.owner.key
+        are_copies = one.owner.is_copy_of(other.owner)
         return not (one.retiring or other.retiring or are_copies)
     if one.one_at_a_time or other.one_at_a_time or one.volume.single_pod:
         return False

@@ -73,6 +73,7 @@ def run_selinux(options: SELinuxOptions, listener: Listener) -> Report:
         default_namespace=cluster.namespace if cluster else configured_namespace(connection),
         warn=listener.warn,
         running_pods=not every_pod,
+        count_pods=False,
     )
     if every_pod and not targets.workloads:
         # The note "Found no workloads" would be wrong if there are pods with no workload.

@@ -72,7 +72,7 @@ def controller_pod(workload: Workload, *, node_name: str | None = None) -> Json:
     elif kind is CRON_JOB:
         obj = _scheduled_job(obj)
     else:
-        obj["spec"] = {**obj["spec"], "template": workload.template()}
+        obj["spec"] = workload.controller_spec()
     return pod_of(obj, _first_slot(obj, node_name))
 
 

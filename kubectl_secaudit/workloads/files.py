@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from kubectl_secaudit.apiserver.selectors import selects
 from kubectl_secaudit.kube.resources import Resource, guess
-from kubectl_secaudit.manifests.objects import FileObject, ShapeError, conform, objects_in
+from kubectl_secaudit.manifests.objects import FileObject, ShapeError, as_steps, conform, objects_in
 from kubectl_secaudit.manifests.read import iter_documents
 from kubectl_secaudit.model.errors import InputError
-from kubectl_secaudit.model.objects import Json, containers_of, dig, labels_of
+from kubectl_secaudit.model.objects import Json, clone, containers_of, dig, labels_of
 from kubectl_secaudit.model.results import Coverage, Subject
 from kubectl_secaudit.workloads.controllers import (
     JOB_NAME_LABELS,
@@ -28,7 +28,9 @@ from kubectl_secaudit.workloads.kinds import (
     kind_of,
     may_make_pods,
 )
+from kubectl_secaudit.workloads.operators import OPERATOR_PLACES, Places
 from kubectl_secaudit.workloads.owners import ObjectKey, Ownership, covered, key_of
+from kubectl_secaudit.workloads.templates import Templates, find_templates
 from kubectl_secaudit.workloads.workload import (
     Manifest,
     Targets,
@@ -37,6 +39,7 @@ from kubectl_secaudit.workloads.workload import (
     drop_entries,
     has_finished,
     shape_of,
+    skipped_containers,
 )
 
 # The cluster's resource for an apiVersion and a kind, if it has one.
@@ -64,6 +67,7 @@ def file_targets(
     warn: Callable[[str], None],
     keep_owned: bool = False,
     served: Served | None = None,
+    places: Places = OPERATOR_PLACES,
 ) -> Targets:
     """The targets in some files. `namespace` is the -n flag, which they may not contradict."""
     collector = _Collector(
@@ -73,6 +77,7 @@ def file_targets(
         warn=warn,
         trust_status=not keep_owned,
         served=served,
+        places=places,
     )
     for name, data in inputs:
         for document in iter_documents(data, name, warn):
@@ -84,6 +89,7 @@ def file_targets(
         raise InputError(
             f"There is no Kubernetes object in {names}. Check the path, or what wrote it."
         )
+    collector.place_others()
     if not keep_owned:
         collector.drop_owned()
     return collector.targets(tuple(data for _, data in inputs))
@@ -99,14 +105,17 @@ class _Collector:
     warn: Callable[[str], None]
     # False for --passthrough, because `kubectl apply` ignores a saved status.
     trust_status: bool
-    served: Served | None = None
+    served: Served | None
+    places: Places
     objects_read: int = 0
+    _coverage: Coverage = field(default_factory=Coverage)
     _without_namespace: int = 0
     _workloads: list[tuple[Ownership, Workload]] = field(default_factory=list)
     # A digest of each version of an object, with its file and line.
     _versions: dict[ObjectKey, dict[bytes, str]] = field(default_factory=dict)
     # Their scope is decided last, because a CRD may come after its objects.
     _others: list[FileObject] = field(default_factory=list)
+    _manifests: list[Manifest] = field(default_factory=list)
     _crd_scopes: dict[tuple[str, str], bool] = field(default_factory=dict)
 
     def add(self, found: FileObject) -> None:
@@ -124,7 +133,7 @@ class _Collector:
 
     def drop_owned(self) -> None:
         """Leave out the ReplicaSets and pods that `kubectl get all` saves beside their owner."""
-        left_out = covered([ownership for ownership, _ in self._workloads])
+        left_out = covered([each for each, workload in self._workloads if not workload.is_nested])
         kept = [
             (ownership, workload)
             for ownership, workload in self._workloads
@@ -135,14 +144,27 @@ class _Collector:
         self._workloads = kept
 
     def targets(self, raw_input: tuple[bytes, ...]) -> Targets:
-        workloads = [workload for _, workload in self._workloads]
-        others = sorted(self._manifests(), key=lambda manifest: manifest.subject)
+        workloads = sorted((each for _, each in self._workloads), key=lambda each: each.subject)
+        others = sorted(self._manifests, key=lambda manifest: manifest.subject)
+        holders = {ownership.key for ownership, each in self._workloads if each.is_nested}
         coverage = Coverage(
             notes=tuple(self._notes(has_objects=bool(workloads or others))),
-            without_template=tuple(each.subject for each in others if may_make_pods(each.object)),
+            without_template=tuple(
+                each.subject
+                for each in others
+                if self._may_make_pods(each.object) and key_of(each.object) not in holders
+            ),
         )
-        workloads.sort(key=lambda workload: workload.subject)
-        return Targets(tuple(workloads), tuple(others), coverage, raw_input=raw_input)
+        return Targets(
+            tuple(workloads),
+            tuple(others),
+            coverage + self._coverage,
+            raw_input=raw_input,
+            places=self.places,
+        )
+
+    def _may_make_pods(self, obj: Json) -> bool:
+        return may_make_pods(obj) or bool(self.places.get((group_of(obj), obj["kind"])))
 
     def _add_workload(self, found: FileObject) -> None:
         obj = found.value
@@ -156,17 +178,50 @@ class _Collector:
         finished = self.trust_status and has_finished(obj)
         make_as_written(obj)
         if self._is_new(found):
-            workload = Workload.of(_subject(found), obj, live=False)
-            self._workloads.append((ownership, replace(workload, saved_finished=finished)))
+            for workload in self._workloads_in(found, obj, self._templates(found)):
+                self._workloads.append((ownership, replace(workload, saved_finished=finished)))
 
-    def _manifests(self) -> Iterable[Manifest]:
+    def place_others(self) -> None:
+        """Give each other object its namespace, and add the templates that are nested in it."""
         for found in self._others:
+            metadata = found.value["metadata"]
+            had_namespace = bool(metadata.get("namespace"))
             if self._is_namespaced(found.value):
                 self._set_namespace(found)
             else:
-                found.value["metadata"].pop("namespace", None)
-            if self._is_new(found):
-                yield Manifest(_subject(found), found.value)
+                metadata.pop("namespace", None)
+            if not self._is_new(found):
+                continue
+            self._manifests.append(Manifest(_subject(found), found.value))
+            # The pods of a cluster-scoped object could be in any namespace.
+            if "namespace" in metadata and (templates := self._templates(found)).sites:
+                obj = clone(found.value)
+                make_as_written(obj)
+                ownership = replace(Ownership.of(obj), owner=None)
+                added = self._workloads_in(found, obj, templates)
+                self._workloads += [(ownership, workload) for workload in added]
+                self._without_namespace += 0 if had_namespace else len(added)
+
+    def _templates(self, found: FileObject) -> Templates:
+        try:
+            templates = find_templates(found.value, self.places)
+            for site in templates.sites:
+                _check_images(found.value, site.keys)
+        except ShapeError as error:
+            raise _input_error(found, error) from None
+        return templates
+
+    def _workloads_in(self, found: FileObject, obj: Json, templates: Templates) -> list[Workload]:
+        subject = _subject(found)
+        if templates.skipped:
+            self._coverage += skipped_containers(subject, templates)
+        workloads = []
+        for workload in Workload.all_of(subject, obj, templates.sites, live=False):
+            if workload.is_nested:
+                origin = found.origin(workload.kind.template_keys, is_part=True)
+                workload = replace(workload, subject=replace(workload.subject, origin=origin))
+            workloads.append(workload)
+        return workloads
 
     def _is_new(self, found: FileObject) -> bool:
         """`kubectl apply` sends every version of an object, so only exact copies are dropped."""
@@ -238,7 +293,11 @@ def _check(found: FileObject) -> None:
             raise ShapeError("is missing or empty; fill it in", "metadata", "name")
         _check_rendered(obj)
     except ShapeError as error:
-        raise InputError(f"{found.place(error.steps)}: {obj['kind']}: {error}.") from None
+        raise _input_error(found, error) from None
+
+
+def _input_error(found: FileObject, error: ShapeError) -> InputError:
+    return InputError(f"{found.place(error.steps)}: {found.value['kind']}: {error}.")
 
 
 def _check_version(obj: Json) -> None:
@@ -265,10 +324,13 @@ def _check_rendered(obj: Json) -> None:
     for key in ("name", "generateName", "namespace"):
         if "{{" in obj["metadata"].get(key, ""):
             raise ShapeError(_UNRENDERED, "metadata", key)
-    if not is_workload(obj):
-        return
-    keys = (*kind_of(obj).template_keys, "spec")
-    spec = dig(obj, *keys)
+    if is_workload(obj):
+        _check_images(obj, kind_of(obj).template_keys)
+
+
+def _check_images(obj: Json, template_keys: tuple[str, ...]) -> None:
+    spec = dig(obj, *template_keys, "spec")
+    keys = (*as_steps(template_keys), "spec")
     for list_name, container in containers_of(spec):
         if "{{" in container.get("image", ""):
             raise ShapeError(

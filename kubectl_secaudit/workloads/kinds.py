@@ -4,7 +4,7 @@ Ask a `WorkloadKind` for a fact, or compare it with a constant (`kind is JOB`). 
 names: other projects have a Job or a StatefulSet too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from kubectl_secaudit.model.objects import Json, dig
@@ -132,6 +132,18 @@ CUSTOM_KINDS = (ARGO_ROLLOUT,)
 
 _BUILTIN_BY_NAME = {kind.name: kind for kind in BUILTIN_KINDS}
 _CUSTOM_BY_GROUP_AND_NAME = {(kind.group, kind.name): kind for kind in CUSTOM_KINDS}
+# The kinds in operators.py that differ from the defaults.
+_NESTED_BY_GROUP_AND_NAME = {
+    (kind.group, kind.name): kind
+    for kind in (
+        WorkloadKind(
+            "jobset.x-k8s.io/v1alpha2", "JobSet", has_mutable_template=False, replaces_pods=False
+        ),
+        WorkloadKind("keda.sh/v1alpha1", "ScaledJob", replaces_pods=False),
+        WorkloadKind("ray.io/v1", "RayCluster", replaces_pods=False),
+        WorkloadKind("ray.io/v1", "RayJob", replaces_pods=False),
+    )
+}
 
 
 # A Knative revision template looks like a pod's, but has fields and defaults of its own.
@@ -202,6 +214,14 @@ def kind_named(api_version: str, name: str) -> WorkloadKind:
     return WorkloadKind(api_version, name, keys, has_deployment_strategy=True)
 
 
+@lru_cache(maxsize=1024)
+def nested_kind(api_version: str, name: str, keys: tuple[str, ...]) -> WorkloadKind:
+    """The entry for a template that a custom resource holds somewhere other than usual."""
+    group = api_version.rpartition("/")[0]
+    kind = _NESTED_BY_GROUP_AND_NAME.get((group, name), WorkloadKind(api_version, name))
+    return replace(kind, api_version=api_version, template_keys=keys)
+
+
 def builtin_named(name: str) -> WorkloadKind | None:
     """The built-in workload kind of this name, whatever apiVersion an object claims for it."""
     return _BUILTIN_BY_NAME.get(name)
@@ -219,7 +239,7 @@ def is_custom(obj: Json) -> bool:
 
 
 def is_workload(obj: Json) -> bool:
-    """Whether the object holds a pod template. Its types need not have been checked."""
+    """Whether it holds a template at the usual place. Its types need not have been checked."""
     kind = kind_of(obj)
     if not is_custom(obj):
         return kind.is_builtin
@@ -238,5 +258,10 @@ def may_make_pods(obj: Json) -> bool:
     return (
         is_custom(obj)
         and obj["kind"] not in _PODLESS_KINDS.get(group, ())
-        and not any(f".{group}".endswith(f".{podless}") for podless in _PODLESS_GROUPS)
+        and not is_in_groups(group, _PODLESS_GROUPS)
     )
+
+
+def is_in_groups(group: str, groups: tuple[str, ...]) -> bool:
+    """Whether an API group is one of these, or a subgroup of one."""
+    return any(f".{group}".endswith(f".{each}") for each in groups)

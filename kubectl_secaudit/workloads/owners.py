@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kubectl_secaudit.model.objects import Json, controller_of, dig
 from kubectl_secaudit.model.results import Subject
-from kubectl_secaudit.workloads.kinds import WorkloadKind, group_of, kind_of
+from kubectl_secaudit.workloads.kinds import POD, STATEFUL_SET, WorkloadKind, group_of, kind_of
 
 
 class ObjectKey(NamedTuple):
@@ -62,6 +62,24 @@ def top_owner(
     return next((each for each in (*cycle, *reversed(chain)) if each in workloads), None)
 
 
+def ancestors(
+    key: ObjectKey | None, parents: Mapping[ObjectKey, ObjectKey | None]
+) -> set[ObjectKey]:
+    """The controllers above an object, as far as `parents` knows them."""
+    found: set[ObjectKey] = set()
+    while key is not None:
+        if key.is_a(POD) and key not in parents:
+            # A LeaderWorkerSet's leader pod owns its workers, and is named after its StatefulSet.
+            name = key.name.rpartition("-")[0]
+            key = ObjectKey(key.namespace, STATEFUL_SET.group, STATEFUL_SET.name, name)
+        else:
+            key = parents.get(key)
+        if key is None or key in found:
+            break
+        found.add(key)
+    return found
+
+
 @dataclass(frozen=True, slots=True)
 class Ownership:
     """The facts that decide whether a workload is checked itself, or through its owner."""
@@ -71,6 +89,8 @@ class Ownership:
     # A revision that is scaled to zero.
     is_idle: bool
     created: str
+    # A live Job that will make no more pods.
+    is_finished: bool = False
 
     @classmethod
     def of(cls, obj: Json) -> "Ownership":

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kubectl_secaudit.kube.cluster import Cluster
+from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of, pack, unpack
+from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.workloads import controllers
 from kubectl_secaudit.workloads.kinds import (
     DAEMON_SET,
@@ -21,6 +23,7 @@ from kubectl_secaudit.workloads.kinds import (
     kind_of,
 )
 from kubectl_secaudit.workloads.owners import ObjectKey, key_of, owner_key
+from kubectl_secaudit.workloads.templates import possible_makers
 from kubectl_secaudit.workloads.workload import Workload, drop_bulk
 
 # A custom resource may create any of these, or create its pods itself.
@@ -85,20 +88,30 @@ class RunningPods:
             return
         for owner in self._direct_owners(workload, obj):
             for pod in pods.owned_by(owner):
-                yield RunningPod(pod, self._submitted(pod, clone(owner)))
+                if _is_made_by(pod, workload, obj):
+                    yield RunningPod(pod, self._submitted(pod, clone(owner)))
 
     def _direct_owners(self, workload: Workload, obj: Json) -> Iterator[Json]:
         kind, namespace = workload.kind, workload.subject.namespace
         if not kind.is_builtin:
             for intermediate in _POSSIBLE_INTERMEDIATES:
                 yield from self._listing(intermediate.name, namespace).owned_by(obj)
-            yield {**obj, "spec": {**obj["spec"], "template": workload.template()}}
+            if workload.is_nested:
+                yield from self._owned_through_pods(obj, namespace)
+            yield {**obj, "spec": workload.controller_spec()}
         elif kind.intermediate:
             yield from self._listing(kind.intermediate.name, namespace).owned_by(obj)
         elif workload.live:
             yield obj
         elif stored := self._listing(kind.name, namespace).named(obj["metadata"].get("name", "")):
             yield stored
+
+    def _owned_through_pods(self, obj: Json, namespace: str) -> Iterator[Json]:
+        """The StatefulSets of a LeaderWorkerSet's workers, which its leader pods own."""
+        stateful_sets = self._listing(STATEFUL_SET.name, namespace)
+        for leaders in stateful_sets.owned_by(obj):
+            for leader in self._listing(POD.name, namespace).owned_by(leaders):
+                yield from stateful_sets.owned_by(leader)
 
     def _submitted(self, pod: Json, owner: Json) -> Json | None:
         uid = next(
@@ -133,6 +146,20 @@ class RunningPods:
         return self._listings.get(
             (kind, namespace), lambda: _Listing(self._cluster.list(builtin(kind), namespace))
         )
+
+
+def _is_made_by(pod: Json, workload: Workload, obj: Json) -> bool:
+    """Whether a pod of the object comes from this template. Raises ClusterError if in doubt."""
+    if workload.site is None:
+        return True
+    makers = possible_makers(pod, obj, workload.sites)
+    if workload.site in makers and len(makers) > 1:
+        raise ClusterError(
+            f"Nothing shows which of its templates made the pod {pod['metadata']['name']}. "
+            "Leave out --running to check it with a dry-run.",
+            ReasonCode.TEMPLATE_UNKNOWN,
+        )
+    return workload.site in makers
 
 
 def _slot_of(pod: Json, owner: Json) -> controllers.Slot:

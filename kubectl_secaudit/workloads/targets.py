@@ -10,6 +10,8 @@ from kubectl_secaudit.manifests.inputs import MANIFEST_EXTENSIONS, build_kustomi
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.results import Coverage
 from kubectl_secaudit.workloads.files import file_targets
+from kubectl_secaudit.workloads.kinds_file import read_places
+from kubectl_secaudit.workloads.left_out import POINTER
 from kubectl_secaudit.workloads.live import (
     CONTROLLERS,
     PODS,
@@ -17,6 +19,7 @@ from kubectl_secaudit.workloads.live import (
     list_workloads,
     require_namespace,
 )
+from kubectl_secaudit.workloads.operators import Places
 from kubectl_secaudit.workloads.workload import Targets
 
 _ALL = "all"
@@ -44,13 +47,16 @@ def load_targets(
     warn: Callable[[str], None],
     running_pods: bool = False,
     keep_owned: bool = False,
+    count_pods: bool = True,
 ) -> Targets:
     """Read the targets from files or from the cluster.
 
     `running_pods` adds the live pods that have no template above them. `keep_owned` keeps a file's
     saved objects even if their owner is in the input, for --passthrough, which outputs them all.
+    Without `count_pods`, the pods that are left out are not counted: the caller reads them itself.
     """
     _check_flags(spec)
+    places = read_places(spec.workload_kinds, warn)
     try:
         selector = parse_selector(spec.selector or "")
     except ValueError as error:
@@ -64,20 +70,22 @@ def load_targets(
             warn=warn,
             keep_owned=keep_owned,
             served=cluster.resource_for if cluster else None,
+            places=places,
         )
     if cluster is None:
         raise InputError("--offline reads only files. Give -f or -k, or leave --offline out.")
     namespace = spec.namespace or default_namespace
     types, names = _parse_arguments(spec.arguments)
     if not names:
-        return _listed(
-            spec, cluster, types, None if spec.all_namespaces else namespace, running_pods
-        )
+        scope = None if spec.all_namespaces else namespace
+        return _listed(spec, cluster, types, scope, places, running_pods, count_pods)
     if spec.selector or spec.all_namespaces:
         flag = "-l" if spec.selector else "-A"
         raise InputError(f"A name cannot be combined with {flag}. Give one or the other.")
     resolved = dict.fromkeys((cluster.resolve(kind), name) for kind, name in names)
-    return get_workloads(cluster, namespace, list(resolved), running_pods=running_pods)
+    return get_workloads(
+        cluster, namespace, list(resolved), running_pods=running_pods, places=places
+    )
 
 
 def _check_flags(spec: TargetSpec) -> None:
@@ -128,7 +136,9 @@ def _listed(
     cluster: Cluster,
     types: list[str],
     namespace: str | None,
+    places: Places,
     running_pods: bool,
+    count_pods: bool,
 ) -> Targets:
     named = [cluster.resolve(kind) for kind in types if kind != _ALL]
     resources = list(dict.fromkeys([*(CONTROLLERS if _ALL in types else ()), *named]))
@@ -138,16 +148,21 @@ def _listed(
         resources=resources,
         selector=spec.selector or None,
         running_pods=running_pods and (_ALL in types or PODS in named),
+        places=places,
+        operators=_ALL in types,
+        count_pods=count_pods and _ALL in types and not running_pods,
     )
     if not targets.workloads and namespace is not None:
         require_namespace(cluster, namespace)
-    notes = []
+    coverage = targets.coverage
     if PODS in named and not running_pods:
-        notes.append(
-            "Left out live pods, which are already admitted. Name their workloads instead."
-        )
-    elif not (targets.workloads or targets.coverage.gaps):
+        sentence = "Left out live pods, which are already admitted. Name their workloads instead."
+        coverage += Coverage(left_out=(f"{sentence} {POINTER}",))
+    elif not (targets.workloads or coverage.gaps or coverage.left_out):
+        what = "workloads" if _ALL in types else " or ".join(each.plural for each in resources)
+        if coverage.without_template:
+            what = "pod templates"
         matching = f" that match {spec.selector}" if spec.selector else ""
         where = f"the namespace {namespace}" if namespace else "any namespace"
-        notes.append(f"Found no workloads{matching} in {where}.")
-    return replace(targets, coverage=targets.coverage + Coverage(tuple(notes)))
+        coverage += Coverage((f"Found no {what}{matching} in {where}.",))
+    return replace(targets, coverage=coverage)

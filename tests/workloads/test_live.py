@@ -77,7 +77,7 @@ def test_pods_with_no_template_above_them(cluster, shop):
     for argument in ("po/db-0", "pods"):
         left_out = load(cluster.kubeconfig, argument, namespace=shop)
         assert left_out.workloads == ()
-        assert "already admitted" in left_out.coverage.notes[0]
+        assert "already admitted" in left_out.coverage.left_out[0]
 
 
 def test_all_namespaces(cluster, shop):

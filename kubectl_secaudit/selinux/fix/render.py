@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from kubectl_secaudit.model.conflicts import Edit, Fix, Patch
-from kubectl_secaudit.model.objects import Json, annotations_of, dig, labels_of
+from kubectl_secaudit.model.objects import Json, Position, annotations_of, dig, labels_of
 from kubectl_secaudit.selinux.conflicts import ConsumerConflict, find_conflicts
 from kubectl_secaudit.selinux.consumers import VolumeConsumer
 from kubectl_secaudit.selinux.fix.search import (
@@ -20,6 +20,7 @@ from kubectl_secaudit.selinux.owners import WorkloadPods, by_subject
 from kubectl_secaudit.selinux.pods import own_options
 from kubectl_secaudit.selinux.rules import ClusterTraits
 from kubectl_secaudit.workloads.kinds import DEPLOYMENT, builtin_named
+from kubectl_secaudit.workloads.templates import item_name_keys
 from kubectl_secaudit.workloads.workload import Workload
 
 _MANAGER_LABELS = ("helm.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/name")
@@ -78,9 +79,10 @@ def _patch(workload: Workload, edit: SELinuxEdit) -> Patch:
     spec, keys = workload.template()["spec"], (*workload.kind.template_keys, "spec")
     containers = list(edit.containers_to_edit(spec))
     is_builtin = workload.kind.is_builtin
-    if containers and not is_builtin:
-        # A custom resource takes no strategic patch, and a merge patch would replace the list.
-        return Patch(workload.subject, "json", _json_patch(workload, edit, "/" + "/".join(keys)))
+    if (containers and not is_builtin) or any(isinstance(key, Position) for key in keys):
+        # A custom resource takes no strategic patch, and a merge patch would replace a list.
+        operations = [*_item_tests(workload), *_json_patch(workload, edit, _pointer(keys))]
+        return Patch(workload.subject, "json", operations)
     context: Json = {}
     if edit.level and dig(own_options(spec), "level") != edit.level:
         context["seLinuxOptions"] = {"level": edit.level}
@@ -95,6 +97,20 @@ def _patch(workload: Workload, edit: SELinuxEdit) -> Patch:
     for key in reversed(keys):
         body = {key: body}
     return Patch(workload.subject, "strategic" if is_builtin else "merge", body)
+
+
+def _pointer(keys: Iterable[str]) -> str:
+    return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
+
+
+def _item_tests(workload: Workload) -> Iterator[Json]:
+    """Make a patch fail if the list that holds the template has been reordered."""
+    obj, keys = workload.object(), workload.kind.template_keys
+    for depth, key in enumerate(keys, start=1):
+        at = keys[:depth]
+        if isinstance(key, Position) and (name_keys := item_name_keys(dig(obj, *at))):
+            path = (*at, *name_keys)
+            yield {"op": "test", "path": _pointer(path), "value": dig(obj, *path)}
 
 
 def _json_patch(workload: Workload, edit: SELinuxEdit, root: str) -> list[Json]:
@@ -121,7 +137,8 @@ def _instruction(owner: WorkloadPods, edit: SELinuxEdit) -> str:
 
 
 def _fields_to_set(owner: WorkloadPods, edit: SELinuxEdit) -> Iterator[str]:
-    root = ".".join((*owner.kind.template_keys, "spec", ""))
+    keys = (owner.subject.template,) if owner.holder else owner.kind.template_keys
+    root = ".".join((*keys, "spec", ""))
     if owner.operator and not owner.is_planned:
         # Each operator has its own place for a pod's settings.
         root = ""
@@ -192,6 +209,8 @@ def _blocks_rollout(old: VolumeConsumer, edit: SELinuxEdit, traits: ClusterTrait
 
 def _replaces_pods(owner: WorkloadPods) -> bool:
     """Whether its controller replaces the existing pods when the template changes."""
+    if owner.holder:
+        return owner.kind.replaces_pods
     spec = owner.workload.object()["spec"] if owner.workload else {}
     # Another project's CronJob is assumed to behave like the built-in one.
     kind = builtin_named(owner.kind.name) or owner.kind

@@ -164,6 +164,8 @@ def _as_if_new(view: ClusterView, owner: WorkloadPods) -> Workload | None:
             return None
         obj["spec"].pop("nodeName", None)
     make_as_written(obj)
+    if owner.workload:
+        return owner.workload.with_object(obj, live=False)
     return Workload.of(owner.subject, obj, live=False)
 
 

@@ -16,7 +16,7 @@ from kubectl_secaudit.selinux.pods import mounts_storage
 from kubectl_secaudit.selinux.run import SELinuxOptions, check_volumes, namespaces_with_storage
 from kubectl_secaudit.workloads.workload import Workload
 
-_Key = tuple[str, str, str]
+_Key = tuple[str, str, str, str]
 
 
 class SELinuxPack(Pack):
@@ -101,4 +101,4 @@ def _violations(finding: Finding, by_key: dict[_Key, list[AuditedObject]]) -> It
 
 
 def _key(subject: Subject) -> _Key:
-    return subject.namespace, subject.kind, subject.name
+    return subject.namespace, subject.kind, subject.name, subject.template

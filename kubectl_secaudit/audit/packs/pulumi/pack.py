@@ -58,6 +58,8 @@ class PulumiResource:
     def urn(self) -> str:
         owner = f"{self.audited.subject.kind}/" if self.parent_urn else ""
         place = f"{self.audited.subject.namespace}/{owner}{self.name}".removeprefix("/")
+        if self.pod and self.audited.is_nested:
+            place += f"/{self.audited.subject.template}"
         return f"urn:pulumi:{STACK}::{PROJECT}::{self.type}::{place}"
 
     def request(self) -> Json:
@@ -80,10 +82,8 @@ def resources_of(audited: AuditedObject) -> list[PulumiResource]:
     if audited.is_pod:
         return [PulumiResource(audited, name, each.pod, each) for each in audited.pods()]
     own = PulumiResource(audited, name, audited.object())
-    return [
-        own,
-        *(PulumiResource(audited, name, each.pod, each, own.urn) for each in audited.pods()),
-    ]
+    pods = [PulumiResource(audited, name, each.pod, each, own.urn) for each in audited.pods()]
+    return pods if audited.is_nested else [own, *pods]
 
 
 @dataclass(slots=True)

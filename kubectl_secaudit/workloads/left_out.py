@@ -1,0 +1,67 @@
+"""Counts the running pods that no checked workload makes, so that a report can name them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from kubectl_secaudit.kube.cluster import Cluster
+from kubectl_secaudit.kube.resources import builtin
+from kubectl_secaudit.model.objects import annotations_of
+from kubectl_secaudit.workloads.kinds import POD
+from kubectl_secaudit.workloads.owners import ObjectKey, key_of, owner_key
+
+POINTER = "`kubectl secaudit preflight` checks whether running pods would be admitted again."
+
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+# The kubelet runs a static pod whatever admission says of its mirror.
+_MIRROR = "kubernetes.io/config.mirror"
+_MOST_NAMES = 3
+
+
+@dataclass
+class PodCensus:
+    """How many pods each controller has, and which pods have none."""
+
+    owned: Counter[ObjectKey] = field(default_factory=Counter)
+    bare: list[ObjectKey] = field(default_factory=list)
+
+    def read(self, cluster: Cluster, namespace: str | None, selector: str | None) -> None:
+        for pod in cluster.list(
+            builtin(POD.name),
+            namespace,
+            selector=selector,
+            field_selector=_UNFINISHED,
+            metadata_only=True,
+        ):
+            if _MIRROR in annotations_of(pod) or "deletionTimestamp" in pod["metadata"]:
+                continue
+            if owner := owner_key(pod):
+                self.owned[owner] += 1
+            else:
+                self.bare.append(key_of(pod))
+
+    def sentences(self, is_accounted_for: Callable[[ObjectKey], bool]) -> Iterator[str]:
+        """One sentence for each kind of owner that is not accounted for, and one for bare pods."""
+        by_kind = defaultdict(list)
+        for owner in self.owned:
+            if not is_accounted_for(owner):
+                by_kind[owner.kind, owner.group].append(owner)
+        for (kind, _), owners in sorted(by_kind.items()):
+            pods = _pods(sum(self.owned[owner] for owner in owners))
+            yield (
+                f"Left out {pods} of {kind} {_names(owners)}, "
+                f"for which no pod template was found. {POINTER}"
+            )
+        if self.bare:
+            pods = _pods(len(self.bare))
+            yield f"Left out {pods} with no controller: {_names(self.bare)}. {POINTER}"
+
+
+def _pods(count: int) -> str:
+    return "1 pod" if count == 1 else f"{count} pods"
+
+
+def _names(keys: list[ObjectKey]) -> str:
+    names = ", ".join(f"{key.namespace}/{key.name}" for key in sorted(keys)[:_MOST_NAMES])
+    more = len(keys) - _MOST_NAMES
+    return f"{names} and {more} more" if more > 0 else names
