@@ -152,9 +152,10 @@ def _audited_objects(context: Context, governed: Collection[str]) -> list[Audite
     context.coverage += view.coverage()
     if options.stand_in_namespace is None:
         context.coverage += _missing_namespaces(workloads)
+    others = (*targets.others, *targets.live_holders)
     return [
         *workloads,
-        *(AuditedObject(each, outcome_without_pod(view)) for each in targets.others),
+        *(AuditedObject(each, outcome_without_pod(view)) for each in others),
     ]
 
 

@@ -69,7 +69,7 @@ class ValidatingPack(Pack):
             params = {each: each.params.for_request(namespace, enabled[each]) for each in enabled}
             return _Evaluator(self.name, params, builder, needs)
 
-        if any(not audited.is_pod and audited.stored() is None for audited in audited_objects):
+        if any(not each.has_only_pods and each.stored() is None for each in audited_objects):
             context.note(_DEFAULTS_NOTE)
         for audited in audited_objects:
             try:
@@ -112,7 +112,7 @@ class _Evaluator:
         """Evaluate the object, and then its pods. A validation that both fail is reported once."""
         written = audited.object()
         inputs: list[tuple[Json, AuditedPod | None]] = [(each.pod, each) for each in audited.pods()]
-        if not audited.is_pod:
+        if not audited.has_only_pods:
             inputs.insert(0, (audited.stored() or as_stored(audited.object()), None))
         reported: set[tuple[PackPolicy, int]] = set()
         for obj, pod in inputs:
