@@ -35,27 +35,41 @@ def borrowed_constraint(view: ClusterView, request: WriteRequest) -> Failure | N
     if not constraint or _is_openshift(view) is False:
         return None
     account = pod["spec"].get("serviceAccountName", "default")
+    user = f"system:serviceaccount:{namespace}:{account}"
+    groups = (
+        "system:authenticated",
+        "system:serviceaccounts",
+        f"system:serviceaccounts:{namespace}",
+    )
     may_use = view.optional(
         (SCC_ANNOTATION, constraint, namespace, account),
         lambda: view.cluster.allowed(
-            "use",
-            _CONSTRAINTS,
-            namespace=namespace,
-            name=constraint,
-            user=f"system:serviceaccount:{namespace}:{account}",
-            groups=(
-                "system:authenticated",
-                "system:serviceaccounts",
-                f"system:serviceaccounts:{namespace}",
-            ),
+            "use", _CONSTRAINTS, namespace=namespace, name=constraint, user=user, groups=groups
         ),
         "create localsubjectaccessreviews, so an account's constraints are not known",
     )
     if may_use or (may_use is None and constraint in _OPEN_TO_ALL):
         return None
+    is_listed = _lists(view, constraint, user, groups)
+    if is_listed:
+        return None
+    is_certain = may_use is False and is_listed is False
     reason = (
         f"The pod was admitted under the SCC {constraint}, which its account {account} "
-        f"{'may not be able to' if may_use is None else 'cannot'} use, so the controller's pod "
+        f"{'cannot' if is_certain else 'may not be able to'} use, so the controller's pod "
         "may get a different result. Add --as-controller."
     )
     return Failure("unchecked", ReasonCode.SCC_UNUSABLE, reason)
+
+
+def _lists(view: ClusterView, constraint: str, user: str, groups: tuple[str, ...]) -> bool | None:
+    """Whether a constraint grants itself to the account, which an access review does not show."""
+
+    def read() -> Json:
+        return view.get(_CONSTRAINTS, constraint) or {}
+
+    wanted = f"get {_CONSTRAINTS.plural}, so their own users and groups are not known"
+    found = view.optional((_CONSTRAINTS.kind, constraint), read, wanted)
+    if found is None:
+        return None
+    return user in (found.get("users") or ()) or any(g in groups for g in found.get("groups") or ())
