@@ -1,10 +1,11 @@
 """What a failed dry-run means: the pod is denied, or it could not be checked."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from kubectl_secaudit.kube.errors import ApiError, ClusterError
+from kubectl_secaudit.kube.errors import ApiError, ClusterError, CutOff
+from kubectl_secaudit.kube.replies import is_bad_patch
 from kubectl_secaudit.model.reason_codes import ReasonCode
 
 MISSING_OBJECT_CODES = {
@@ -13,6 +14,12 @@ MISSING_OBJECT_CODES = {
     "RuntimeClass": ReasonCode.RUNTIMECLASS_MISSING,
     "ServiceAccount": ReasonCode.SERVICEACCOUNT_MISSING,
 }
+_BY_HOOK = (
+    ReasonCode.POLICY_DENIED,
+    ReasonCode.WEBHOOK_BAD_PATCH,
+    ReasonCode.WEBHOOK_DENIED,
+    ReasonCode.WEBHOOK_TIMEOUT,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +31,13 @@ class Failure:
     reason: str
     # The webhook, policy, level or missing object that the server named.
     name: str = ""
+    # Set if the server gave up on the request at its deadline.
+    cut_off: CutOff | None = field(default=None, compare=False)
+
+    @property
+    def is_by_hook(self) -> bool:
+        """Whether a webhook or policy causes this denial."""
+        return self.code in _BY_HOOK
 
     @property
     def is_missing_object(self) -> bool:
@@ -38,6 +52,13 @@ _RULES: list[tuple[str, Literal["denied", "unchecked"], ReasonCode, str]] = [
         "denied",
         ReasonCode.POLICY_DENIED,
         "",
+    ),
+    (
+        r'failed calling webhook "([^"]+)": (?:received undecodable patch|unsupported patch type'
+        r"|received invalid webhook response: .*response\.patch)",
+        "denied",
+        ReasonCode.WEBHOOK_BAD_PATCH,
+        "Correct that webhook, or exclude these pods from it.",
     ),
     (
         r'failed calling webhook "([^"]+)"',
@@ -81,6 +102,13 @@ _RULES: list[tuple[str, Literal["denied", "unchecked"], ReasonCode, str]] = [
         "Use --as-controller.",
     ),
     (
+        # Every request is sent with the right namespace, so a mutator has changed it.
+        r"^the namespace of the provided object does not match()",
+        "denied",
+        ReasonCode.WEBHOOK_BAD_PATCH,
+        "",
+    ),
+    (
         r"is forbidden: .*(?:usage per|ratio per) (?:Container|Pod)()",
         "denied",
         ReasonCode.LIMIT_RANGE,
@@ -94,6 +122,11 @@ def classify(error: ClusterError) -> Failure:
     """Read the server's message, which is all that tells one cause of a denial from another."""
     if not isinstance(error, ApiError):
         return Failure("unchecked", error.reason_code, str(error))
+    if isinstance(error, CutOff):
+        preface = "" if error.was_sent else "Not sent, as a dry-run like it had timed out. "
+        return Failure("unchecked", error.reason_code, f"{preface}{error}", cut_off=error)
+    if is_bad_patch(error):
+        return Failure("denied", ReasonCode.WEBHOOK_BAD_PATCH, error.message)
     for pattern, status, code, next_step in _RULES:
         if match := re.search(pattern, error.message):
             reason = f"{error.message.rstrip('.')}. {next_step}" if next_step else error.message

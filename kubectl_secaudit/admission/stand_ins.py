@@ -79,7 +79,7 @@ def failure_in_real_namespace(
 
 def _denier_skips(view: ClusterView, failure: Failure, namespace: str) -> bool:
     """Whether the webhook or policy that denied the pod might not see the real namespace."""
-    if failure.code not in (ReasonCode.WEBHOOK_DENIED, ReasonCode.POLICY_DENIED):
+    if not failure.is_by_hook:
         return False
     labels = planned_labels(view, namespace)
     hooks = hooks_named(view, failure.name)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from kubectl_secaudit.apiserver.defaults import with_defaults
 from kubectl_secaudit.apiserver.pod_resources import amount, pod_total, written_like
+from kubectl_secaudit.model.field_path import Path, named
 from kubectl_secaudit.model.objects import Json, annotations_of, clone, containers_of, dig
 
 LIMIT_RANGER_ANNOTATION = "kubernetes.io/limit-ranger"
@@ -43,15 +44,20 @@ def limit_range_violations(pod: Json, limit_ranges: list[Json]) -> list[str]:
     pod = with_defaults(pod)
     set_limit_defaults(pod, limit_ranges, None)
     spec = pod["spec"]
-    found = list(_defaults_below_requests(spec, limit_ranges))
+    return [*_defaults_below_requests(spec, limit_ranges), *broken_bounds(spec, limit_ranges)]
+
+
+def broken_bounds(spec: Json, limit_ranges: list[Json]) -> list[str]:
+    """The minimums, maximums and ratios that a pod breaks as it stands, with no more defaults."""
+    found: list[str] = []
     usages = {
-        "Container": [container["resources"] for _, container in containers_of(spec)],
+        "Container": [container.get("resources", {}) for _, container in containers_of(spec)],
         "Pod": [{section: pod_total(spec, section) for section in ("requests", "limits")}],
     }
     for limit_range in limit_ranges:
         for limit in dig(limit_range, "spec", "limits") or ():
             for usage in usages.get(limit.get("type"), ()):
-                found += filter(None, _broken_bounds(limit, usage))
+                found += filter(None, _checked(limit, usage))
     return list(dict.fromkeys(found))
 
 
@@ -69,7 +75,7 @@ def _defaults_below_requests(spec: Json, limit_ranges: list[Json]) -> Iterator[s
                     )
 
 
-def _broken_bounds(limit: Json, usage: Json) -> Iterator[str | None]:
+def _checked(limit: Json, usage: Json) -> Iterator[str | None]:
     checks = (("min", _under_min), ("max", _over_max), ("maxLimitRequestRatio", _over_ratio))
     for field, check in checks:
         for name, bound in limit.get(field, {}).items():
@@ -134,6 +140,29 @@ def set_limit_defaults(pod: Json, limit_ranges: list[Json] | None, reply: Json |
         )
     if record.startswith(_PREFIX):
         pod["metadata"].setdefault("annotations", {})[LIMIT_RANGER_ANNOTATION] = record
+
+
+def recorded_defaults(pod: Json) -> dict[Path, str]:
+    """The requests and limits that the plugin's annotation on a pod says it has set."""
+    record = annotations_of(pod).get(LIMIT_RANGER_ANNOTATION, "")
+    return {
+        ("spec", list_name, named(name), "resources", section, resource): value
+        for list_name, container in containers_of(pod["spec"])
+        for name, section, resource, value in _recorded(
+            record, {container.get("name", ""): container}
+        )
+    }
+
+
+def limit_ranges_offering(
+    limit_ranges: list[Json], section: str, resource: str, value: str
+) -> list[str]:
+    """The names of the LimitRanges that have this default among their `limits` or `requests`."""
+    return sorted(
+        each["metadata"]["name"]
+        for each in limit_ranges
+        if (section, resource, value) in _offered([each])
+    )
 
 
 def _offered(limit_ranges: list[Json]) -> Iterator[tuple[str, str, str]]:

@@ -1,6 +1,7 @@
 """Why a cluster gave no usable answer. No exception of a library gets past this layer."""
 
 import re
+from collections.abc import Callable
 
 from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.masking import mask_text
@@ -92,6 +93,25 @@ class ApiError(ClusterError):
             step = f"; {_NEXT_STEPS[code]}" if code in _NEXT_STEPS else ""
             text = f"The API server answered {status}: {mask_text(message).rstrip('.')}{step}."
         super().__init__(text, code)
+
+
+# Whether a dry-run create, given by its path and its body, belongs to some group.
+RequestTest = Callable[[str, Json], bool]
+
+
+class CutOff(ApiError):
+    """The server worked on a dry-run until its own deadline, and then gave up.
+
+    A caller that finds the cause can pass `hold_back` a test for the dry-runs that would end the
+    same way. Those then get this error at once, with `was_sent` false.
+    """
+
+    def __init__(
+        self, message: str, hold_back: Callable[[RequestTest], None], *, was_sent: bool
+    ) -> None:
+        super().__init__(504, "Timeout", message)
+        self.hold_back = hold_back
+        self.was_sent = was_sent
 
 
 def _right(denial: re.Match[str]) -> str:

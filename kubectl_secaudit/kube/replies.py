@@ -16,6 +16,27 @@ _FROM_ADMISSION = re.compile(r"webhook|admission|\bpolicy '", re.IGNORECASE)
 _HUNG_WEBHOOK = re.compile(
     r'failed calling webhook "([^"]+)".*(?:deadline exceeded|[ .]timeout\b)', re.I
 )
+# The server passes on the words of its patch library or its decoder, and names no webhook.
+_PATCH_FAULTS = (
+    r"(?:add|remove|replace|move|copy|test) operation ",
+    r"error in (?:add|remove|replace|move|copy|test) for ",
+    r"testing value .* failed",
+    r"Unexpected kind: ",
+    r"Unable to (?:complete the copy|(?:remove|get) nonexistent key|access invalid index)",
+    r"json: cannot unmarshal ",
+    r"invalid character ",
+    r"unexpected end of JSON input",
+    r"illegal base64 data",
+    r"quantities must match ",
+    r"unable to parse (?:quantity's suffix|numeric part of quantity)",
+    r"parsing time ",
+    r"couldn't get version/kind",
+    r"no kind \S+ is registered",
+    r"unexpected GroupVersion string",
+)
+_BAD_PATCH = re.compile(
+    rf"Internal error occurred: (?:{'|'.join(_PATCH_FAULTS)})|converting .*: unknown conversion"
+)
 _NEXT_STEPS = {
     "tls": "check the kubeconfig's certificates and tls-server-name",
     "timeout": "check the cluster and the network, or raise --request-timeout",
@@ -59,7 +80,14 @@ def warnings_of(reply: Reply) -> tuple[str, ...]:
 
 
 def is_from_admission(error: ClusterError) -> bool:
-    return isinstance(error, ApiError) and bool(_FROM_ADMISSION.search(error.message))
+    if not isinstance(error, ApiError):
+        return False
+    return bool(_FROM_ADMISSION.search(error.message)) or is_bad_patch(error)
+
+
+def is_bad_patch(error: ApiError) -> bool:
+    """Whether a webhook's patch did not apply, or gave an object that does not decode."""
+    return error.status == 500 and bool(_BAD_PATCH.match(error.message))
 
 
 def hung_webhook(error: ApiError) -> str | None:

@@ -3,17 +3,20 @@
 import random
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
 
-from kubectl_secaudit.kube.errors import ClusterError
+from kubectl_secaudit.kube.errors import ClusterError, CutOff, RequestTest
 from kubectl_secaudit.kube.replies import Reply
+from kubectl_secaudit.model.objects import Json
 
 T = TypeVar("T")
 
 # Seconds before each retry. The last value repeats.
 _BACKOFF = (0.05, 0.2, 0.5, 1.0, 1.5)
+_REMEMBERED_SUCCESSES = 64
 
 
 class AttemptFailed(Exception):
@@ -87,6 +90,27 @@ class Limiter:
         if self._limit < self._most:
             with self._changed:
                 self._limit = min(self._most, self._limit + 0.1 / self._limit)
+
+
+class HeldBack:
+    """The dry-runs that are not sent, because others like them were cut off by the server."""
+
+    def __init__(self) -> None:
+        self._groups: list[tuple[RequestTest, str]] = []
+        self._successes: deque[tuple[float, str, Json]] = deque(maxlen=_REMEMBERED_SUCCESSES)
+
+    def check(self, path: str, body: Json) -> None:
+        for belongs, message in self._groups:
+            if belongs(path, body):
+                raise CutOff(message, lambda _: None, was_sent=False)
+
+    def succeeded(self, path: str, body: Json) -> None:
+        self._successes.append((time.monotonic(), path, body))
+
+    def add(self, belongs: RequestTest, message: str, since: float) -> None:
+        """Hold a group back, unless one of it has succeeded while the others were waiting."""
+        if not any(at > since and belongs(path, body) for at, path, body in self._successes.copy()):
+            self._groups.append((belongs, message))
 
 
 class Breaker:

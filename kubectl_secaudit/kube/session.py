@@ -16,14 +16,21 @@ from kubectl_secaudit.kube import replies
 from kubectl_secaudit.kube.auth.credentials import Credentials, impersonation_headers
 from kubectl_secaudit.kube.auth.exec_plugin import Credential
 from kubectl_secaudit.kube.auth.kubeconfig import Profile
-from kubectl_secaudit.kube.errors import ApiError, ClusterError
+from kubectl_secaudit.kube.errors import ApiError, ClusterError, CutOff, RequestTest
 from kubectl_secaudit.kube.http import Endpoint, Request
 from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.options import DEFAULT_REQUEST_TIMEOUT, ConnectionOptions
 from kubectl_secaudit.kube.proxies import is_loopback
 from kubectl_secaudit.kube.replies import NoReply, Reply, json_object
 from kubectl_secaudit.kube.resources import service_proxy_path
-from kubectl_secaudit.kube.retry import AttemptFailed, Breaker, Limiter, retry_after, with_retries
+from kubectl_secaudit.kube.retry import (
+    AttemptFailed,
+    Breaker,
+    HeldBack,
+    Limiter,
+    retry_after,
+    with_retries,
+)
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.reason_codes import ReasonCode
 
@@ -37,12 +44,20 @@ _FOREIGN_PAGE_RETRIES = 2
 _PROBE_TIMEOUT = 5.0
 _FEWEST_FAILURES = 8
 _SHORTEST_REST = 2.0
+# The server gives up on a write after 34 s. A 504 that comes sooner has another cause.
+_SOONEST_CUT_OFF = 33.0
 
 
 class ParsedReply(NamedTuple):
     value: Any
     warnings: tuple[str, ...]
     audit_id: str
+
+
+class _DeadlinePassed(AttemptFailed):
+    def __init__(self, error: ApiError) -> None:
+        super().__init__(error, retries=0)
+        self.message = error.message
 
 
 class Session:
@@ -60,6 +75,7 @@ class Session:
         # More than one wave of requests must fail before the others are given up.
         self._failure_threshold = max(_FEWEST_FAILURES, options.concurrency + 1)
         self._breaker = Breaker(2 * self._failure_threshold, _SHORTEST_REST)
+        self._held_back = HeldBack()
         self._probing = threading.Lock()
         self._once = Once()
         self._has_answered = False
@@ -84,7 +100,10 @@ class Session:
         headers = tuple(impersonation_headers({"as": as_user})) if as_user else self._impersonation
         target = f"{path}?dryRun=All"
         request = Request("POST", target, headers, body, self._options.timeout)
-        return self._call(request, parse)
+        self._held_back.check(path, body)
+        parsed = self._call(request, parse)
+        self._held_back.succeeded(path, body)
+        return parsed
 
     def dry_run_patch(self, path: str, merge_patch: Json, parse: Parser) -> ParsedReply:
         headers = (*self._impersonation, ("Content-Type", "application/merge-patch+json"))
@@ -117,6 +136,8 @@ class Session:
                     self._breaker.failed(
                         failure.error, started, surely=self._is_gone(failure.error)
                     )
+            if isinstance(failure, _DeadlinePassed):
+                raise self._cut_off(failure.message, path_breaker, started) from None
             raise failure.error from None
         except ApiError as error:
             self._answered()
@@ -129,12 +150,21 @@ class Session:
         path_breaker.succeeded()
         return parsed
 
+    def _cut_off(self, message: str, path_breaker: Breaker, started: float) -> CutOff:
+        def hold_back(belongs: RequestTest) -> None:
+            self._held_back.add(belongs, message, started)
+            # The server is not at fault, so requests outside that group must still be sent.
+            path_breaker.succeeded()
+            self._answered()
+
+        return CutOff(message, hold_back, was_sent=True)
+
     def _answered(self) -> None:
         self._has_answered = True
         self._breaker.succeeded()
 
     def _attempt(self, request: Request, parse: Parser) -> ParsedReply:
-        audit_id = str(uuid.uuid4())
+        audit_id, started = str(uuid.uuid4()), time.monotonic()
         try:
             reply = self._send(request, _is_not_from_admission, ("Audit-Id", audit_id))
         except NoReply as failure:
@@ -147,6 +177,9 @@ class Session:
             raise error
         if reply.status == 429:
             raise AttemptFailed(error, _THROTTLED_RETRIES, retry_after(reply))
+        is_late = request.method != "GET" and time.monotonic() - started >= _SOONEST_CUT_OFF
+        if reply.status == 504 and is_late and isinstance(error, ApiError):
+            raise _DeadlinePassed(error)
         if reply.status >= 500:
             raise AttemptFailed(error, _RETRIES, retry_after(reply))
         if isinstance(error, ApiError):

@@ -11,7 +11,9 @@ class ReasonCode(str, Enum):
     POD_SECURITY = "pod-security"
     POLICY_DENIED = "policy-denied"
     QUOTA_DENIED = "quota-denied"
+    WEBHOOK_BAD_PATCH = "webhook-bad-patch"
     WEBHOOK_DENIED = "webhook-denied"
+    WEBHOOK_TIMEOUT = "webhook-timeout"
 
     # The pod needs an object that does not exist.
     NAMESPACE_MISSING = "namespace-missing"
