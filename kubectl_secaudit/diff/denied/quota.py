@@ -36,9 +36,10 @@ class OverQuota:
         """What plugins add to the template's own share.
 
         A template that sets no resources relies on the defaults, so they count as its own unless
-        the pod would not fit even in an empty quota.
+        they would not fit even in an empty quota.
         """
-        never_fits = any(amount(each.requested) > amount(each.hard) for each in self._excesses)
+        usage = pod_usage(self._blame.submission.expected)
+        never_fits = any(amount(usage.get(e.resource)) > amount(e.hard) for e in self._excesses)
         return [
             change
             for change in plugin_changes(self._blame, pod)

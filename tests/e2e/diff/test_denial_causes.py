@@ -191,6 +191,18 @@ def test_a_quota_that_defaults_have_filled_is_only_full(
     assert causes(only_workload(diff(deployment()))) == {f"{APP}.limits.cpu": "LimitRanger"}
 
 
+def test_a_sidecars_defaults_take_the_pod_over_a_quota(limit_range, quota, webhooks, diff):
+    limit_range(DEFAULT_500M)
+    quota("800m")
+    webhooks.mutating("mesh", inject())
+    workload = only_workload(diff(deployment(), "--replay=all"))
+    assert "the template needs 500m and admission adds 500m" in workload["reason"]
+    assert causes(workload) == {
+        SIDECAR: "mesh.example.com",
+        f"{SIDECAR}.resources.limits.cpu": "LimitRanger",
+    }
+
+
 def test_a_runtime_classes_overhead_takes_the_pod_over_a_quota(cluster, namespace, quota, diff):
     fields = {"handler": "kata", "overhead": {"podFixed": {"cpu": "250m"}}}
     cluster.apply(manifest("node.k8s.io/v1", "RuntimeClass", namespace, **fields))
