@@ -7,6 +7,7 @@ from collections import Counter
 import jsonpatch
 
 from kubectl_secaudit.kube.errors import ApiError, WebhookCallError
+from kubectl_secaudit.kube.metrics import AdmissionMetrics
 from kubectl_secaudit.model.objects import clone
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from tests.builders import manifest
@@ -22,12 +23,13 @@ _POD_CREATION = {
 class FakeCluster:
     """`forbidden` names the kinds that may not be read. `gates` is what /metrics says."""
 
-    def __init__(self, *objects, forbidden=(), gates=None, release=34):
+    def __init__(self, *objects, forbidden=(), gates=None, release=34, has_static_hooks=False):
         self.objects = list(objects)
         self.reads = Counter()
         self._forbidden = forbidden
         self._gates = gates
         self._release = release
+        self._has_static_hooks = has_static_hooks
         self._webhooks = {}
 
     def add_webhook(self, name, mutate, **fields):
@@ -63,6 +65,9 @@ class FakeCluster:
 
     def feature_gates(self):
         return self._gates
+
+    def admission_metrics(self):
+        return AdmissionMetrics(b"", Counter(), self._has_static_hooks)
 
     def served(self, group, plural):
         return None

@@ -51,9 +51,9 @@ def possible_mutators(
     """
     caller = Caller(view, request, "off")
     matching = [
-        each for each in hooks if _is_mutating(each) and _may_run(caller, each, request.sent)
+        each for each in hooks if each.is_mutating and _may_run(caller, each, request.sent)
     ]
-    chain = chain_of(view, request.resource, request.namespace).mutators
+    chain = chain_of(view, request.resource, request.namespace, request.operation).mutators
     first = next((at for at, mutator in enumerate(chain) if mutator in matching), len(chain))
     return list(dict.fromkeys([*matching, *chain[first:]]))
 
@@ -86,26 +86,26 @@ def fail_open_webhooks(
     validating = (
         each
         for each in webhooks(view, mutating=False) or ()
-        if each.handles(request.resource) and _selects(view, each, request.sent)
+        if each.handles(request.resource, request.operation) and _selects(view, each, request.sent)
     )
     return [
         each
-        for each in (*filter(_is_mutating, hooks), *validating)
+        for each in (*(each for each in hooks if each.is_mutating), *validating)
         if each.fails_open and _may_run(caller, each, request.sent)
     ]
 
 
 def longest_wait(hooks: Sequence[Hook]) -> int:
     """Mutating webhooks are called in turn, some of them twice, and validating ones together."""
-    in_turn = sum(_timeout(each) * (1 + each.is_reinvoked) for each in hooks if _is_mutating(each))
-    return in_turn + max((_timeout(each) for each in hooks if not _is_mutating(each)), default=0)
+    in_turn = sum(each.timeout * (1 + each.is_reinvoked) for each in hooks if each.is_mutating)
+    return in_turn + max((each.timeout for each in hooks if not each.is_mutating), default=0)
 
 
 def timed_out(request: WriteRequest, hooks: Sequence[Hook], *, all_hang: bool) -> Failure:
     """The denial for a request that fail-open webhooks keep waiting past the server's deadline."""
     assert request.failure
     assert request.failure.cut_off
-    listed = ", ".join(f"{each.name} ({_timeout(each)} s)" for each in hooks)
+    listed = ", ".join(f"{each.name} ({each.timeout} s)" for each in hooks)
     who = "do not answer a replay" if all_hang else "match, and some or all of them hang"
     sentences = [
         f"The server gives up on the {request.resource.kind} after {SERVER_DEADLINE} s, "
@@ -173,15 +173,6 @@ def _may_run(caller: Caller, hook: Hook, obj: Json) -> bool:
 
 def _is_webhook(hook: Hook) -> bool:
     return hook.type == "webhook"
-
-
-def _is_mutating(hook: Hook) -> bool:
-    """The server gives this field to every mutator, and to no other hook."""
-    return "reinvocationPolicy" in hook.spec
-
-
-def _timeout(webhook: Hook) -> int:
-    return int(webhook.spec["timeoutSeconds"])
 
 
 def _names(hooks: Sequence[Hook]) -> str:

@@ -17,12 +17,10 @@ _WITHOUT_PLUGIN_INPUT = "what the API server takes from it may be listed as a ch
 # What a run does without each kind of object that `find` and `find_all` read.
 _WITHOUT = {
     "LimitRange": "its defaults are recognised by the pod's annotation alone",
-    "MutatingWebhookConfiguration": "webhooks are not matched or replayed",
     "Namespace": "namespace selectors are judged by the namespace's name alone",
     "PriorityClass": _WITHOUT_PLUGIN_INPUT,
     "RuntimeClass": _WITHOUT_PLUGIN_INPUT,
     "ServiceAccount": _WITHOUT_PLUGIN_INPUT,
-    "ValidatingWebhookConfiguration": "validating webhooks are left out of the explanation",
 }
 
 
@@ -38,6 +36,7 @@ class ClusterView:
         self._cluster = cluster
         self._once = Once()
         self._notes: dict[str, set[str]] = {}
+        self._errors: dict[Hashable, ClusterError] = {}
         self._planned: dict[tuple[str, str], list[Json]] = {}
         self._planned_by_name: dict[tuple[str, str, str, str], Json] = {}
         for manifest in manifests:
@@ -51,6 +50,11 @@ class ClusterView:
         return self._cluster is None
 
     @property
+    def has_planned(self) -> bool:
+        """Whether the input has objects other than workloads."""
+        return bool(self._planned)
+
+    @property
     def cluster(self) -> Cluster:
         """The connection, for dry-runs and reviews. An offline run must not ask for it."""
         assert self._cluster is not None
@@ -60,8 +64,10 @@ class ClusterView:
         """Compute something once in the run. Its SecauditError is remembered too."""
         return self._once.get(key, compute)
 
-    def get(self, resource: Resource, name: str, namespace: str | None = None) -> Json | None:
-        """One live object, read once. None if it does not exist."""
+    def get(
+        self, resource: Resource, name: str, namespace: str | None = None, *, keep: bool = True
+    ) -> Json | None:
+        """One live object, or None if it does not exist. It is read once, unless not kept."""
 
         def read() -> Json | None:
             try:
@@ -71,7 +77,7 @@ class ClusterView:
                     return None
                 raise
 
-        return self.once(("get", resource, namespace, name), read)
+        return self.once(("get", resource, namespace, name), read) if keep else read()
 
     def items(
         self, resource: Resource, namespace: str | None = None, *, name: str | None = None
@@ -88,23 +94,37 @@ class ClusterView:
         resource: Resource,
         namespace: str | None = None,
         *,
+        selector: str | None = None,
         field_selector: str | None = None,
         metadata_only: bool = False,
     ) -> Iterator[Json]:
         """The live objects of a kind that is too large to keep, such as pods."""
         if self._cluster:
             yield from self._cluster.list(
-                resource, namespace, field_selector=field_selector, metadata_only=metadata_only
+                resource,
+                namespace,
+                selector=selector,
+                field_selector=field_selector,
+                metadata_only=metadata_only,
             )
 
-    def optional(self, key: Hashable, read: Callable[[], T], wanted: str) -> T | None:
-        """Read once. `wanted` follows "Cannot" in the note: what was wanted, and the effect."""
+    def optional(self, key: Hashable, read: Callable[[], T], wanted: str | None = None) -> T | None:
+        """Read once. `wanted` follows "Cannot" in the note: what was wanted, and the effect.
+
+        Without it there is no note, for a caller that reports the effect on each workload.
+        """
         try:
             return self.once(("optional", key), read)
         except ClusterError as error:
             if not (isinstance(error, ApiError) and error.status == 404):
-                self.note(f"Cannot {wanted} ({error.reason_code}).")
+                self._errors[key] = error
+                if wanted:
+                    self.note(f"Cannot {wanted} ({error.reason_code}).")
             return None
+
+    def error_of(self, key: Hashable) -> ClusterError | None:
+        """Why the optional read with this key failed."""
+        return self._errors.get(key)
 
     def find(self, kind: str, name: str, namespace: str | None = None) -> Json | None:
         resource = builtin(kind)

@@ -1,28 +1,30 @@
-"""Sends one object to the API server as a dry-run create."""
+"""Sends one object to the API server as a dry-run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from kubectl_secaudit.admission.failures import Failure, classify
-from kubectl_secaudit.kube.cluster import Cluster
+from kubectl_secaudit.kube.cluster import Cluster, DryRunReply
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
 from kubectl_secaudit.kube.resources import Resource
-from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.objects import Json, labels_of
 from kubectl_secaudit.model.reason_codes import ReasonCode
+from kubectl_secaudit.workloads.apply import merge_patch
 
-# Leaves room for the server's suffix within the shortest limit on a name, a CronJob's 52.
-_LONGEST_PREFIX = 40
+Operation = Literal["CREATE", "UPDATE"]
 
 
 @dataclass(frozen=True, slots=True)
 class WriteRequest:
-    """One request to create an object, and the server's answer.
+    """One request to create or update an object, and the server's answer.
 
     It is a dry-run that this run made, or the real request that made a running pod.
     """
 
     resource: Resource
     namespace: str
+    # The whole object, for an update too.
     sent: Json
     # The user that was impersonated, if any.
     as_user: str | None = None
@@ -32,62 +34,65 @@ class WriteRequest:
     # The fields that failed validation, each with the server's `field`, `reason` and `message`.
     causes: tuple[Json, ...] = ()
     audit_id: str | None = None
+    # For an update: the live object.
+    old: Json | None = None
+    seconds: float = field(default=0.0, compare=False)
 
     @property
     def code(self) -> ReasonCode | None:
         return self.failure.code if self.failure else None
 
+    @property
+    def operation(self) -> Operation:
+        return "UPDATE" if self.old else "CREATE"
 
-def dry_run(
-    cluster: Cluster,
-    resource: Resource,
-    namespace: str,
-    obj: Json,
-    as_user: str | None = None,
-    spare_names: Sequence[str] = (),
-) -> WriteRequest:
-    """Dry-run an object, and try again after the two failures that say nothing about it.
+    @property
+    def label_sets(self) -> list[dict[str, str]]:
+        """The labels that an objectSelector may have seen."""
+        return [labels_of(obj) for obj in (self.sent, self.reply, self.old) if obj]
 
-    If its name is taken, it gets each spare name in turn, and then a generated one. If the caller
-    may not set blockOwnerDeletion, it is sent without that.
-    """
-    request = _send(cluster, resource, namespace, obj, as_user)
-    if request.code == ReasonCode.OWNER_FORBIDDEN:
-        request = _send(cluster, resource, namespace, _without_owner_block(obj), as_user)
-    for name in (*spare_names, None):
-        if request.code == ReasonCode.NAME_TAKEN:
-            request = _send(cluster, resource, namespace, _renamed(request.sent, name), as_user)
-    return request
+    def unsent(self, obj: Json | None = None) -> "WriteRequest":
+        """The same request with no answer, or the same for another object."""
+        sent = obj or self.sent
+        return WriteRequest(self.resource, self.namespace, sent, self.as_user, old=self.old)
 
 
-def _send(
-    cluster: Cluster, resource: Resource, namespace: str, obj: Json, as_user: str | None
+def creation(
+    resource: Resource, namespace: str, obj: Json, as_user: str | None = None
 ) -> WriteRequest:
     obj = {**obj, "metadata": {**obj["metadata"], "namespace": namespace}}
-    asked = (resource, namespace, obj, as_user)
+    return WriteRequest(resource, namespace, obj, as_user)
+
+
+def dry_run(cluster: Cluster, resource: Resource, namespace: str, obj: Json) -> WriteRequest:
+    """Dry-run a create that is no step of a workload, such as a test of a feature gate."""
+    return send(cluster, creation(resource, namespace, obj))
+
+
+def send(cluster: Cluster, request: WriteRequest) -> WriteRequest:
+    """The request with its answer. A fault of the cluster's is in `failure`, and is not raised."""
+    started = time.monotonic()
     try:
-        reply = cluster.dry_run_create(resource, namespace, obj, as_user=as_user)
+        reply = _exchange(cluster, request)
+        answered = replace(
+            request, reply=reply.object, warnings=reply.warnings, audit_id=reply.audit_id
+        )
     except ApiError as error:
-        return WriteRequest(
-            *asked, None, classify(error), error.warnings, error.causes, error.audit_id
+        answered = replace(
+            request,
+            failure=classify(error),
+            warnings=error.warnings,
+            causes=error.causes,
+            audit_id=error.audit_id,
         )
     except ClusterError as error:
-        return WriteRequest(*asked, failure=classify(error))
-    return WriteRequest(*asked, reply.object, warnings=reply.warnings, audit_id=reply.audit_id)
+        answered = replace(request, failure=classify(error))
+    return replace(answered, seconds=time.monotonic() - started)
 
 
-def _renamed(obj: Json, new_name: str | None) -> Json:
-    metadata = dict(obj["metadata"])
-    if new_name:
-        return {**obj, "metadata": {**metadata, "name": new_name}}
-    name = metadata.pop("name", "")
-    metadata.setdefault("generateName", f"{name[:_LONGEST_PREFIX].rstrip('.-')}-")
-    return {**obj, "metadata": metadata}
-
-
-def _without_owner_block(obj: Json) -> Json:
-    owners = [
-        {key: value for key, value in owner.items() if key != "blockOwnerDeletion"}
-        for owner in obj["metadata"].get("ownerReferences", ())
-    ]
-    return {**obj, "metadata": {**obj["metadata"], "ownerReferences": owners}}
+def _exchange(cluster: Cluster, request: WriteRequest) -> DryRunReply:
+    resource, namespace, obj = request.resource, request.namespace, request.sent
+    if request.old is None:
+        return cluster.dry_run_create(resource, namespace, obj, as_user=request.as_user)
+    patch = merge_patch(request.old, obj)
+    return cluster.dry_run_update(resource, namespace, obj["metadata"]["name"], patch)

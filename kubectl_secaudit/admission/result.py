@@ -8,7 +8,7 @@ from kubectl_secaudit.admission.submission import (
     Submission,
     WorkloadSubmission,
 )
-from kubectl_secaudit.admission.trace import Trace, outcome_of
+from kubectl_secaudit.admission.trace import Step, Trace, outcome_of
 from kubectl_secaudit.model.objects import Json, clone
 from kubectl_secaudit.model.results import Assumption, Outcome
 from kubectl_secaudit.workloads.controllers import controller_pod
@@ -37,22 +37,28 @@ class AdmissionResult:
 
     def submissions(self, view: ClusterView) -> list[Submission]:
         """The submitted, expected and admitted pod of each step that has something to compare."""
-        workload, requests = self.workload, [step.request for step in self.trace.steps]
+        return [self.submission(view, step) for step in self.compared_steps()]
+
+    def compared_steps(self) -> list[Step]:
+        """A denied pod can be rebuilt, and a denied workload has no need of that."""
+        return [step for step in self.trace.steps if step.request.reply or not step.holder]
+
+    def submission(self, view: ClusterView, step: Step) -> Submission:
+        if step.holder:
+            return WorkloadSubmission(step.request, step.holder)
         if self.trace.basis == "running":
-            return [PodSubmission(view, request, is_running=True) for request in requests]
-        if not requests:
-            return []
-        *earlier, last = requests
-        stored = [WorkloadSubmission(request, workload) for request in earlier if request.reply]
-        was_stored = bool(stored) or (workload.live and workload.kind.has_server_defaults)
-        return [*stored, PodSubmission(view, last, was_stored=was_stored)]
+            return PodSubmission(view, step.request, is_running=True)
+        holders = [each.holder for each in self.compared_steps() if each.holder]
+        holders += [self.workload] if self.workload.live else []
+        was_stored = any(holder.kind.has_server_defaults for holder in holders)
+        return PodSubmission(view, step.request, was_stored=was_stored)
 
     def stored_workload(self) -> Json | None:
         """The workload as the server has it or would store it. None if the server has not said."""
         if self.workload.live:
             return self.workload.object()
-        steps = self.trace.steps
-        reply = steps[0].request.reply if self.trace.basis == "dry-run" and steps[1:] else None
+        own = (s for s in self.trace.steps if s.holder and s.holder.kind == self.workload.kind)
+        reply = next((step.request.reply for step in own), None)
         if reply is None:
             return None
         subject = self.workload.subject

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from kubectl_secaudit.admission.admit import admit
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.failures import Failure
-from kubectl_secaudit.admission.options import AdmissionOptions
+from kubectl_secaudit.admission.options import AdmissionOptions, ReplayMode
 from kubectl_secaudit.admission.result import AdmissionResult
+from kubectl_secaudit.admission.steps.admit import Admitter
+from kubectl_secaudit.admission.steps.recheck import Reliance, corrections
 from kubectl_secaudit.admission.trace import Basis, Step, Trace
 from kubectl_secaudit.kube.errors import ClusterError
-from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, pack, unpack
@@ -34,6 +34,8 @@ class PodSource(ABC):
     """Makes the AdmissionResult of a workload. Thread-safe."""
 
     basis: Basis
+    # Which webhooks the run may call itself.
+    replay: ReplayMode = "off"
 
     def __init__(self, view: ClusterView) -> None:
         self.view = view
@@ -61,18 +63,35 @@ def pod_source(view: ClusterView, options: AdmissionOptions) -> PodSource:
 
 
 class DryRunSource(PodSource):
-    """Dry-runs the pod that each workload's controller would submit."""
+    """Dry-runs each step of each workload, and then checks that the answers can be trusted."""
 
     basis = "dry-run"
 
     def __init__(self, view: ClusterView, options: AdmissionOptions) -> None:
         super().__init__(view)
-        self._options = options
+        self.replay = options.replay
+        self._admitter = Admitter(view, options)
 
     def result(self, workload: Workload) -> AdmissionResult:
         if workload.is_running_pod:
             return _already_admitted(workload)
-        return admit(self.view, workload, self._options)
+        return self._admitter.admit(workload)
+
+    def each(
+        self,
+        workloads: Sequence[Workload],
+        read: Callable[[AdmissionResult], T],
+        progress: Progress | None = None,
+    ) -> list[T]:
+        """`read` is called again for a workload whose first result turns out to be in doubt."""
+        pairs = super().each(workloads, lambda r: (read(r), Reliance.of(r)), progress)
+        answers, reliances = [answer for answer, _ in pairs], [each for _, each in pairs]
+        for group in corrections(self.view, self._admitter, workloads, reliances):
+            for index, answer in zip(
+                group, self.view.cluster.map(read, [*group.values()]), strict=True
+            ):
+                answers[index] = answer
+        return answers
 
 
 class RunningSource(PodSource):
@@ -120,18 +139,38 @@ class SharedSource(PodSource):
 
     def __init__(self, source: PodSource) -> None:
         super().__init__(source.view)
-        self.basis = source.basis
+        self.basis, self.replay = source.basis, source.replay
         self._source = source
-        self._results = Once()
+        self._results: dict[Workload, tuple[AdmissionResult, bytes]] = {}
 
     def result(self, workload: Workload) -> AdmissionResult:
         """Each call gives its own copy of the objects."""
-        key = replace(workload, saved_finished=False)
-        outline, packed = self._results.get(key, lambda: _packed(self._source.result(workload)))
+        if _key(workload) not in self._results:
+            self._remember(self._source.result(workload))
+        outline, packed = self._results[_key(workload)]
         pods, bodies = unpack(packed)
         outline = _with_bodies(outline, bodies)
         # Equal workloads from two files differ in their origin.
         return replace(outline, workload=workload, pods=pods)
+
+    def each(
+        self,
+        workloads: Sequence[Workload],
+        read: Callable[[AdmissionResult], T],
+        progress: Progress | None = None,
+    ) -> list[T]:
+        if new := list(
+            {_key(each): each for each in workloads if _key(each) not in self._results}.values()
+        ):
+            self._source.each(new, self._remember, progress)
+        return super().each(workloads, read)
+
+    def _remember(self, result: AdmissionResult) -> None:
+        self._results[_key(result.workload)] = _packed(result)
+
+
+def _key(workload: Workload) -> Workload:
+    return replace(workload, saved_finished=False)
 
 
 def _already_admitted(workload: Workload) -> AdmissionResult:
@@ -140,16 +179,16 @@ def _already_admitted(workload: Workload) -> AdmissionResult:
 
 def _packed(result: AdmissionResult) -> tuple[AdmissionResult, bytes]:
     """The result without its objects, and those packed, since a run may hold ten thousand."""
-    bodies = [(step.request.sent, step.request.reply) for step in result.trace.steps]
-    outline = _with_bodies(replace(result, pods=()), [({}, None)] * len(bodies))
+    bodies = [(each.sent, each.reply, each.old) for each in (s.request for s in result.trace.steps)]
+    outline = _with_bodies(replace(result, pods=()), [({}, None, None)] * len(bodies))
     return outline, pack((result.pods, bodies))
 
 
 def _with_bodies(
-    result: AdmissionResult, bodies: Sequence[tuple[Json, Json | None]]
+    result: AdmissionResult, bodies: Sequence[tuple[Json, Json | None, Json | None]]
 ) -> AdmissionResult:
     steps = tuple(
-        replace(step, request=replace(step.request, sent=sent, reply=reply))
-        for step, (sent, reply) in zip(result.trace.steps, bodies, strict=True)
+        replace(step, request=replace(step.request, sent=sent, reply=reply, old=old))
+        for step, (sent, reply, old) in zip(result.trace.steps, bodies, strict=True)
     )
     return replace(result, trace=replace(result.trace, steps=steps))

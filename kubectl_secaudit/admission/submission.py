@@ -14,7 +14,7 @@ from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.plugins import BuiltinPlugins, Stage
 from kubectl_secaudit.apiserver.defaults import set_pod_defaults, set_template_defaults
 from kubectl_secaudit.model.field_path import Path, descendants, remove_at, value_at, walk
-from kubectl_secaudit.model.objects import Json, clone, dig, labels_of
+from kubectl_secaudit.model.objects import Json, Position, clone, dig, labels_of
 from kubectl_secaudit.workloads.controllers import JOB_NAME_LABELS, JOB_UID_LABELS
 from kubectl_secaudit.workloads.kinds import JOB
 from kubectl_secaudit.workloads.workload import Workload
@@ -117,19 +117,32 @@ class WorkloadSubmission(Submission):
     def _before_mutators(self) -> Json:
         obj = self.decoded()
         self.set_defaults(obj)
-        if self.request.reply:
+        if self.request.reply and self._workload.kind.has_server_defaults:
             # The reply has the defaults outside the template, which are not modelled.
             obj["spec"] = {**clone(self.request.reply["spec"]), **obj["spec"]}
         return obj
 
     def set_defaults(self, obj: Json) -> None:
-        set_template_defaults(dig(obj, *self.template_keys))
+        if self._workload.kind.is_builtin:
+            set_template_defaults(dig(obj, *self.template_keys))
 
     def after_builtins(self, obj: Json) -> Json:
         return obj
 
     def pod_in(self, obj: Json) -> Json:
-        return comparable(stored_template(self._workload, obj))
+        template = stored_template(self._workload, obj)
+        if not self._workload.kind.is_builtin and template.get("spec"):
+            # A CRD fills in some of a pod's defaults, and only its schema says which.
+            set_template_defaults(template)
+        return comparable(template)
+
+
+def as_validated(view: ClusterView, request: WriteRequest, holder: Workload | None) -> Json:
+    """The object that validation saw. Without a reply, it lacks what the mutators changed."""
+    if request.reply:
+        return request.reply
+    submission = WorkloadSubmission(request, holder) if holder else PodSubmission(view, request)
+    return submission.before_mutators
 
 
 def comparable(pod: Json) -> Json:
@@ -166,6 +179,12 @@ def indexed_path(root: Json, path: Path) -> str:
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)[1:]
 
 
+def field_prefix(template_keys: Iterable[str]) -> str:
+    """How the server's messages begin a path into a template: `spec.groups[0].template.`."""
+    steps = (f"[{key}]" if isinstance(key, Position) else f".{key}" for key in template_keys)
+    return f"{''.join(steps)}."[1:]
+
+
 def _unknown_paths(template: Json, warnings: Iterable[str], prefix: tuple[str, ...]) -> list[Path]:
     """The paths in a template that the warnings name. `prefix` is where the template stood."""
     fields = set(warned_fields(warnings))
@@ -174,5 +193,5 @@ def _unknown_paths(template: Json, warnings: Iterable[str], prefix: tuple[str, .
     return [
         path
         for path, _ in descendants(template)
-        if ".".join((*prefix, indexed_path(template, path))) in fields
+        if field_prefix(prefix) + indexed_path(template, path) in fields
     ]

@@ -73,6 +73,16 @@ def meets(requirement: Json, labels: Mapping[str, str]) -> bool:
     return False
 
 
+def why_unmet(selector: list[Json], labels: Mapping[str, str]) -> str:
+    """The first requirement that these labels fail, as the end of a sentence about their holder."""
+    unmet = next(each for each in selector if not meets(each, labels))
+    key, wanted = unmet["key"], " or ".join(unmet.get("values") or ())
+    if key not in labels:
+        return f"lacks the label {key}" + (f"={wanted}" if unmet["operator"] == "In" else "")
+    found = f"has the label {key}={labels[key]}"
+    return f"{found}, and needs {wanted}" if unmet["operator"] == "In" else found
+
+
 def selects(selector: Json | None, labels: Mapping[str, str]) -> bool:
     """Whether the labels meet a LabelSelector. An empty or missing one selects everything."""
     return all(meets(requirement, labels) for requirement in requirements(selector))

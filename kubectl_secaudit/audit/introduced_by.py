@@ -82,7 +82,11 @@ def _needed_inner_sources(
 def _source_or_candidates(sources: Sequence[Source]) -> Source:
     if len(sources) == 1:
         return sources[0]
-    names = {name for source in sources for name in (source.name, *source.candidates) if name}
+    names = {name for source in sources for name in source.candidates}
+    for source in sources:
+        parents = {each.parent for each in sources if each.name == source.name}
+        if name := source.qualified_name if len(parents) > 1 else source.name:
+            names.add(name)
     reason = "No single webhook or policy accounts for this violation."
     return Source("unknown", candidates=tuple(sorted(names)), reasons=(reason,))
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 
 from kubectl_secaudit.admission.cluster_info import with_cluster_info
 from kubectl_secaudit.admission.cluster_view import ClusterView
@@ -32,9 +31,10 @@ _OFFLINE_NOTE = (
     "without what webhooks would do to its pods."
 )
 _AS_WRITTEN_NOTE = "There is no admitted pod, so the policies checked the template as written."
-_RUNNING_ONLY_NOTE = (
+_RUNNING_ONLY = Assumption(
+    AssumptionCode.STEP_NOT_OBSERVED,
     "You are not allowed to dry-run, so the PolicyGroups checked only the running pods, "
-    "and not those that a rollout would make."
+    "and not those that a rollout would make.",
 )
 _FILE_NOT_DRY_RUN = Assumption(
     AssumptionCode.STEP_NOT_OBSERVED,
@@ -184,16 +184,17 @@ def _audited_workload(
     next_outcome = dry_run.explanation.outcome
     is_forbidden = next_outcome.reason_code == ReasonCode.FORBIDDEN
     if is_forbidden and workload.live:
-        return AuditedObject(workload, outcome.with_notes(_RUNNING_ONLY_NOTE), (first,))
+        return AuditedObject(workload, outcome.with_assumptions(_RUNNING_ONLY), (first,))
     if not dry_run.pods():
         dry_run = _AsWritten(workload, dry_run.source, dry_run.explanation)
         next_outcome = next_outcome.with_notes(_AS_WRITTEN_NOTE)
     if is_forbidden and workload.subject.namespace not in governed:
         # The `view` role is enough for --running, unless a PolicyGroup demands more.
-        outcome = replace(outcome, assumptions=(*outcome.assumptions, _FILE_NOT_DRY_RUN))
+        outcome = outcome.with_assumptions(_FILE_NOT_DRY_RUN)
     elif next_outcome.has_failed or not outcome.has_failed:
         outcome = next_outcome.with_notes(*outcome.notes)
-    return AuditedObject(workload, outcome, (first, dry_run))
+    assumptions = (*first.explanation.outcome.assumptions, *next_outcome.assumptions)
+    return AuditedObject(workload, outcome.with_assumptions(*assumptions), (first, dry_run))
 
 
 def _missing_namespaces(workloads: list[AuditedObject]) -> Coverage:

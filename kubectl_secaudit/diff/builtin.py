@@ -8,6 +8,7 @@ from kubectl_secaudit.admission.plugins import NODE_FAILURE_TAINTS, covers
 from kubectl_secaudit.admission.submission import PodSubmission, Submission
 from kubectl_secaudit.apiserver.defaults import set_template_defaults
 from kubectl_secaudit.apiserver.limit_ranger import LIMIT_RANGER_ANNOTATION
+from kubectl_secaudit.apiserver.pod_resources import amount, pod_total
 from kubectl_secaudit.diff.compare import Change
 from kubectl_secaudit.model.field_path import Item, is_container, remove_at, value_at, walk
 from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of
@@ -18,10 +19,14 @@ _SCC_RECORDS = (
     "security.openshift.io/validated-scc-subject-type",
     "seccomp.security.alpha.kubernetes.io/pod",
 )
+_SCC_FIELDS = frozenset(
+    ("capabilities", "fsGroup", "runAsUser", "seLinuxOptions", "seccompProfile")
+)
 # No default or plugin fills these in, so the costly check is skipped for them.
 _NEVER_REFILLED = frozenset(("annotations", "args", "command", "env", "labels", "securityContext"))
 # Fields that the server keeps in step with another.
 _FOLLOWERS = frozenset(("preemptionPolicy", "priority", "serviceAccount"))
+_LATE_POD_LEVEL_DEFAULTS_SINCE = 37
 
 
 def builtin_cause(
@@ -40,7 +45,23 @@ def builtin_cause(
         return "matchLabelKeys"
     if _is_filled_in_by_scc(change) and constraint_of(view, pod):
         return "SecurityContextConstraint"
+    if change.path[:2] == ("spec", "resources") and _is_pod_level_default(view, pod, change):
+        return "defaults"
     return None
+
+
+def _is_pod_level_default(view: ClusterView, pod: Json, change: Change) -> bool:
+    """A new server fills these in after admission, from the containers that the pod then has."""
+    if (view.release() or 0) < _LATE_POD_LEVEL_DEFAULTS_SINCE or len(change.path) < 3:
+        return False
+    spec, section = pod["spec"], change.path[2]
+    totals = pod_total({**spec, "resources": {}}, section)
+    fallbacks = dig(spec, "resources", "limits") or {} if section == "requests" else {}
+    values = change.after if len(change.path) == 3 else {change.path[3]: change.after}
+    return isinstance(values, dict) and all(
+        amount(value) == amount(totals.get(name) or fallbacks.get(name))
+        for name, value in values.items()
+    )
 
 
 def _refilled(submission: Submission, pod: Json, change: Change) -> bool:
@@ -163,6 +184,9 @@ def possible_plugins(
         return _toleration_plugins(view, pod, change)
     if change.op != "added":
         return ()
+    if "securityContext" in path and constraint_of(view, pod):
+        # A constraint can hold any such value, as it does a whole seLinuxOptions with its type.
+        return ("SecurityContextConstraint",) if _SCC_FIELDS.intersection(path) else ()
     if path[:2] == ("spec", "nodeSelector"):
         return ("PodNodeSelector", *_unread_runtime_class(view, pod))
     if path[:2] == ("metadata", "labels") and path[2] in TOPOLOGY_LABELS:

@@ -1,39 +1,43 @@
 """Explains admission results: what changed in each workload's pod, and who changed it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from kubectl_secaudit.admission.chain import Hook
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import WriteRequest
-from kubectl_secaudit.admission.failures import Failure
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import PodSource
 from kubectl_secaudit.admission.stand_ins import restored
+from kubectl_secaudit.admission.trace import Step
+from kubectl_secaudit.apiserver.generated_names import stable_path
 from kubectl_secaudit.apiserver.pod_fields import newest_kept
 from kubectl_secaudit.diff.blame.attribute import Blame
 from kubectl_secaudit.diff.blame.audit_log import AuditLog
+from kubectl_secaudit.diff.blame.verify import verified
 from kubectl_secaudit.diff.changes import RatedChange, builtin_changes, stage_changes, worst_first
-from kubectl_secaudit.diff.denied import explain_denial
+from kubectl_secaudit.diff.explain_step import ExplainedStep, explain_step, is_answered
 from kubectl_secaudit.diff.running import across_pods, odd_pod_notes, running_changes
-from kubectl_secaudit.diff.step import step_changes
+from kubectl_secaudit.diff.trace_entries import step_entries, unsent_entries
 from kubectl_secaudit.kube.parallel import Progress
+from kubectl_secaudit.model.details import TraceEntry
 from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import SEVERITY_RANK, Outcome
 from kubectl_secaudit.workloads.controllers import controller_pod
-from kubectl_secaudit.workloads.kinds import POD
+from kubectl_secaudit.workloads.kinds import POD, REPLICA_SET
 from kubectl_secaudit.workloads.running import pinned_node
 from kubectl_secaudit.workloads.workload import Workload
 
 T = TypeVar("T")
 
-_FAILS_OPEN = (
-    "If a webhook with failurePolicy Ignore was down, only --audit-log would show it. "
-    "These have that policy:"
+_ENDLESS_REPLICA_SETS = (
+    "It is made to the ReplicaSet, which then no longer matches its {kind}. "
+    "So the controller creates new ReplicaSets without end."
 )
 
 
@@ -53,12 +57,17 @@ class Explanation:
     mutated_pod: Json | None = None
     # The newest k8s.io/api release whose fields came through, which no older build would allow.
     newest_kept: int = 0
+    # Only if the Explainer was asked for it.
+    trace: tuple[TraceEntry, ...] | None = None
 
 
 class Explainer:
     """A context manager, since it holds the audit log open. Enter it before the dry-runs."""
 
-    def __init__(self, view: ClusterView, options: AdmissionOptions) -> None:
+    def __init__(
+        self, view: ClusterView, options: AdmissionOptions, *, with_trace: bool = False
+    ) -> None:
+        self._with_trace = with_trace
         self._view = view
         self._options = options
         self._log: AuditLog | None = None
@@ -82,7 +91,7 @@ class Explainer:
         """Get and explain each workload's result, and keep only what `read` makes of the two."""
 
         def explained(result: AdmissionResult) -> T:
-            return read(result, self._explain(result))
+            return read(result, self.explain(result))
 
         if self._log is None:
             return source.each(workloads, explained, progress)
@@ -94,85 +103,137 @@ class Explainer:
             self._view.note(self._log.missing_note())
         return self._view.cluster.map(explained, results)
 
-    def _explain(self, result: AdmissionResult) -> Explanation:
+    def explain(self, result: AdmissionResult) -> Explanation:
         if not _can_be_compared(result):
-            return Explanation(result.outcome)
-        submissions = result.submissions(self._view)
+            return Explanation(result.outcome, trace=() if self._with_trace else None)
         if result.trace.basis == "running":
+            submissions = result.submissions(self._view)
             changes = worst_first(across_pods(submissions, partial(running_changes, self._view)))
             notes = odd_pod_notes(changes, submissions)
             return Explanation(result.outcome.with_notes(*notes), changes)
-        blames = [Blame(self._view, each, self._options.replay, self._log) for each in submissions]
-        return _explain_dry_runs(result, blames)
+        explained = [self._explain_step(result, step) for step in result.trace.steps]
+        explanation = _combined_steps(result, explained)
+        if self._with_trace:
+            return replace(explanation, trace=tuple(self._entries(result, explained)))
+        return explanation
+
+    def _explain_step(self, result: AdmissionResult, step: Step) -> ExplainedStep:
+        submission = result.submission(self._view, step)
+        is_stale = result.outcome.reason_code == ReasonCode.ADMISSION_CHANGED
+
+        def blame_for(step: Step) -> Blame:
+            mode, log = self._options.replay, self._log
+            return Blame(self._view, submission, mode, log, step.calls, is_stale=is_stale)
+
+        blame = blame_for(step)
+        settled = verified(step, blame)
+        # Names rest on which webhooks ran. One that a replay could stand in for is not proven to.
+        if blame.annotations is not None or _skipped(settled) != _skipped(step):
+            blame = blame_for(settled)
+        return explain_step(result, settled, blame)
+
+    def _entries(
+        self, result: AdmissionResult, explained: Sequence[ExplainedStep]
+    ) -> Iterator[TraceEntry]:
+        workload, pod_steps = result.workload, result.trace.pod_steps
+        between = workload.kind.intermediate
+        is_unsent = between and all(
+            s.holder is None or s.holder.kind is not between for s in result.trace.steps
+        )
+        for each in explained:
+            request = each.step.request
+            if is_unsent and request is pod_steps[0].request:
+                yield from unsent_entries(self._view, workload, request.namespace)
+            pod = _pod_name(each.step) if len(pod_steps) > 1 and not each.step.holder else None
+            for entry in step_entries(each.step, each.blame, each.changes):
+                yield replace(entry, pod=pod)
+
+
+def _skipped(step: Step) -> list[Hook]:
+    return [call.hook for call in step.calls if call.outcome == "skipped"]
 
 
 def _can_be_compared(result: AdmissionResult) -> bool:
     """A dry-run that failed without a denial says nothing about the pod."""
-    steps = result.trace.steps
-    if _is_over_own_quota(result):
-        return True
-    return bool(steps) and not (steps[-1].request.failure and result.outcome.status == "unchecked")
-
-
-def _is_over_own_quota(result: AdmissionResult) -> bool:
-    """What admission added may be the cause. A stand-in namespace's quota says nothing."""
-    return any(
-        step.request.code == ReasonCode.QUOTA_FULL
-        and step.request.namespace == result.workload.subject.namespace
-        for step in result.trace.steps[-1:]
-    )
-
-
-def _with_pod_failure(result: AdmissionResult, failure: Failure) -> AdmissionResult:
-    *earlier, last = result.trace.steps
-    steps = (*earlier, replace(last, failure=failure))
-    return replace(result, trace=replace(result.trace, steps=steps))
+    steps = result.trace.pod_steps
+    return bool(steps) and is_answered(result, steps[0])
 
 
 def _awaited_audit_ids(result: AdmissionResult) -> Iterator[str]:
-    if result.outcome.status == "unchecked" and not _is_over_own_quota(result):
-        return
-    for step in result.trace.steps:
+    for step in result.trace.steps if _can_be_compared(result) else ():
         # Many audit policies log pods alone, so a workload's event is awaited only if it matters.
-        if step.request.audit_id and (step.calls or step is result.trace.steps[-1]):
-            yield step.request.audit_id
+        if step.calls or not step.holder:
+            taken = step.taken_name.audit_id if step.taken_name and step.mutators else None
+            yield from filter(None, (step.request.audit_id, taken))
 
 
-def _explain_dry_runs(result: AdmissionResult, blames: Sequence[Blame]) -> Explanation:
-    *earlier, last = blames
-    own = [c for each in earlier for c in step_changes(each, each.submission.admitted or {})[0]]
-    request, pod, outcome = last.submission.request, last.submission.admitted, result.outcome
-    passes = None
-    if request.failure:
-        denial = explain_denial(last, result.trace.steps[-1].failure or request.failure)
-        if denial.failure:
-            outcome = _with_pod_failure(result, denial.failure).outcome
-        changes, inner, pod = denial.changes, denial.inner_changes, denial.pod
-        passes, outcome = denial.template_passes, outcome.with_notes(*denial.notes)
-    else:
-        changes, inner = step_changes(last, pod or {})
-    changes = _combined(own, changes)
-    outcome = outcome.with_notes(*(note for blame in blames for note in blame.notes()))
-    if names := last.unverified_fail_open():
-        last.view.note(_FAILS_OPEN, *names)
-    if outcome.reason and (record := last.longest_record()):
+def _combined_steps(result: AdmissionResult, explained: Sequence[ExplainedStep]) -> Explanation:
+    pods = [each for each in explained if not each.step.holder]
+    main = next((each for each in pods if each.step.failure), pods[0])
+    changes: list[RatedChange] = []
+    for each in explained:
+        if each.step.holder:
+            changes = _combined(changes, _with_effect_on_owner(result.workload, each))
+    changes = _combined(changes, _across_ordinals(pods))
+    trace = replace(result.trace, steps=tuple(each.step for each in explained))
+    outcome = replace(result, trace=trace).outcome
+    outcome = outcome.with_notes(*(note for each in explained for note in each.notes))
+    if outcome.reason and (record := main.blame.longest_record()):
         # The server may quote a secret that a webhook had injected.
         outcome = replace(outcome, reason=Secrets(record.final_pod).scrub(outcome.reason))
+    request, pod = main.step.request, main.pod
+    rebuilt = None
+    if pod and (main.is_rebuilt or not result.pods):
+        rebuilt = restored(main.step.stably_named(_whole(request, pod)), outcome.stand_ins)
     has_loss = any(change.op == "removed" for change in changes)
     return Explanation(
         outcome,
         worst_first(changes),
-        tuple(inner),
-        passes,
-        restored(_whole(request, pod), outcome.stand_ins) if pod and not result.pods else None,
-        newest_kept(last.submission.submitted, pod) if has_loss and pod else 0,
+        tuple(change for each in pods for change in each.inner_changes),
+        main.template_passes,
+        rebuilt,
+        newest_kept(main.blame.submission.submitted, pod) if has_loss and pod else 0,
     )
+
+
+def _with_effect_on_owner(workload: Workload, explained: ExplainedStep) -> list[RatedChange]:
+    """A Deployment knows its ReplicaSet only by the template, so no change to that is harmless."""
+    holder = explained.step.holder
+    if not (holder and holder.kind is REPLICA_SET and workload.kind.hash_label):
+        return explained.changes
+    sentence = _ENDLESS_REPLICA_SETS.format(kind=workload.subject.kind)
+    return [
+        replace(change, severity="high" if change.severity == "high" else "medium").with_sentence(
+            sentence
+        )
+        if change.source.type not in ("builtin", "feature-gate", "unknown-field")
+        else change
+        for change in explained.changes
+    ]
+
+
+def _across_ordinals(pods: Sequence[ExplainedStep]) -> list[RatedChange]:
+    """Each change once. One that not all the pods have lists those that do."""
+    if len(pods) == 1:
+        return pods[0].changes
+    merged: dict[Hashable, RatedChange] = {}
+    for each in pods:
+        for change in each.changes:
+            key = stable_path(change.path), change.op, change.severity, change.source
+            first = merged.get(key, replace(change, pods=()))
+            merged[key] = replace(first, pods=(*first.pods, _pod_name(each.step)))
+    return [replace(c, pods=()) if len(c.pods) == len(pods) else c for c in merged.values()]
+
+
+def _pod_name(step: Step) -> str:
+    sent = step.request.sent
+    return str(sent["spec"].get("hostname") or sent["metadata"].get("name", ""))
 
 
 def _whole(request: WriteRequest, pod: Json) -> Json:
     """The compared parts of a pod, with its type and name around them."""
-    metadata = {**request.sent["metadata"], **pod["metadata"]}
-    return request.reply or {**request.sent, "metadata": metadata, "spec": pod["spec"]}
+    metadata = {**(request.reply or request.sent)["metadata"], **pod["metadata"]}
+    return {**(request.reply or request.sent), "metadata": metadata, "spec": pod["spec"]}
 
 
 def _combined(earlier: list[RatedChange], later: list[RatedChange]) -> list[RatedChange]:

@@ -37,7 +37,7 @@ def run_diff(options: DiffOptions, listener: Listener) -> Report:
     )
     view = ClusterView(cluster, targets.others)
     source = pod_source(view, options.admission)
-    with Explainer(view, options.admission) as explainer:
+    with Explainer(view, options.admission, with_trace=options.show_trace) as explainer:
         read = partial(_checked, view, options)
         pairs = explainer.each(source, targets.workloads, read, listener.progress)
     report = Report(DIFF, tuple(checked for checked, _ in pairs))
@@ -58,7 +58,11 @@ def _checked(
         subject,
         explanation.outcome,
         tuple(change.finding(subject) for change in changes),
-        DiffDetail(explanation.template_passes, _shown_pod(result) if options.show_pod else None),
+        DiffDetail(
+            explanation.template_passes,
+            _shown_pod(result) if options.show_pod else None,
+            explanation.trace,
+        ),
     )
     harmful = list(filter(needs_advice, changes))
     labels = labels_of(result.workload.template()) if harmful else {}
@@ -73,7 +77,7 @@ def _shown_pod(result: AdmissionResult) -> Json | None:
     if result.trace.basis == "running":
         pod = next(iter(result.pods), None)
     else:
-        pod = result.trace.steps[-1].request.reply if result.trace.steps else None
+        pod = next((step.request.reply for step in result.trace.pod_steps), None)
     if pod is None:
         return None
     metadata = {key: value for key, value in pod["metadata"].items() if key != "managedFields"}

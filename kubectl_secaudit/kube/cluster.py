@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import logging
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from kubectl_secaudit.kube.auth.kubeconfig import (
     Profile,
     context_namespace,
-    load_kubeconfig,
     select_profile,
 )
 from kubectl_secaudit.kube.errors import ApiError, ClusterError
+from kubectl_secaudit.kube.metrics import AdmissionMetrics, parse_admission_metrics
 from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.kube.parallel import Progress, parallel_map
@@ -73,7 +72,7 @@ class Cluster:
 
         self.context_namespace = profile.context_namespace
         self.namespace = options.namespace or profile.context_namespace
-        self._options = options
+        self._context = profile.context
         self._concurrency = options.concurrency
         self._session = Session(profile, options)
         self._discovery = Discovery(self._session)
@@ -92,11 +91,18 @@ class Cluster:
 
     def context(self) -> str | None:
         """The name of the kubeconfig's context that is in use, if there is one."""
-        return self._options.context or _current_context(self._options.kubeconfig)
+        return self._context
 
     def feature_gates(self) -> Mapping[str, bool] | None:
         """The server's feature gates, or None if its metrics are forbidden or do not list them."""
         return self._discovery.feature_gates()
+
+    def admission_metrics(self) -> AdmissionMetrics:
+        """Read /metrics anew, since its counters change."""
+        metrics: AdmissionMetrics = self._session.get(
+            "/metrics", parse_admission_metrics, accept="*/*"
+        )
+        return metrics
 
     def get(self, resource: Resource, name: str, namespace: str | None = None) -> Json:
         path = resource.path(namespace or self.namespace, name)
@@ -204,17 +210,6 @@ class Cluster:
     ) -> builtins.list[R]:
         """Call `function` on each item, --concurrency at a time. Results keep their order."""
         return parallel_map(function, items, self._concurrency, progress)
-
-
-def _current_context(kubeconfig: str | None) -> str | None:
-    paths = [kubeconfig] if kubeconfig else os.environ.get("KUBECONFIG", "").split(os.pathsep)
-    if any(os.path.exists(path) and not os.path.isfile(path) for path in paths):
-        return None  # A pipe cannot be read twice.
-    try:
-        config = load_kubeconfig(kubeconfig)
-    except SecauditError:
-        return None
-    return config.current_context if config.current_context in config.contexts else None
 
 
 def _expecting(resource: Resource) -> Parser:

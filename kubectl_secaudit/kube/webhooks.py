@@ -18,7 +18,7 @@ from kubectl_secaudit.model.reason_codes import ReasonCode
 
 # The API server stores no object above 3 MiB, so no honest patch comes near this.
 _LARGEST_REPLY = 8 << 20
-_NEXT_STEP = "--audit-log can name the culprit without calling it"
+_NEXT_STEP = "--audit-log can name the source without calling it"
 # Failures that the next pod would meet too. A malformed reply may depend on the pod.
 _LASTING = (
     ReasonCode.FORBIDDEN,

@@ -140,8 +140,13 @@ def _record(
 def _unmet_webhooks(view: ClusterView, result: AdmissionResult) -> set[str]:
     """Pod webhooks whose selectors or conditions keep the probe pods away."""
     met = Blame(view, result.submissions(view)[-1], "off").candidates()
-    known = (each for each in mutators_of(view, builtin("Pod")) if each.type == "webhook")
-    return {each.name for each in known} - {each.name for each in met}
+    known = [each for each in mutators_of(view, builtin("Pod")) if each.type == "webhook"]
+    names = [each.name for each in known]
+    return {
+        f"{each.parent}/{each.name}" if names.count(each.name) > 1 else each.name
+        for each in known
+        if each not in met
+    }
 
 
 def _supported_samples(view: ClusterView, results: NamespaceResults) -> Iterator[Sample]:

@@ -69,7 +69,8 @@ def summary_sentences(report: Report) -> list[str]:
         )
         sentences = [f"{_covered(counts)}: {', '.join(shown)}."]
     else:
-        sentences = [f"{_covered(counts)}{'' if report.standing() else ': nothing to check'}."]
+        is_empty = not (report.standing() or report.coverage.left_out or counts["withoutTemplate"])
+        sentences = [f"{_covered(counts)}{': nothing to check' if is_empty else ''}."]
     if counts["withAssumptions"] > counts["approximate"]:
         sentences.append(f"In all, {_approximate(counts)}.")
     if "lost" in counts:

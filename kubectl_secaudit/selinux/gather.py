@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
@@ -11,6 +11,7 @@ from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import PodSource
 from kubectl_secaudit.admission.trace import Trace, outcome_of
 from kubectl_secaudit.apiserver.defaults import with_defaults
+from kubectl_secaudit.diff.real_name import with_names_checked
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.kube.resources import builtin
@@ -91,7 +92,7 @@ def gather(
         outcomes.update(dict.fromkeys(pending, outcome_of(Trace("running"))))
         if source.basis != "running":
             active = {o: o.workload for o in pending if o.workload and o.submitted}
-            results = source.each(list(active.values()), _next_pod, progress)
+            results = source.each(list(active.values()), partial(_next_pod, source), progress)
             for owner, (outcome, pod) in zip(active, results, strict=True):
                 outcomes[owner] = outcome
                 if pod is not None:
@@ -120,7 +121,8 @@ def gather(
     return Gathered(outcomes, consumers, builder)
 
 
-def _next_pod(result: AdmissionResult) -> tuple[Outcome, PodSummary | None]:
+def _next_pod(source: PodSource, result: AdmissionResult) -> tuple[Outcome, PodSummary | None]:
+    result = with_names_checked(source, result)
     pod = next(iter(result.pods), None)
     if result.trace.basis == "template":
         pod = with_defaults(result.submitted_pod())

@@ -9,6 +9,7 @@ from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.options import AdmissionOptions, Listener
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import PodSource, SharedSource, pod_source
+from kubectl_secaudit.diff.real_name import with_names_checked
 from kubectl_secaudit.kube.cluster import configured_namespace, connect
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.model.conflicts import Fix, SELinuxDetail
@@ -45,6 +46,11 @@ _ASSUMED = (
 _FINISHED = (
     "Pods and Jobs that were saved as finished hold no mount, and were left out. "
     "To check a new run of one, remove its status from the file."
+)
+_UNTRUSTED = (ReasonCode.ADMISSION_CHANGED, ReasonCode.WEBHOOK_SKIPPED)
+_APPROXIMATE = (
+    "Some targets name no volume that can be shared and their dry-runs were approximate, "
+    "so admission may add one that was not seen. `kubectl secaudit diff` lists the assumptions."
 )
 _UNSEEN = (
     "Some targets name no volume that can be shared and could not be dry-run, "
@@ -160,7 +166,8 @@ def _find_injected(
     """Find the targets whose templates name no storage, but whose admitted pods do."""
 
     def read(result: AdmissionResult) -> tuple[Outcome, bool]:
-        return result.outcome, any(mounts_storage(pod["spec"]) for pod in result.pods)
+        outcome = with_names_checked(source, result).outcome
+        return outcome, any(mounts_storage(pod["spec"]) for pod in result.pods)
 
     plain = [each for each in targets.workloads if not mounts_storage(each.template()["spec"])]
     results = source.each(plain, read, listener.progress)
@@ -169,10 +176,12 @@ def _find_injected(
         if has_storage:
             injected.add(workload.subject)
         # A missing permission or a full quota is normal. A server fault must not pass as clean.
-        if outcome.status == "unchecked" and outcome.reason_code in SERVER_FAULTS:
+        if outcome.status == "unchecked" and outcome.reason_code in (*SERVER_FAULTS, *_UNTRUSTED):
             coverage += Coverage(gaps=(Gap(f"{_UNSEEN} {outcome.reason}", outcome.reason_code),))
         elif outcome.status == "unchecked":
-            coverage += Coverage((_UNSEEN,))
+            coverage += Coverage(left_out=(_UNSEEN,))
+        elif outcome.assumptions and not has_storage:
+            coverage += Coverage(left_out=(_APPROXIMATE,))
     return injected, coverage
 
 

@@ -7,7 +7,7 @@ import hashlib
 import uuid
 from dataclasses import dataclass
 
-from kubectl_secaudit.model.objects import Json, annotations_of, dig
+from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig
 from kubectl_secaudit.model.wellknown import JOB_FINALIZER, LONGEST_NAME_PREFIX
 from kubectl_secaudit.workloads.kinds import (
     CRON_JOB,
@@ -23,6 +23,8 @@ from kubectl_secaudit.workloads.workload import Workload
 
 REVISION_LABEL = "controller-revision-hash"
 GENERATION_LABEL = "pod-template-generation"
+POD_NAME_LABEL = "statefulset.kubernetes.io/pod-name"
+POD_INDEX_LABEL = "apps.kubernetes.io/pod-index"
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 FAILURE_COUNT = "batch.kubernetes.io/job-index-failure-count"
 TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
@@ -63,17 +65,41 @@ class Slot:
 
 def controller_pod(workload: Workload, *, node_name: str | None = None) -> Json:
     """The workload's first pod. Made-up hashes and uids depend only on the workload's name."""
+    if workload.kind is POD:
+        return workload.object()
+    owner = direct_owner(workload)
+    return pod_of(owner, _slot(owner, node_name, None))
+
+
+def direct_owner(workload: Workload, uid: str | None = None) -> Json:
+    """The object that submits the pods: the workload, or the ReplicaSet or Job that it creates.
+
+    `uid` is that of the live object, for a file that updates one.
+    """
     obj, kind = workload.object(), workload.kind
-    if kind is POD:
-        return obj
+    if uid:
+        obj["metadata"]["uid"] = uid
     _identify(obj)
     if kind.hash_label:
-        obj = _replica_set(obj, kind.hash_label)
-    elif kind is CRON_JOB:
-        obj = _scheduled_job(obj)
-    else:
-        obj["spec"] = workload.controller_spec()
-    return pod_of(obj, _first_slot(obj, node_name))
+        return _replica_set(obj, kind.hash_label)
+    if kind is CRON_JOB:
+        return _scheduled_job(obj)
+    obj["spec"] = workload.controller_spec()
+    return obj
+
+
+def standing_for(owner: Json, live: Json, hash_label: str | None) -> Json:
+    """A made-up ReplicaSet or Job under the `name`, `uid` and hash of a live one."""
+    owner = clone(owner)
+    owner["metadata"].update(name=live["name"], uid=live["uid"])
+    if hash_label and hash_label in live["labels"]:
+        _metadata_map(owner["spec"]["template"], "labels")[hash_label] = live["labels"][hash_label]
+    return owner
+
+
+def first_pod(owner: Json, *, node_name: str | None, index: int | None) -> Json:
+    """The first pod of a direct owner, or the first with this ordinal or completion index."""
+    return pod_of(clone(owner), _slot(owner, node_name, index))
 
 
 def pod_of(owner: Json, slot: Slot) -> Json:
@@ -87,16 +113,7 @@ def pod_of(owner: Json, slot: Slot) -> Json:
             "generateName": f"{metadata['name']}-",
             "namespace": metadata["namespace"],
             **{k: written[k] for k in ("labels", "annotations", "finalizers") if written.get(k)},
-            "ownerReferences": [
-                {
-                    "apiVersion": owner["apiVersion"],
-                    "kind": owner["kind"],
-                    "name": metadata["name"],
-                    "uid": metadata["uid"],
-                    "controller": True,
-                    "blockOwnerDeletion": True,
-                }
-            ],
+            "ownerReferences": [_reference_to(owner)],
         },
         "spec": template["spec"],
     }
@@ -132,33 +149,59 @@ def _identify(obj: Json) -> Json:
     return obj
 
 
-def _child(parent: Json, kind: WorkloadKind, name: str, spec: Json) -> Json:
-    metadata = {"name": name, "namespace": parent["metadata"]["namespace"]}
+def _child(parent: Json, kind: WorkloadKind, metadata: Json, spec: Json) -> Json:
+    metadata = {
+        **metadata,
+        "namespace": parent["metadata"]["namespace"],
+        "ownerReferences": [_reference_to(parent)],
+    }
     child = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": spec}
     return _identify(child)
 
 
+def _reference_to(owner: Json) -> Json:
+    return {
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": owner["metadata"]["name"],
+        "uid": owner["metadata"]["uid"],
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+
+
 def _replica_set(parent: Json, hash_label: str) -> Json:
-    template, made_up = parent["spec"]["template"], _made_up_hash(parent)
-    _metadata_map(template, "labels")[hash_label] = made_up
+    copied = ("minReadySeconds", "replicas", "selector", "template")
+    spec = {key: parent["spec"][key] for key in copied if key in parent["spec"]}
+    made_up, labels = _made_up_hash(parent), _metadata_map(spec["template"], "labels")
+    labels[hash_label] = made_up
+    if "selector" in spec:
+        spec["selector"].setdefault("matchLabels", {})[hash_label] = made_up
     prefix = parent["metadata"]["name"][: _MAX_NAME - len(made_up) - 1]
-    return _child(parent, REPLICA_SET, f"{prefix}-{made_up}", {"template": template})
+    metadata: Json = {"name": f"{prefix}-{made_up}", "labels": dict(labels)}
+    if annotations_of(parent):
+        metadata["annotations"] = annotations_of(parent)
+    return _child(parent, REPLICA_SET, metadata, spec)
 
 
 def _scheduled_job(cron_job: Json) -> Json:
-    name = f"{cron_job['metadata']['name']}-{_SCHEDULED_MINUTE}"
-    return _child(cron_job, JOB, name, cron_job["spec"]["jobTemplate"]["spec"])
+    template = cron_job["spec"]["jobTemplate"]
+    written = template.get("metadata") or {}
+    metadata = {key: written[key] for key in ("labels", "annotations") if written.get(key)}
+    metadata["name"] = f"{cron_job['metadata']['name']}-{_SCHEDULED_MINUTE}"
+    return _child(cron_job, JOB, metadata, template["spec"])
 
 
-def _first_slot(owner: Json, node_name: str | None) -> Slot:
-    revision, index = _made_up_hash(owner), 0
+def _slot(owner: Json, node_name: str | None, index: int | None) -> Slot:
+    revision = _made_up_hash(owner)
     if kind_of(owner).has_ordinals:
         # Real hashes vary in length, so a name that leaves room for a short one can work.
         name = owner["metadata"]["name"]
         revision = f"{name}-{revision[: max(_MAX_LABEL - len(name) - 1, _SHORTEST_HASH)]}"
-        index = dig(owner, "spec", "ordinals", "start") or 0
+        index = index or dig(owner, "spec", "ordinals", "start")
     node = owner["spec"]["template"]["spec"].get("nodeName") or node_name or PLACEHOLDER_NODE
-    return Slot(revision, str(index), node, annotations_of(owner).get(TEMPLATE_GENERATION, "1"))
+    generation = annotations_of(owner).get(TEMPLATE_GENERATION, "1")
+    return Slot(revision, str(index or 0), node, generation)
 
 
 def _metadata_map(obj: Json, name: str) -> dict[str, str]:
@@ -174,8 +217,8 @@ def _add_stateful_identity(pod: Json, owner: Json, slot: Slot) -> None:
         pod["spec"]["subdomain"] = service
     labels = _metadata_map(pod, "labels")
     labels[REVISION_LABEL] = slot.revision
-    labels["statefulset.kubernetes.io/pod-name"] = name
-    labels["apps.kubernetes.io/pod-index"] = slot.index
+    labels[POD_NAME_LABEL] = name
+    labels[POD_INDEX_LABEL] = slot.index
     _add_claims(pod, owner, slot)
 
 

@@ -21,7 +21,7 @@ class WorkloadKind:
     name: str
     # Where an object holds its pod template. Empty for a Pod, which is its own template.
     template_keys: tuple[str, ...] = _USUAL_TEMPLATE_KEYS
-    # The ServiceAccount in kube-system that creates the pods, if it is known.
+    # The ServiceAccount in kube-system that creates what it owns, if it is known.
     controller: str | None = None
     # The kind that it creates, and that in turn creates the pods.
     intermediate: "WorkloadKind | None" = None
@@ -59,6 +59,11 @@ class WorkloadKind:
         """The user that creates the pods. None for a Pod and for an unknown controller."""
         if self.intermediate:
             return self.intermediate.controller_account
+        return self.own_controller_account
+
+    @property
+    def own_controller_account(self) -> str | None:
+        """The user that creates what it owns directly: its pods, or its ReplicaSets or Jobs."""
         return f"system:serviceaccount:kube-system:{self.controller}" if self.controller else None
 
 
@@ -80,6 +85,7 @@ REPLICATION_CONTROLLER = WorkloadKind(
 DEPLOYMENT = WorkloadKind(
     "apps/v1",
     "Deployment",
+    controller="deployment-controller",
     intermediate=REPLICA_SET,
     hash_label="pod-template-hash",
     has_deployment_strategy=True,
@@ -105,6 +111,7 @@ CRON_JOB = WorkloadKind(
     "batch/v1",
     "CronJob",
     template_keys=("spec", "jobTemplate", "spec", "template"),
+    controller="cronjob-controller",
     intermediate=JOB,
     replaces_pods=False,
 )

@@ -37,6 +37,8 @@ class Workload:
     _packed: bytes = field(repr=False)
     # A Pod or Job that had finished when it was saved to its file.
     saved_finished: bool = False
+    # A live object of this name would be deleted first, and not updated.
+    is_recreated: bool = False
     # Which of a custom resource's templates this is, and all of them.
     site: Site | None = None
     sites: tuple[Site, ...] = field(default=(), compare=False, repr=False)

@@ -13,7 +13,8 @@ from kubectl_secaudit.admission.failures import Failure
 from kubectl_secaudit.admission.trace import Call, Step, Trace, outcome_of
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.reason_codes import ReasonCode
-from kubectl_secaudit.model.results import Assumption, StandIn
+from kubectl_secaudit.model.results import Assumption, StandIn, Subject
+from kubectl_secaudit.workloads.workload import Workload
 from tests.builders import pod
 
 DENIED = Failure("denied", ReasonCode.WEBHOOK_DENIED, "No.")
@@ -24,7 +25,8 @@ MESH = Hook("webhook", "mesh.example.com", "mesh")
 
 def step(kind="Pod", failure=None, call=None, sent=None):
     calls = (Call(MESH, call),) if call else ()
-    return Step(WriteRequest(builtin(kind), "shop", sent or pod()), calls, failure)
+    holder = None if kind == "Pod" else Workload.of(Subject("shop", kind, "web"), {}, live=False)
+    return Step(WriteRequest(builtin(kind), "shop", sent or pod()), calls, failure, holder)
 
 
 def dry_run(*steps):

@@ -17,7 +17,7 @@ from tests.sandbox.webhook_server import (
     WebhookServer,
 )
 
-__all__ = ["Call", "Deny", "Raw", "Response", "Webhook", "Webhooks", "creating"]
+__all__ = ["Call", "Deny", "Raw", "Response", "Webhook", "Webhooks", "creating", "updating"]
 
 MUTATING = "MutatingWebhookConfiguration"
 VALIDATING = "ValidatingWebhookConfiguration"
@@ -29,6 +29,10 @@ def creating(resource: str, group: str = "", version: str = "v1") -> list[dict]:
     """The `rules` of a webhook on the creation of one resource."""
     where = {"apiGroups": [group], "apiVersions": [version], "resources": [resource]}
     return [{"operations": ["CREATE"], **where}]
+
+
+def updating(resource: str, group: str = "", version: str = "v1") -> list[dict]:
+    return [{**rule, "operations": ["UPDATE"]} for rule in creating(resource, group, version)]
 
 
 @dataclass

@@ -13,6 +13,8 @@ from kubectl_secaudit.model.objects import Json
 
 Version = tuple[int, int]
 
+_ENFORCE_LABEL = "pod-security.kubernetes.io/enforce"
+
 
 @dataclass(frozen=True)
 class PodSecurityCheck:
@@ -229,6 +231,16 @@ def _rules(level: str, version: Version | None) -> tuple[tuple[PodSecurityCheck,
             in_force.append((check, check.rules[max(started)]))
     replaced = {check.replaces for check, _ in in_force}
     return tuple((check, rule) for check, rule in in_force if check.id not in replaced)
+
+
+def enforced_level(labels: Mapping[str, str], release: int | None) -> tuple[str, str]:
+    """The level and version that a namespace's labels enforce on a server of this minor release."""
+    level = labels.get(_ENFORCE_LABEL, "privileged")
+    version = labels.get(f"{_ENFORCE_LABEL}-version", "latest")
+    if version == "latest" and release is not None:
+        version = f"v1.{release}"
+    # The server takes a level that it does not know for the strictest.
+    return level if level in ("privileged", "baseline") else "restricted", version
 
 
 def failed_checks(pod: Json, level: str, version: str) -> list[FailedCheck]:

@@ -1,14 +1,17 @@
 """Names the source of each change in one admission step, but only where it is proven."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from kubectl_secaudit.admission.calls import Caller, NotAsked
-from kubectl_secaudit.admission.chain import Hook, chain_of
+from kubectl_secaudit.admission.calls import Caller, NotAsked, ReplayFailed
+from kubectl_secaudit.apiserver.patches import PatchError
+from kubectl_secaudit.admission.chain import Chain, Hook, chain_of
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.options import ReplayMode
 from kubectl_secaudit.admission.submission import Submission
-from kubectl_secaudit.diff.blame.audit_log import AuditLog, failed_open_notes, logged_mutations
+from kubectl_secaudit.admission.trace import Call
+from kubectl_secaudit.diff.blame.audit_log import AuditLog, logged_mutations
 from kubectl_secaudit.diff.blame.gates import GateEvidence, gate_evidence
 from kubectl_secaudit.diff.blame.mutations import Mutations, by_mutator, touching
 from kubectl_secaudit.diff.blame.replay import replay
@@ -18,6 +21,7 @@ from kubectl_secaudit.model.objects import Json, labels_of
 from kubectl_secaudit.model.results import Evidence, Source, SourceType
 
 API_SERVER = "kube-apiserver"
+_STATIC_HOOKS_SINCE = 37
 
 
 class Blame:
@@ -29,16 +33,30 @@ class Blame:
         submission: Submission,
         replay_mode: ReplayMode,
         log: AuditLog | None = None,
+        calls: Sequence[Call] = (),
+        *,
+        is_stale: bool = False,
     ) -> None:
+        """`is_stale` says that the cluster's mutators have changed since they were listed."""
         request = submission.request
         self.view = view
         self.submission = submission
         self.caller = Caller(view, request, replay_mode)
-        self._chain = chain_of(view, request.resource, request.namespace)
+        self.annotations = log.annotations(request.audit_id) if log else None
+        self._settings = replay_mode, log, calls
+        self._is_stale = is_stale
+        chain = chain_of(view, request.resource, request.namespace, request.operation)
+        # A replay may reach a webhook that the server could not.
+        self._chain = _without(chain, {call.hook for call in calls if call.outcome == "skipped"})
+        self._unverified = {c.hook for c in calls if c.outcome == "unknown" and c.hook.fails_open}
         self._may_replay = replay_mode != "off" and bool(self._chain.mutators)
-        self._annotations = log.annotations(request.audit_id) if log else None
         # The records that have been made so far: the audit log's, and then the replay's.
         self._records: list[Mutations] = []
+        self._replays_without: dict[Hook, Mutations] = {}
+
+    def of(self, submission: Submission) -> "Blame":
+        """The evidence about another request of the same step."""
+        return Blame(self.view, submission, *self._settings, is_stale=self._is_stale)
 
     def sources(self, change: Change, pod: Json) -> list[tuple[Change, Source]]:
         """Who made a change in `pod`. A change that several mutators built is split among them."""
@@ -48,6 +66,10 @@ class Blame:
         for record in self._each_record():
             parts = by_mutator(record, change)
             proofs = [_proof(record, mutator, pod) if mutator else None for _, mutator in parts]
+            proofs = [
+                proof and (self._rivals(record, part, mutator) or proof)
+                for (part, mutator), proof in zip(parts, proofs, strict=True)
+            ]
             if any(proofs):
                 return [
                     (part, proof or self._by_elimination(part, pod, gates))
@@ -57,12 +79,12 @@ class Blame:
 
     def candidates(self) -> list[Hook]:
         """Every mutator that selects the object as it went in or as it came out."""
-        ends = [self.submission.before_mutators, *filter(None, [self.submission.request.reply])]
-        labels = [labels_of(obj) for obj in ends]
+        request = self.submission.request
+        ends = [self.submission.before_mutators, *filter(None, [request.reply])]
         return [
             mutator
             for mutator in self._chain.mutators
-            if mutator.selects_object(*labels) and any(self._may_run(mutator, obj) for obj in ends)
+            if mutator.selects_request(request) and any(self._may_run(mutator, obj) for obj in ends)
         ]
 
     def best_record(self) -> Mutations | None:
@@ -84,25 +106,31 @@ class Blame:
         record = self.best_record()
         return self.is_fully_observed() and not (record and record.steps)
 
-    def notes(self) -> list[str]:
-        if self._annotations is None:
-            return [note for record in self._records for note in record.notes]
-        logged = self._records[0].notes if self._records else []
-        return failed_open_notes(self._annotations) + logged
+    def replay_without(self, mutator: Hook) -> Mutations:
+        """What the chain would do if the server skipped this mutator."""
+        if mutator not in self._replays_without:
+            chain = _without(self._chain, [mutator])
+            self._replays_without[mutator] = replay(self.submission, chain, self.caller)
+        return self._replays_without[mutator]
 
-    def unverified_fail_open(self) -> list[str]:
-        """Webhooks that may have been down, with no sign in the reply and no record to tell."""
-        if self._records or self._annotations is not None:
-            return []
-        labels = labels_of(self.submission.before_mutators)
-        return [m.name for m in self._chain.mutators if m.fails_open and m.selects_object(labels)]
+    def failed_replays(self) -> list[str]:
+        """A sentence for each replay that was tried so far, and was forbidden or failed."""
+        return [
+            reason
+            for record in self._records
+            for mutator, reason in record.unobserved.items()
+            if isinstance(record.errors.get(mutator), ReplayFailed | PatchError)
+        ]
+
+    def notes(self) -> list[str]:
+        return [note for record in self._records for note in record.notes]
 
     def _each_record(self) -> Iterator[Mutations]:
         """The audit log's record, and then the replay's. Each is made when it is first needed."""
         inputs = self.submission, self._chain, self.caller
-        if self._annotations is not None:
+        if self.annotations is not None:
             if not self._records:
-                self._records.append(logged_mutations(*inputs, self._annotations))
+                self._records.append(logged_mutations(*inputs, self.annotations))
             yield self._records[0]
             if not self._records[0].unobserved:
                 return
@@ -122,6 +150,28 @@ class Blame:
         except NotAsked:
             return True
 
+    def _rivals(self, record: Mutations, change: Change, mutator: Hook | None) -> Source | None:
+        """Candidates, if the server may have skipped this mutator and another makes the change."""
+        if record.evidence != "replay" or mutator is None or mutator not in self._unverified:
+            return None
+        others = self.replay_without(mutator)
+        makers = [maker for _, maker in by_mutator(others, change) if maker]
+        if not (makers or others.unobserved):
+            return None
+        reason = f"{mutator} does this in a replay, but it fails open and may have been skipped."
+        return unproven([mutator, *makers, *others.unobserved], server_may=False, reasons=[reason])
+
+    def _unlisted_sources(self) -> str | None:
+        """Why the listed mutators may not be all that there are, as a sentence."""
+        if self._is_stale:
+            return "The cluster's webhooks or policies changed during the run."
+        view = self.view
+        metrics = view.optional("admission metrics", view.cluster.admission_metrics)
+        if metrics.has_static_hooks if metrics else (view.release() or 0) >= _STATIC_HOOKS_SINCE:
+            verb = "loads" if metrics else "may load"
+            return f"The API server {verb} webhooks or policies from files, which it does not list."
+        return None
+
     def _by_elimination(self, change: Change, pod: Json, gates: GateEvidence) -> Source:
         """Name the only one who could have made a change, or else list all who could."""
         plugins = possible_plugins(self.view, self.submission, pod, change)
@@ -130,11 +180,14 @@ class Blame:
         left, reasons = _not_cleared(record, change, everyone)
         is_logged = record is not None and record.evidence == "audit-log"
         knows_all = self._knows_all(record)
+        unlisted = None if is_logged else self._unlisted_sources()
         if not knows_all:
             reasons.append(
                 "Naming it needs the right to list mutatingwebhookconfigurations, "
                 "and mutatingadmissionpolicies where they are served."
             )
+        elif unlisted:
+            reasons.append(unlisted)
         elif not left and plugins:
             sole = plugins[0] if len(plugins) == 1 else None
             return Source("builtin", sole, "elimination", () if sole else plugins)
@@ -145,7 +198,7 @@ class Blame:
                 return proven(left[0], "elimination")
         if plugins:
             reasons.append(f"The API server's own {' or '.join(plugins)} plugin can do this too.")
-        server_may = bool(plugins or gates.doubt or (knows_all and not left))
+        server_may = bool(plugins or gates.doubt or (knows_all and (unlisted or not left)))
         if not left and everyone and not is_logged:
             left = everyone
             reasons.append("No webhook repeated it in the replay.")
@@ -162,7 +215,8 @@ def proven(mutator: Hook, evidence: Evidence) -> Source:
 def unproven(mutators: Sequence[Hook], *, server_may: bool, reasons: Sequence[str]) -> Source:
     types = {mutator.type for mutator in mutators}
     source_type: SourceType = types.pop() if len(types) == 1 and not server_may else "unknown"
-    names = sorted({mutator.name for mutator in mutators})
+    owners = Counter(name for name, _ in {_identity(mutator) for mutator in mutators})
+    names = sorted({f"{m.parent}/{m.name}" if owners[m.name] > 1 else m.name for m in mutators})
     candidates = (*names, API_SERVER) if server_may else tuple(names)
     return Source(source_type, candidates=candidates, reasons=tuple(dict.fromkeys(reasons)))
 
@@ -196,5 +250,13 @@ def _not_cleared(
 
 
 def _is_one(mutators: Sequence[Hook]) -> bool:
+    return len(set(map(_identity, mutators))) == 1
+
+
+def _identity(mutator: Hook) -> tuple[str, str | None]:
     """One policy may have several bindings, but two webhooks of one name are still two."""
-    return len({(m.name, m.parent if m.type == "webhook" else None) for m in mutators}) == 1
+    return mutator.name, mutator.parent if mutator.type == "webhook" else None
+
+
+def _without(chain: Chain, left_out: Collection[Hook]) -> Chain:
+    return replace(chain, mutators=tuple(each for each in chain.mutators if each not in left_out))

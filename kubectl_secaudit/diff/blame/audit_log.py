@@ -28,7 +28,7 @@ LEVEL_TOO_LOW = (
 
 _AUDIT_ID = re.compile(rb'"auditID": ?"([^"]{1,64})"')
 _INVOCATION = re.compile(r"mutation\.webhook\.admission\.k8s\.io/round_(\d+)_index_(\d+)")
-_FAILED_OPEN = "failed-open.mutation.webhook.admission.k8s.io/"
+_FAILED_OPEN = "failed-open."
 # The server writes an event just after its reply, or some seconds later in batch mode.
 _PATIENCE_SECONDS = 10.0
 _POLL_SECONDS = 0.02
@@ -124,12 +124,17 @@ def _final_annotations(line: bytes) -> Annotations | None:
     return {key: str(value) for key, value in entries if ".webhook.admission.k8s.io/" in key}
 
 
-def failed_open_notes(annotations: Annotations) -> list[str]:
-    names = {name for key, name in annotations.items() if key.startswith(_FAILED_OPEN)}
+def failed_open(annotations: Annotations) -> list[Hook]:
+    """The webhooks that the server skipped. The log gives no validating one's configuration."""
     return [
-        f"Webhook {name} was down. Its failurePolicy is Ignore, so pods made meanwhile, "
-        "and this dry-run, lack its changes."
-        for name in sorted(names)
+        Hook(
+            "webhook",
+            name,
+            str(_object(annotations.get(key.removeprefix(_FAILED_OPEN))).get("configuration", "")),
+            is_mutating=key.startswith(f"{_FAILED_OPEN}mutation."),
+        )
+        for key, name in sorted(annotations.items())
+        if key.startswith(_FAILED_OPEN)
     ]
 
 
@@ -153,6 +158,8 @@ def logged_mutations(
             mutations.rerun_builtins()
         record = _object(annotations[key])
         webhook = Hook("webhook", str(record.get("webhook")), str(record.get("configuration")))
+        if f"{_FAILED_OPEN}{key}" in annotations:
+            continue
         mutations.mark_reached(webhook)
         patch = dig(_object(annotations.get(key.replace("mutation.", "patch.", 1))), "patch")
         if record.get("mutated") and patch is None:

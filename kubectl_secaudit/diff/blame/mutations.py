@@ -50,6 +50,12 @@ class Mutations:
     reached: list[Hook] = field(default_factory=list)
     # Those whose changes are not known, each with a sentence that says why.
     unobserved: dict[Hook, str] = field(default_factory=dict)
+    # In a replay: the error that kept each of those from being observed.
+    errors: dict[Hook, Exception] = field(default_factory=dict)
+    # The mutators that a selector or condition kept out, each with the object that it was shown.
+    passed_over: dict[Hook, Json] = field(default_factory=dict)
+    # The mutators that were called in the second round, in order.
+    reinvoked: list[Hook] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # 2 once the server has begun to call `IfNeeded` mutators again.
     round: int = 1
@@ -64,6 +70,8 @@ class Mutations:
     def mark_reached(self, mutator: Hook) -> None:
         if mutator not in self.reached:
             self.reached.append(mutator)
+        elif self.round == 2 and mutator not in self.reinvoked:
+            self.reinvoked.append(mutator)
 
     def mark_unobserved(self, mutator: Hook, reason: str) -> None:
         self.mark_reached(mutator)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from kubectl_secaudit.admission.calls import Caller, NoAnswer, NotAsked
+from kubectl_secaudit.admission.calls import Caller, NoAnswer, NotAsked, ReplayFailed
 from kubectl_secaudit.admission.chain import Chain, Hook
 from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.apiserver.patches import PatchError
 from kubectl_secaudit.diff.blame.mutations import Mutations
-from kubectl_secaudit.model.objects import clone, labels_of
+from kubectl_secaudit.model.objects import Json, clone, labels_of
 
 
 class _Denied(Exception):
@@ -49,39 +49,41 @@ class _Replay:
         self.due |= self._invoked
 
     def round(self, mutators: Iterable[Hook]) -> None:
+        record = self._record
+        at_start = record.current
         for mutator in mutators:
-            if not mutator.selects_object(labels_of(self._record.current)):
-                continue
+            # The server matches all policies' selectors before any of them changes the object.
+            shown = at_start if mutator.type == "admission-policy" else record.current
+            old = record.submission.request.old or shown
             try:
-                self._invoke(mutator)
-            except PatchError as error:
-                self._record.mark_unobserved(mutator, f"gave a patch that cannot be used: {error}")
-            except NotAsked as error:
-                self._record.mark_unobserved(mutator, str(error))
-                if isinstance(error, NoAnswer) and mutator.fails_open:
-                    self._record.notes.append(
-                        f"{mutator} seems to be down. Its failurePolicy is Ignore, so pods made "
-                        "meanwhile, and this dry-run, may lack its changes."
-                    )
+                is_selected = mutator.selects_object(labels_of(shown), labels_of(old))
+                if not (is_selected and self._invoke(mutator, shown)) and record.round == 1:
+                    record.passed_over[mutator] = record.current if is_selected else shown
+            except (PatchError, NotAsked) as error:
+                preface = "gave a patch that cannot be used: " if isinstance(error, PatchError) else ""
+                record.mark_unobserved(mutator, f"{preface}{error}")
+                record.errors.setdefault(mutator, error)
 
-    def _invoke(self, mutator: Hook) -> None:
+    def _invoke(self, mutator: Hook, shown: Json) -> bool:
+        """False if it does not select the object after all."""
         mutations = self._record
         if mutator in self._chain.doubtful:
             raise NotAsked("selects by namespace labels, which cannot be read")
         if mutator.type == "admission-policy":
-            output = self._caller.apply_policy(mutator, mutations.current)
+            output = self._caller.apply_policy(mutator, mutations.current, shown)
             if output is None:
-                return
+                return False
             did_change = mutations.advance(mutator, clone(output))
         else:
             if not self._caller.conditions_hold(mutator, mutations.current):
-                return
+                return False
             did_change = self._call(mutator)
         mutations.mark_reached(mutator)
         if did_change:
             self.changed()
         if mutator.is_reinvoked:
             self._invoked.add(mutator)
+        return True
 
     def _call(self, webhook: Hook) -> bool:
         answer = self._caller.ask(webhook, self._record.current)

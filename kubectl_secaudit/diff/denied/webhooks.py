@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from kubectl_secaudit.admission.calls import NoAnswer, NotAsked
+from kubectl_secaudit.admission.calls import BadPatch, NoAnswer, NotAsked
+from kubectl_secaudit.apiserver.patches import PatchError
 from kubectl_secaudit.admission.causes import (
     SERVER_DEADLINE,
     bad_patch,
@@ -18,9 +19,6 @@ from kubectl_secaudit.diff.blame.attribute import Blame
 from kubectl_secaudit.diff.blame.mutations import Mutations
 from kubectl_secaudit.model.objects import Json
 
-# What a replay says of a webhook whose patch fails.
-_BAD_PATCH = ("a patch that cannot be used", "a patch that is not")
-
 
 def proven_bad_patch(blame: Blame) -> Failure | None:
     """The denial with its webhook's name, if the audit log or a replay shows it."""
@@ -29,8 +27,8 @@ def proven_bad_patch(blame: Blame) -> Failure | None:
         return None
     if record.evidence == "replay":
         # After a webhook that was not observed, the replay's pod may not be the server's.
-        first, why = next(iter(record.unobserved.items()), (None, ""))
-        if first and first.type == "webhook" and any(words in why for words in _BAD_PATCH):
+        first, error = next(iter(record.errors.items()), (None, None))
+        if first and first.type == "webhook" and isinstance(error, BadPatch | PatchError):
             return bad_patch(request, [first], "replay")
         return None
     called = [each for each in record.reached if each.type == "webhook"]

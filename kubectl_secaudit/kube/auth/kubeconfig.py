@@ -64,6 +64,8 @@ class Profile:
     cluster: Json
     user: Json = field(repr=False)
     context_namespace: str
+    # None if no context is in use, as inside a pod.
+    context: str | None
 
 
 def select_profile(options: ConnectionOptions) -> Profile:
@@ -81,7 +83,8 @@ def select_profile(options: ConnectionOptions) -> Profile:
         cluster, user = _service_account()
     cluster = _overlaid(cluster, _cluster_flags(options))
     cluster["server"] = _server_url(cluster["server"])
-    return Profile(cluster, _overlaid(user, _user_flags(options)), _namespace(context))
+    name = (options.context or config.current_context) if context else None
+    return Profile(cluster, _overlaid(user, _user_flags(options)), _namespace(context), name)
 
 
 def context_namespace(options: ConnectionOptions) -> str:

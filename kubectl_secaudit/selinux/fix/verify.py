@@ -1,7 +1,7 @@
 """Chooses, for each volume, the smallest candidate fix that is safe and passes its dry-run."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.sources import PodSource
@@ -129,6 +129,8 @@ class FixChooser:
             original = _as_if_new(self._source.view, owner)
             if original is None:
                 return None
+            is_recreated = not original.kind.has_mutable_template
+            original = replace(original, is_recreated=is_recreated)
             result = self._source.result(edit.edited_workload(original))
             if result.pods:
                 next_pod = summarize_next_pod(result.workload, result.pods[0])

@@ -7,7 +7,7 @@ from tests.e2e.audit.packs import EXAMPLES, pack_flags
 from tests.e2e.mutators import inject_agent
 from tests.e2e.results import levels, only, only_workload
 from tests.sandbox.cluster import rule
-from tests.sandbox.webhooks import creating
+from tests.sandbox.webhooks import updating
 
 LIMITED = validating_policy(
     "replicas",
@@ -135,7 +135,7 @@ def test_a_workload_is_judged_as_the_server_would_store_it(
     cluster.apply(deployment(replicas=0), namespace)
     flags = pack_flags(tmp_path, LIMITED, limit(2))
     assert audit(deployment(replicas=None), *flags).code == 0
-    rules = creating("deployments", "apps")
+    rules = updating("deployments", "apps")
     webhooks.mutating("scaler", lambda obj, _: obj["spec"].update(replicas=3), rules=rules)
     assert audit(deployment(replicas=None), *flags).code == 1
 

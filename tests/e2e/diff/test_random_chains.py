@@ -120,7 +120,9 @@ def test_replay_gives_no_wrong_name(cluster, namespace, webhooks, diff, seed):
     for workload in report["workloads"]:
         name = workload["name"]
         for change in workload["changes"]:
-            author = true_author(steps[name], inputs[name], parse(change["path"]))
+            # A webhook that is down makes the plugin try each pod again.
+            last_try = inputs[name][-len(steps[name]) :]
+            author = true_author(steps[name], last_try, parse(change["path"]))
             source = change["source"]
             total += 1
             named += source["name"] is not None

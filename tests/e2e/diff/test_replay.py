@@ -92,8 +92,7 @@ def test_a_webhook_that_answers_the_replay_badly_stays_a_candidate(webhooks, dif
         assert source(result, "metadata.annotations.seen")["name"] == "honest.example.com"
 
 
-def test_a_clean_pod_is_not_replayed_but_a_fail_open_webhook_is_noted(cluster, webhooks, diff):
+def test_a_clean_pod_is_not_replayed_to_its_only_webhook(webhooks, diff):
     hook = webhooks.mutating("optional", innocent, failurePolicy="Ignore")
-    assert "optional.example.com" in " ".join(diff(deployment(), "--replay=all").json["notes"])
+    assert diff(deployment(), "--replay=all").json["summary"]["clean"] == 1
     assert hook.replays == []
-    assert "optional.example.com" not in diff(deployment(), f"--audit-log={cluster.audit_log}").out

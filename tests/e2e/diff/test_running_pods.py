@@ -14,9 +14,9 @@ def test_a_pod_made_while_a_webhook_was_down(cluster, namespace, webhooks, diff)
     cluster.apply(deployment(replicas=1), namespace)
     (early,) = (pod["metadata"]["name"] for pod in cluster.pods(namespace, "app=web"))
     for flag in ("--replay=all", f"--audit-log={cluster.audit_log}"):
-        (note,) = only_workload(diff(flag))["notes"]
-        assert "identity.example.com" in note
-        assert "down" in note
+        workload = only_workload(diff(flag))
+        assert workload["reasonCode"] == "webhook-skipped"
+        assert "identity.example.com" in workload["reason"]
 
     webhooks.remove(down)
     webhooks.mutating("identity", annotate("identity"))

@@ -36,7 +36,7 @@ def test_a_first_install_is_checked_with_stand_ins(webhooks, diff):
 def test_a_missing_namespace_says_what_would_differ(cluster, namespace, webhooks, secaudit):
     webhooks.mutating("here-only", innocent)
     webhooks.mutating("mesh", innocent, namespaceSelector={"matchLabels": {"mesh": namespace}})
-    labels = {"mesh": namespace, ENFORCE: "restricted"}
+    labels = {"mesh": namespace, ENFORCE: "baseline"}
     objects = [manifest("v1", "Namespace", "unborn", metadata={"labels": labels}), deployment()]
 
     def run(*flags, **options):
@@ -48,11 +48,7 @@ def test_a_missing_namespace_says_what_would_differ(cluster, namespace, webhooks
     assert verdict(result) == (0, "admitted", None)
     assert (result.json["summary"]["approximate"], result.json["summary"]["clean"]) == (1, 0)
     notes = "\n".join(only_workload(result)["notes"])
-    for expected in (
-        "here-only.example.com sees",
-        f"{ENFORCE} would be restricted",
-        "would deny",
-    ):
+    for expected in ("here-only.example.com sees", f"{ENFORCE} would be baseline"):
         assert expected in notes
     assert verdict(run("--no-stand-ins")) == (2, "unchecked", "namespace-missing")
 

@@ -2,28 +2,28 @@
 
 from tests.builders import UNCONFINED, container, deployment, manifest
 from tests.e2e.mutators import annotate, innocent, strip_apparmor
-from tests.e2e.results import APPARMOR, only_workload, rows
-from tests.sandbox.webhooks import creating
+from tests.e2e.results import APPARMOR, only, only_workload, rows
 
 UNCONFINED_WEB = deployment(securityContext=UNCONFINED)
 
 
-def test_webhooks_that_may_treat_a_real_pod_differently_are_noted_once(
-    webhooks, secaudit, namespace
-):
-    webhooks.mutating(
-        "real-only",
-        strip_apparmor,
-        matchConditions=[{"name": "a", "expression": "!request.dryRun"}],
-    )
-    by_user = [{"name": "a", "expression": "request.userInfo.username != 'x'"}]
-    webhooks.mutating("by-user", innocent, matchConditions=by_user)
+def test_only_a_condition_that_tells_the_real_pod_apart_is_an_assumption(webhooks, diff):
+    def when(expression):
+        return {"matchConditions": [{"name": "a", "expression": expression}]}
+
+    user = "request.userInfo.username"
+    webhooks.mutating("real-only", strip_apparmor, **when("!request.dryRun"))
+    webhooks.mutating("controllers", innocent, **when(f"{user}.endsWith('-controller')"))
+    webhooks.mutating("everyone", innocent, **when(f"{user} != 'x'"))
     webhooks.mutating("aware", innocent, sideEffects="NoneOnDryRun")
-    result = secaudit(
-        "diff", "-f", "-", "-n", namespace, stdin=[UNCONFINED_WEB, deployment("other")]
-    )
-    assert result.code == 0
-    assert [result.out.count(name) for name in ("real-only", "by-user", "aware")] == [1, 1, 1]
+    result = diff(UNCONFINED_WEB)
+    workload = only_workload(result)
+    assert [(each["code"], each["message"].split()[1]) for each in workload["assumptions"]] == [
+        ("dry-run-detected", "real-only.example.com"),
+        ("caller-differs", "controllers.example.com"),
+    ]
+    assert "aware.example.com" in only(workload["notes"])
+    assert (result.code, result.json["summary"]["clean"]) == (0, 0)
 
 
 def test_a_webhook_that_treats_controllers_differently(webhooks, diff):
@@ -90,11 +90,3 @@ def test_a_stateful_pod_whose_name_is_taken_still_has_an_ordinal(
         ),
     )
     assert rows(only_workload(diff())) == [("high", "removed", APPARMOR, "by-name.example.com")]
-
-
-def test_an_update_says_which_webhooks_may_see_it_differently(cluster, namespace, webhooks, diff):
-    (on_create,) = creating("deployments", "apps")
-    webhooks.mutating("on-update", innocent, rules=[{**on_create, "operations": ["UPDATE"]}])
-    assert only_workload(diff(deployment()))["notes"] == []
-    cluster.apply(deployment(), namespace)
-    assert "on-update.example.com" in only_workload(diff(deployment()))["notes"][0]

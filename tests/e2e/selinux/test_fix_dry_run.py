@@ -19,7 +19,7 @@ from tests.e2e.selinux.scenes import (
     changed,
     set_level,
 )
-from tests.sandbox.webhooks import Deny, creating
+from tests.sandbox.webhooks import Deny, updating
 
 
 def test_a_denied_fix_gives_way_to_the_next(add, live, webhooks):
@@ -29,7 +29,7 @@ def test_a_denied_fix_gives_way_to_the_next(add, live, webhooks):
 
     add(deployment("agent", **mounting(privileged=True)), deployment("web", **mounting(A)))
     assert changed(live()["conflicts"][0]) == (["agent"], [])
-    webhooks.validating("freeze", refuse_levels, rules=creating("deployments", "apps"))
+    webhooks.validating("freeze", refuse_levels, rules=updating("deployments", "apps"))
     (conflict,) = live()["conflicts"]
     assert changed(conflict) == (["web"], [])
     assert "Recursive" in conflict["fix"]["summary"]

@@ -63,11 +63,11 @@ class SELinuxPack(Pack):
         local = replace(
             by_cluster, selinux_mount=given.selinux_mount, node_selinux=given.node_selinux
         )
-        if not self._for_group:
-            return [local]
-        if not all(workload.live for workload in context.targets.workloads):
-            by_cluster = replace(by_cluster, admission=replace(given.admission, running=False))
-        return list(dict.fromkeys([by_cluster, local]))
+        # The running pods say nothing about a file.
+        has_files = not all(workload.live for workload in context.targets.workloads)
+        admission = replace(given.admission, running=False) if has_files else given.admission
+        demanded = by_cluster if self._for_group else local
+        return list(dict.fromkeys([replace(demanded, admission=admission), local]))
 
 
 def _is_given_storage(audited: AuditedObject) -> bool:

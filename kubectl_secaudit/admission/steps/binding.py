@@ -1,0 +1,59 @@
+"""The last step before a pod runs: the scheduler's binding, which webhooks can stop too."""
+
+from dataclasses import replace
+
+from kubectl_secaudit.admission.calls import Caller, NoAnswer, NotAsked
+from kubectl_secaudit.admission.chain import Hook, hooks_for
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.admission.dry_run import creation
+from kubectl_secaudit.admission.failures import Failure
+from kubectl_secaudit.admission.options import ReplayMode
+from kubectl_secaudit.admission.steps.health import has_ready_endpoint, why_down
+from kubectl_secaudit.admission.trace import Step
+from kubectl_secaudit.kube.resources import Resource
+from kubectl_secaudit.model.reason_codes import AssumptionCode, ReasonCode
+from kubectl_secaudit.workloads.controllers import PLACEHOLDER_NODE
+
+BINDINGS = Resource("", "v1", "pods/binding", "Binding", namespaced=True)
+
+
+def with_binding_checked(view: ClusterView, step: Step, replay: ReplayMode) -> Step:
+    """No binding is sent, so this goes by what shows whether each webhook is up."""
+    pod, namespace = step.request.reply, step.request.namespace
+    if pod is None or step.failure or pod["spec"].get("nodeName"):
+        return step
+    for hook in hooks_for(view, BINDINGS, namespace):
+        # One that also saw the pod has just answered. A binding has no labels.
+        if hook.type != "webhook" or hook.fails_open or hook in step.hooks:
+            continue
+        if not hook.selects_object({}):
+            continue
+        duty = f"{hook.full_name} must admit the binding of each pod to a node"
+        if why := why_down(view, hook):
+            reason = f"{duty}, and is down, so no pod can be scheduled. {why} Repair it."
+            failure = Failure("unchecked", ReasonCode.WEBHOOK_DOWN, reason, hook.name)
+            return replace(step, failure=failure)
+        if doubt := _doubt(view, hook, namespace, replay):
+            message = f"{duty}, and may be down. It {doubt.rstrip('.')}."
+            step = step.assuming(AssumptionCode.STEP_NOT_OBSERVED, message)
+    return step
+
+
+def _doubt(view: ClusterView, webhook: Hook, namespace: str, replay: ReplayMode) -> str | None:
+    def ask() -> str | None:
+        binding = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"name": "secaudit-binding"},
+            "target": {"kind": "Node", "name": PLACEHOLDER_NODE},
+        }
+        request = creation(BINDINGS, namespace, binding)
+        try:
+            Caller(view, request, replay).ask(webhook, request.sent)
+        except NoAnswer as error:
+            return str(error)
+        except NotAsked as error:
+            return None if has_ready_endpoint(view, webhook) else str(error)
+        return None
+
+    return view.once(("binding", webhook), ask)

@@ -1,0 +1,81 @@
+"""Proof, from its configuration and its Service, that the API server cannot call a webhook."""
+
+import base64
+import ssl
+import time
+
+from kubectl_secaudit.admission.chain import Hook
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.kube.resources import builtin
+from kubectl_secaudit.model.objects import Json, dig
+
+_CERTIFICATE = "-----BEGIN CERTIFICATE-----"
+# The server calls this Service as itself, with its own certificates.
+_API_SERVICE = ("default", "kubernetes")
+
+
+def why_down(view: ClusterView, webhook: Hook) -> str | None:
+    """A sentence, or None if nothing proves that the webhook is down."""
+
+    def find() -> str | None:
+        config = webhook.spec["clientConfig"]
+        service = config.get("service")
+        if service and (service["namespace"], service["name"]) == _API_SERVICE:
+            return None
+        if service and (sentence := _without_endpoints(view, service)):
+            return sentence
+        if service and not config.get("caBundle"):
+            return "It has no caBundle, so the API server cannot verify its certificate."
+        return unusable_bundle(config["caBundle"]) if config.get("caBundle") else None
+
+    return view.once(("why down", webhook), find)
+
+
+def unusable_bundle(ca_bundle: str) -> str | None:
+    pem = base64.b64decode(ca_bundle).decode("ascii", "ignore")
+    if _CERTIFICATE not in pem:
+        return "Its caBundle holds no certificate."
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        context.load_verify_locations(cadata=pem)
+    except ssl.SSLError:
+        return None
+    ends = [ssl.cert_time_to_seconds(str(each["notAfter"])) for each in context.get_ca_certs()]
+    # Python lists only the certificates of CAs, and any other may still be valid.
+    if len(ends) < context.cert_store_stats()["x509"] or max(ends) > time.time():
+        return None
+    return f"Its caBundle expired on {time.strftime('%Y-%m-%d', time.gmtime(max(ends)))}."
+
+
+def has_ready_endpoint(view: ClusterView, webhook: Hook) -> bool:
+    service = webhook.spec["clientConfig"].get("service")
+    return bool(service) and any(map(_is_ready, _slices(view, service) or ()))
+
+
+def _without_endpoints(view: ClusterView, service: Json) -> str | None:
+    namespace, name = service["namespace"], service["name"]
+    slices = _slices(view, service)
+    if slices is None or any(map(_is_ready, slices)):
+        return None
+
+    def needs_endpoints() -> bool:
+        found = view.get(builtin("Service"), name, namespace)
+        return bool(dig(found, "spec", "type") != "ExternalName")
+
+    is_proven = view.optional(("service", namespace, name), needs_endpoints)
+    if slices or is_proven:
+        return f"Its Service {namespace}/{name} has no ready endpoint."
+    return None
+
+
+def _slices(view: ClusterView, service: Json) -> list[Json] | None:
+    namespace, selector = service["namespace"], f"kubernetes.io/service-name={service['name']}"
+    return view.optional(
+        ("endpoints", namespace, selector),
+        lambda: list(view.stream(builtin("EndpointSlice"), namespace, selector=selector)),
+    )
+
+
+def _is_ready(endpoint_slice: Json) -> bool:
+    endpoints = endpoint_slice.get("endpoints") or ()
+    return any(dig(each, "conditions", "ready") is not False for each in endpoints)

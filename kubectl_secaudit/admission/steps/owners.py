@@ -1,0 +1,219 @@
+"""The steps before the pod: a file's own create or update, and the ReplicaSet or Job."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from kubectl_secaudit.admission.chain import (
+    hooks_for,
+    mutators_of,
+    selecting_hooks,
+    unread_hooks,
+)
+from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.admission.dry_run import WriteRequest, creation
+from kubectl_secaudit.admission.failures import classify
+from kubectl_secaudit.admission.options import AdmissionOptions
+from kubectl_secaudit.admission.steps.sender import Sender
+from kubectl_secaudit.admission.submission import field_prefix, stored_template, warned_fields
+from kubectl_secaudit.admission.trace import Step
+from kubectl_secaudit.kube.errors import ClusterError
+from kubectl_secaudit.kube.resources import builtin, guess
+from kubectl_secaudit.model.objects import Json, annotations_of, controller_of, labels_of
+from kubectl_secaudit.model.reason_codes import AssumptionCode, ReasonCode
+from kubectl_secaudit.model.results import Subject
+from kubectl_secaudit.workloads.apply import applied_workload, is_deleted_first
+from kubectl_secaudit.workloads.controllers import direct_owner, standing_for
+from kubectl_secaudit.workloads.kinds import POD, REPLICA_SET
+from kubectl_secaudit.workloads.workload import Workload
+
+_REVISION_ANNOTATIONS = ("deployment.kubernetes.io/revision", "rollout.argoproj.io/revision")
+
+
+@dataclass(frozen=True, slots=True)
+class PodOwner:
+    """The object that submits the pods, with the template that admission has left in it."""
+
+    # For a Pod, the Pod itself.
+    object: Json
+    # Whether a webhook that looks it up will find it.
+    exists: bool
+    steps: tuple[Step, ...]
+    # Set if `object` has the name of a live ReplicaSet or Job: itself under its made-up name.
+    made_up: Json | None = None
+
+
+class OwnerSteps:
+    """Thread-safe."""
+
+    def __init__(self, view: ClusterView, sender: Sender, options: AdmissionOptions) -> None:
+        self._view = view
+        self._sender = sender
+        self._as_controller = options.as_controller
+
+    def pod_owner(self, workload: Workload, namespace: str) -> PodOwner:
+        """Take a workload as far as its pod, in its own namespace or in a stand-in."""
+        steps: list[Step] = []
+        uid = None
+        if not workload.live:
+            own, uid = self._own_write(workload, namespace)
+            steps += filter(None, [own])
+            if own and own.request.reply and workload.kind is not POD:
+                stored = stored_template(workload, own.request.reply)
+                workload = workload.with_template(stored) if stored.get("spec") else workload
+        if workload.kind is POD:
+            return PodOwner(workload.object(), True, tuple(steps))
+        uid = uid or workload.object()["metadata"].get("uid")
+        owner = direct_owner(workload, uid)
+        if not workload.kind.intermediate:
+            return PodOwner(owner, uid is not None, tuple(steps))
+        if between := self._in_between(workload, owner, namespace, owner_exists=uid is not None):
+            steps.append(between)
+            if between.holder and between.request.reply:
+                owner["spec"]["template"] = stored_template(between.holder, between.request.reply)
+        real = self._newest_owned(owner, uid, namespace) if uid else None
+        if real is None:
+            return PodOwner(owner, False, tuple(steps))
+        return PodOwner(
+            standing_for(owner, real, workload.kind.hash_label), True, tuple(steps), owner
+        )
+
+    def _own_write(self, workload: Workload, namespace: str) -> tuple[Step | None, str | None]:
+        """The step of a file's workload, and the uid of the live object that it updates."""
+        subject, obj = workload.subject, workload.object()
+        create = creation(guess(subject.api_version, subject.kind), namespace, obj)
+        may_update = (
+            namespace == subject.namespace
+            and "name" in obj["metadata"]
+            and not (workload.is_recreated or is_deleted_first(obj))
+        )
+        live, update = None, None
+        try:
+            if not workload.kind.is_builtin:
+                served = self._view.cluster.resource_for(subject.api_version, subject.kind)
+                if served is None:
+                    return None, None
+                create = replace(create, resource=served)
+            live = self._live(create) if may_update else None
+        except ClusterError as error:
+            update = Step(replace(create, failure=classify(error)))
+        if live:
+            merged = applied_workload(live, workload)
+            update = self._sender.send(WriteRequest(create.resource, namespace, merged, old=live))
+        uid = live["metadata"]["uid"] if live else None
+        if update and update.request.code != ReasonCode.FORBIDDEN:
+            return _as_own(update, workload), uid
+        if workload.kind.has_server_defaults or (
+            workload.kind is not POD and selecting_hooks(self._view, create)
+        ):
+            step = _as_own(self._sender.send(create), workload)
+        elif live:
+            step = replace(update or Step(create), holder=workload)
+        else:
+            return None, None
+        if update and (live or step.taken_name):
+            right = "patch" if live else "get"
+            step = replace(step, taken_name=None).assuming(
+                AssumptionCode.STEP_NOT_OBSERVED,
+                f"You are not allowed to {right} {create.resource.plural}, so the update of the "
+                f"live {subject.kind} was not tried. It may be denied or changed.",
+            )
+        return step, uid
+
+    def _live(self, create: WriteRequest) -> Json | None:
+        name = create.sent["metadata"]["name"]
+        live = self._view.get(create.resource, name, create.namespace, keep=False)
+        if live:
+            live["metadata"].pop("managedFields", None)
+        return live
+
+    def _in_between(
+        self, workload: Workload, obj: Json, namespace: str, *, owner_exists: bool
+    ) -> Step | None:
+        """The step of the ReplicaSet or Job, if any webhook or policy would see it."""
+        resource = builtin(obj["kind"])
+        # The probe's pods have a made-up Deployment, which is not whole.
+        if resource.kind == REPLICA_SET.name and "selector" not in obj["spec"]:
+            return None
+        user = workload.kind.own_controller_account if self._as_controller else None
+        request = creation(resource, namespace, obj, user)
+        del request.sent["metadata"]["uid"]
+        on_update = self._only_on_update(request)
+        if not (selecting_hooks(self._view, request) or on_update):
+            return None
+        subject = Subject(namespace, obj["kind"], obj["metadata"]["name"], obj["apiVersion"])
+        step = self._sender.send(request, owner_exists=owner_exists)
+        step = _judged(step, f"The {obj['kind']} that the {workload.subject.kind} creates")
+        if on_update:
+            step = step.assuming(
+                AssumptionCode.STEP_NOT_OBSERVED,
+                f"{', '.join(on_update)} may change the ReplicaSet later, when it is scaled.",
+            )
+        return replace(step, holder=Workload.of(subject, request.sent, live=False))
+
+    def _only_on_update(self, request: WriteRequest) -> list[str]:
+        """A rollout scales its new ReplicaSet, so a mutator of updates can change later pods."""
+        if request.resource.kind != REPLICA_SET.name:
+            return []
+        on_create = mutators_of(self._view, request.resource)
+        on_update = selecting_hooks(self._view, replace(request, old=request.sent))
+        return [each.name for each in on_update if each.is_mutating and each not in on_create]
+
+    def _newest_owned(self, like: Json, owner_uid: str, namespace: str) -> Json | None:
+        """A live ReplicaSet or Job of the workload, for webhooks that look a pod's owner up."""
+        hooks = hooks_for(self._view, builtin(POD.name), namespace)
+        if not (any(hook.type == "webhook" for hook in hooks) or unread_hooks(self._view)):
+            return None
+        resource = builtin(like["kind"])
+
+        def read() -> dict[str, Json]:
+            listed = self._view.stream(resource, namespace, metadata_only=True)
+            return {
+                owner["uid"]: _identity(obj)
+                for obj in sorted(listed, key=_age)
+                if (owner := controller_of(obj)) and "deletionTimestamp" not in obj["metadata"]
+            }
+
+        return (self._view.optional(("owned", resource, namespace), read) or {}).get(owner_uid)
+
+
+def _age(obj: Json) -> tuple[int, str, str]:
+    """Sorts oldest first. A rollback gives an old ReplicaSet the newest revision."""
+    revisions = (annotations_of(obj).get(key, "") for key in _REVISION_ANNOTATIONS)
+    revision = max((int(each) for each in revisions if each.isdecimal()), default=0)
+    return revision, obj["metadata"].get("creationTimestamp", ""), obj["metadata"]["name"]
+
+
+def _identity(obj: Json) -> Json:
+    metadata = obj["metadata"]
+    return {"name": metadata["name"], "uid": metadata["uid"], "labels": labels_of(obj)}
+
+
+def _as_own(step: Step, workload: Workload) -> Step:
+    return replace(_judged(step, f"The {workload.subject.kind} itself"), holder=workload)
+
+
+def _judged(step: Step, what: str) -> Step:
+    """Say what a failure of this step means. The pod can be checked even if this step cannot."""
+    failure, request = step.failure, step.request
+    if failure is None:
+        return step
+    # Under its own name it had passed admission, so only the made-up name can be at fault.
+    is_due_to_name = step.taken_name is not None and failure.status == "denied"
+    if is_due_to_name or failure.code in (ReasonCode.FORBIDDEN, ReasonCode.QUOTA_FULL):
+        return replace(step, failure=None, calls=()).assuming(
+            AssumptionCode.STEP_NOT_OBSERVED,
+            f"Cannot create {request.resource.plural} as a dry-run ({failure.code}), so what "
+            f"admission does to the {request.resource.kind} itself was not seen.",
+        )
+    effect = "would not be accepted" if failure.status == "denied" else "was not checked"
+    return replace(step, failure=replace(failure, reason=f"{what} {effect}: {failure.reason}"))
+
+
+def unknown_field_notes(step: Step) -> Iterator[str]:
+    """Unknown fields outside the template. Those inside it are reported as changes."""
+    if step.holder is None or step.holder.kind is POD:
+        return
+    kind, inside = step.holder.subject.kind, field_prefix(step.holder.kind.template_keys)
+    for name in warned_fields(step.request.warnings):
+        if not name.startswith(inside):
+            yield f"The server does not know the {kind}'s field {name}, and would drop it."

@@ -1,0 +1,36 @@
+"""What an API server's /metrics says about its admission webhooks."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+_FAILED_OPEN = re.compile(
+    rb'\napiserver_admission_webhook_fail_open_count\{name="([^"]*)",type="(\w+)"\} (\S+)'
+)
+_START_TIME = re.compile(rb"\nprocess_start_time_seconds (\S+)")
+_FROM_FILES = (b'.static.k8s.io"', b"\napiserver_manifest_admission_config_controller_")
+
+# A webhook's name, and whether it is a mutating one. The metric does not name its configuration.
+CounterKey = tuple[str, bool]
+
+
+@dataclass(frozen=True, slots=True)
+class AdmissionMetrics:
+    # Tells the servers behind one address apart, since each counts on its own.
+    server: bytes
+    # How often each webhook has failed open. One that never has is absent.
+    failed_open: Counter[CounterKey]
+    # Whether the server loads webhooks or policies from files, which the API does not list.
+    has_static_hooks: bool
+
+
+def parse_admission_metrics(body: bytes) -> AdmissionMetrics | None:
+    if not body.startswith(b"# "):
+        return None
+    started = _START_TIME.search(body)
+    counts = {
+        (name.decode(errors="replace"), kind == b"admit"): int(float(value))
+        for name, kind, value in _FAILED_OPEN.findall(body)
+    }
+    has_static_hooks = any(sign in body for sign in _FROM_FILES)
+    return AdmissionMetrics(started[1] if started else b"", Counter(counts), has_static_hooks)
