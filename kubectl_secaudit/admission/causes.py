@@ -50,9 +50,7 @@ def possible_mutators(
     The first is one that matches the object as it was sent. Its changes may select any later one.
     """
     caller = Caller(view, request, "off")
-    matching = [
-        each for each in hooks if each.is_mutating and _may_run(caller, each, request.sent)
-    ]
+    matching = [each for each in hooks if each.is_mutating and _may_run(caller, each, request.sent)]
     chain = chain_of(view, request.resource, request.namespace, request.operation).mutators
     first = next((at for at, mutator in enumerate(chain) if mutator in matching), len(chain))
     return list(dict.fromkeys([*matching, *chain[first:]]))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kubectl_secaudit.admission.causes import refined
 from kubectl_secaudit.admission.chain import hooks_for, unread_hooks
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import creation

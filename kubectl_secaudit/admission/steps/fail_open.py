@@ -11,10 +11,10 @@ from dataclasses import replace
 
 from kubectl_secaudit.admission.calls import matching
 from kubectl_secaudit.admission.causes import refined
-from kubectl_secaudit.admission.failures import Failure
 from kubectl_secaudit.admission.chain import Hook, hooks_for
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import WriteRequest, send
+from kubectl_secaudit.admission.failures import Failure
 from kubectl_secaudit.admission.pacing import pacer_of
 from kubectl_secaudit.admission.steps.health import why_down
 from kubectl_secaudit.admission.trace import Call, Step

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from kubectl_secaudit.admission.calls import Caller, NotAsked, ReplayFailed
-from kubectl_secaudit.apiserver.patches import PatchError
 from kubectl_secaudit.admission.chain import Chain, Hook, chain_of
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.options import ReplayMode
 from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.admission.trace import Call
+from kubectl_secaudit.apiserver.patches import PatchError
 from kubectl_secaudit.diff.blame.audit_log import AuditLog, logged_mutations
 from kubectl_secaudit.diff.blame.gates import GateEvidence, gate_evidence
 from kubectl_secaudit.diff.blame.mutations import Mutations, by_mutator, touching

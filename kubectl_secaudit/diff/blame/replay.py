@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kubectl_secaudit.admission.calls import Caller, NoAnswer, NotAsked, ReplayFailed
+from kubectl_secaudit.admission.calls import Caller, NotAsked
 from kubectl_secaudit.admission.chain import Chain, Hook
 from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.apiserver.patches import PatchError
@@ -60,7 +60,9 @@ class _Replay:
                 if not (is_selected and self._invoke(mutator, shown)) and record.round == 1:
                     record.passed_over[mutator] = record.current if is_selected else shown
             except (PatchError, NotAsked) as error:
-                preface = "gave a patch that cannot be used: " if isinstance(error, PatchError) else ""
+                preface = (
+                    "gave a patch that cannot be used: " if isinstance(error, PatchError) else ""
+                )
                 record.mark_unobserved(mutator, f"{preface}{error}")
                 record.errors.setdefault(mutator, error)
 

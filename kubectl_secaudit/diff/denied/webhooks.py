@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from kubectl_secaudit.admission.calls import BadPatch, NoAnswer, NotAsked
-from kubectl_secaudit.apiserver.patches import PatchError
 from kubectl_secaudit.admission.causes import (
     SERVER_DEADLINE,
     bad_patch,
@@ -15,6 +14,7 @@ from kubectl_secaudit.admission.causes import (
 )
 from kubectl_secaudit.admission.chain import Hook
 from kubectl_secaudit.admission.failures import Failure
+from kubectl_secaudit.apiserver.patches import PatchError
 from kubectl_secaudit.diff.blame.attribute import Blame
 from kubectl_secaudit.diff.blame.mutations import Mutations
 from kubectl_secaudit.model.objects import Json

@@ -122,6 +122,7 @@ def test_a_second_call_mounts_a_path_twice(cluster, webhooks, diff, flag):
         (30, "the 504 comes early", TIMEOUT),
         (30, "reads fail too", TIMEOUT),
         (30, "the webhooks answer", TIMEOUT),
+        (30, "the server counts no failure", TIMEOUT),
     ],
 )
 def test_a_slow_server_is_not_blamed_on_webhooks(
@@ -138,6 +139,8 @@ def test_a_slow_server_is_not_blamed_on_webhooks(
     with FaultyProxy(cluster) as proxy:
         timeout = api_status(504, "Timeout: request did not complete", {"Retry-After": "60"})
         proxy.fail(timeout, when=times_out)
+        if doubt != "the server counts no failure":
+            proxy.fail(api_status(403, "Forbidden"), when=lambda each: each.path == "/metrics")
         replay = "--replay=all" if doubt == "the webhooks answer" else "--replay=off"
         assert verdict(diff(deployment(), replay, kubeconfig=proxy.kubeconfig())) == expected
 
