@@ -11,9 +11,10 @@ from kubectl_secaudit.model.field_path import (
     Path,
     descendants,
     is_container,
+    named,
     value_at,
 )
-from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.objects import CONTAINER_LISTS, Json, dig
 from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION
 
 _DEFAULTS = {
@@ -24,6 +25,12 @@ _DEFAULTS = {
     "privileged": False,
     "readOnlyRootFilesystem": False,
 }
+# The securityContext fields that a container takes from the pod, if it does not set them.
+# Each is taken whole, except windowsOptions, whose fields are taken one by one.
+_INHERITED = (
+    *("appArmorProfile", "runAsGroup", "runAsNonRoot", "runAsUser"),
+    *("seLinuxOptions", "seccompProfile", "windowsOptions"),
+)
 HOST_NAMESPACES = {
     "hostIPC": "the node's IPC namespace",
     "hostNetwork": "the node's network",
@@ -64,6 +71,26 @@ def loss_sentence(path: Path, value: Any) -> str:
         inner = ((consequence(at), part) for at, part in descendants(value, path))
         sentence, value = next(((text, part) for text, part in inner if text), (None, value))
     return (sentence or "The pod runs without it.").replace("{value}", brief(value))
+
+
+def inheritance_sentence(path: Path, value: Any, admitted: Json) -> str | None:
+    """A sentence, if a value of the pod takes over from the one that a container has lost."""
+    if path[-1].startswith(APPARMOR_ANNOTATION):
+        name = named(path[-1].rpartition("/")[2])
+        containers = (("spec", each, name) for each in CONTAINER_LISTS)
+        container = next((at for at in containers if value_at(admitted, at) is not ABSENT), ())
+        path = (*container, "securityContext", "appArmorProfile")
+    if len(path) < 5 or path[3] != "securityContext" or path[4] not in _INHERITED:
+        return None
+    field = path[4:6] if path[4] == "windowsOptions" else path[4:5]
+    inherited = value_at(admitted, ("spec", "securityContext", *field))
+    if inherited is ABSENT or value_at(admitted, (*path[:4], *field)) is not ABSENT:
+        return None
+    # An SELinux label is more than its type.
+    shown = json.dumps if path[4] == "seLinuxOptions" else brief
+    now = "the same value" if inherited == value else shown(inherited)
+    lost = ".".join(path[4:])
+    return f"The container loses its {lost} ({shown(value)}), and now inherits {now} from the pod."
 
 
 def _granted(path: Path, value: Any) -> list[str]:

@@ -9,6 +9,7 @@ from kubectl_secaudit.diff.effects import (
     HOST_NAMESPACES,
     brief,
     broken_reference,
+    inheritance_sentence,
     loss_sentence,
     privilege_in,
     privileges_of,
@@ -65,8 +66,10 @@ def rate(change: Change, submitted: Json, admitted: Json) -> Rating:
         verb = "removed" if change.op == "removed" else "replaced"
         return "low", f"A value that the API server filled in is {verb}."
     if is_security_setting(path, authored):
-        is_lost = change.op == "removed"
-        return "high", loss_sentence(path, authored) if is_lost else _swap(change, admitted)
+        if change.op != "removed":
+            return "high", _swap(change, admitted)
+        inheritance = inheritance_sentence(path, authored, admitted)
+        return "high", inheritance or loss_sentence(path, authored)
     if replacement := _replacement(change, submitted, admitted):
         return "low", replacement
     if change.op == "removed":

@@ -35,6 +35,10 @@ class NamespaceResults:
         self.outcome = base.outcome
         if base.outcome.status == "denied" and base.template_passes:
             self.lost = {c.path: c for c in _notable(base) if c.op == "removed"}
+        elif base.outcome.reason_code == ReasonCode.NAMESPACE_MISSING:
+            # The usual advice is a stand-in, which would say nothing about this namespace.
+            reason = f'namespaces "{namespace}" not found. Check -n, or create the namespace.'
+            self.outcome = replace(base.outcome, reason=reason)
         elif base.outcome.status == "denied":
             reason = (
                 "The plainest probe pod is refused; meet the namespace's policy with --image, "

@@ -9,15 +9,19 @@ from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.failures import classify
 from kubectl_secaudit.admission.openshift import SCC_ANNOTATION, borrowed_constraint
+from kubectl_secaudit.admission.trace import Trace, outcome_of
 from kubectl_secaudit.audit.groups import pack_reference
 from kubectl_secaudit.audit.pack import PackUnavailable
 from kubectl_secaudit.audit.plan import PackLoader
 from kubectl_secaudit.diff.compare import compare
+from kubectl_secaudit.diff.explain import Explanation
 from kubectl_secaudit.diff.severity import rate
 from kubectl_secaudit.exception_files.match import apply_exceptions
 from kubectl_secaudit.kube.errors import ApiError
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.exceptions import Entry
+from kubectl_secaudit.model.reason_codes import ReasonCode
+from kubectl_secaudit.probe.results import NamespaceResults
 from tests.fake_cluster import FakeCluster
 from tests.report.samples import APPARMOR, diff_of
 
@@ -45,6 +49,17 @@ def app(**settings):
     return {"containers": [{"name": "app", "securityContext": settings}]}
 
 
+def inheriting(field, own, shared):
+    """The message for a container that loses a field which the pod sets too."""
+    pod = {"securityContext": {field: shared}}
+    return partial(change_message, app(**{field: own}) | pod, app() | pod)
+
+
+def probe_message():
+    outcome = outcome_of(Trace("dry-run")).unchecked(ReasonCode.NAMESPACE_MISSING, "")
+    return NamespaceResults("shop", Explanation(outcome), ()).outcome.reason
+
+
 def failure_message(status, server_message):
     return classify(ApiError(status, "", server_message)).reason
 
@@ -67,6 +82,23 @@ MESSAGES = {
     "a removed default": (
         partial(change_message, app(privileged=False), app()),
         "That is the default too, but it is no longer demanded, as a policy may require.",
+    ),
+    "a default that the pod overrides": (
+        inheriting("appArmorProfile", {"type": "RuntimeDefault"}, {"type": "Unconfined"}),
+        "That is the default too, but it is no longer demanded, as a policy may require.",
+    ),
+    "an inherited profile": (
+        inheriting("appArmorProfile", {"type": "Unconfined"}, {"type": "RuntimeDefault"}),
+        "The runtime's default AppArmor profile applies instead of Unconfined.",
+    ),
+    "an inherited user": (
+        inheriting("runAsUser", 1000, 1000),
+        "The process runs as the pod's or the image's user, which may be root, instead of 1000.",
+    ),
+    "a missing namespace to probe": (
+        probe_message,
+        'namespaces "shop" not found. '
+        "Create it; for files, --stand-in-namespace can name one to stand in for it.",
     ),
     "a token that stays": (
         partial(

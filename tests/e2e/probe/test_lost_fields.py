@@ -130,6 +130,7 @@ def test_a_namespace_that_refuses_every_probe_pod_is_unchecked(webhooks, probe):
 def test_a_missing_namespace_is_unchecked(cluster, secaudit):
     result = secaudit("probe", "-n", "unborn", "-o", "json")
     assert (result.code, result.json["namespaces"][0]["reasonCode"]) == (2, "namespace-missing")
+    assert result.json["namespaces"][0]["reason"].endswith("Check -n, or create the namespace.")
 
 
 @pytest.mark.slow
