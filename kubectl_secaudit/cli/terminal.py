@@ -1,11 +1,12 @@
 """Everything that reaches stdout or stderr, whatever the terminal can show."""
 
 import contextlib
+import io
 import os
 import sys
 import traceback
 from collections.abc import Iterator
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 import click
 
@@ -17,8 +18,7 @@ from kubectl_secaudit.report.text import Emphasis, Screen, log_line
 _PIPED_WIDTH = 120
 _BAR_WIDTH = 24
 _ERASE_LINE = "\r\x1b[K"
-# click ends a bar with a new line.
-_ERASE_PREVIOUS_LINE = "\x1b[A" + _ERASE_LINE
+_HIDE_CURSOR = "\x1b[?25l"
 
 
 def write(text: str, stream: TextIO, *, encoding: str | None = None) -> None:
@@ -92,6 +92,20 @@ def print_error(error: BaseException, *, with_traceback: bool) -> None:
         )
 
 
+class _BarLine(io.TextIOBase):
+    """The line of stderr that click draws a bar on. It stays on that line, with the cursor shown.
+
+    Nothing could show a hidden cursor again after Ctrl-Z or a kill.
+    """
+
+    def isatty(self) -> bool:
+        return True
+
+    def write(self, text: str) -> int:
+        write(text.replace(_HIDE_CURSOR, "").replace("\n", ""), sys.stderr)
+        return len(text)
+
+
 @contextlib.contextmanager
 def progress_bar(label: str) -> Iterator[Progress | None]:
     """Give a callback that draws a bar on stderr, or None if that is not a terminal."""
@@ -110,19 +124,17 @@ def progress_bar(label: str) -> Iterator[Progress | None]:
             # A run can have several passes. Each gets a new bar in the same place.
             if bar is None or total != last_total or done < last_done:
                 shown.close()
-                shown.callback(write, _ERASE_PREVIOUS_LINE, sys.stderr)
+                shown.callback(write, _ERASE_LINE, sys.stderr)
                 bar = click.progressbar(
                     length=total,
                     label=label,
-                    file=sys.stderr,
+                    file=cast(TextIO, _BarLine()),
                     bar_template="%(label)s [%(bar)s] %(info)s",
                     width=_BAR_WIDTH,
                     show_pos=True,
                     show_eta=False,
                 )
-                # Entering hides the cursor, and a signal may come before it returns.
-                shown.push(bar)
-                bar.__enter__()
+                shown.enter_context(bar)
                 last_done = 0
             bar.update(done - last_done)
             last_done, last_total = done, total

@@ -38,9 +38,13 @@ def draw(monkeypatch, stream_type, reports, verbose=False):
 def test_each_pass_gets_a_bar_that_is_erased_afterwards(monkeypatch):
     shown = draw(monkeypatch, Terminal, [(0, 2), (2, 2), (1, 2), (0, 0), (3, 4)])
     assert re.findall(r"\d/\d", shown) == ["0/2", "2/2", "0/2", "1/2", "0/4", "3/4"]
-    show_cursor_and_erase = "\x1b[?25h\n\x1b[A\r\x1b[K"
-    assert shown.count("\n") == shown.count(show_cursor_and_erase) == 3
-    assert shown.endswith(show_cursor_and_erase)
+    erase_line = "\r\x1b[K"
+    assert (shown.count("\n"), shown.count(erase_line)) == (0, 3)
+    assert shown.endswith(erase_line)
+
+
+def test_the_bar_never_hides_the_cursor(monkeypatch):
+    assert "\x1b[?25l" not in draw(monkeypatch, Terminal, [(0, 2), (1, 2)])
 
 
 def test_there_is_no_bar_in_a_pipe_or_between_the_lines_of_verbose(monkeypatch):

@@ -1,8 +1,5 @@
 """Ctrl-C and SIGTERM end a run that is stuck, and everything that it started."""
 
-import contextlib
-import os
-import pty
 import signal
 import subprocess
 
@@ -43,28 +40,3 @@ def test_a_signal_ends_a_credential_plugin_and_its_children(cluster, secaudit, t
     config = cluster.write_kubeconfig(user=user)
     interrupt(cluster, secaudit, config, number, lambda: pid.exists() and pid.read_text())
     cluster.wait_for(lambda: not is_running(int(pid.read_text())))
-
-
-def test_a_signal_restores_the_cursor_that_the_progress_bar_hid(
-    cluster, secaudit, proxy, namespace, number
-):
-    cluster.create(deployment("web"), namespace)
-    proxy.fail(faults.stall, when=is_dry_run)
-    environment = secaudit.environment(proxy.kubeconfig(namespace=namespace), {"TERM": "xterm"})
-    reader, terminal = pty.openpty()
-    with (
-        open(reader, "rb", buffering=0) as screen,
-        subprocess.Popen([secaudit.program, "diff"], env=environment, stderr=terminal) as process,
-    ):
-        os.close(terminal)
-        shown = b""
-        while b"0/1" not in shown:
-            shown += screen.read(4096)
-        cluster.wait_for(lambda: any(map(is_dry_run, proxy.requests)))
-        process.send_signal(number)
-        # Linux ends a terminal's output with an error.
-        with contextlib.suppress(OSError):
-            while block := screen.read(4096):
-                shown += block
-    assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l")
-    assert process.returncode == 128 + number
