@@ -64,6 +64,8 @@ class AuditedObject:
     outcome: Outcome
     # A workload has one, or two if both its running pods and a dry-run were observed.
     observations: tuple[Observation, ...] = ()
+    # The names of its running pods that are audited as Pods, or under another workload.
+    audited_apart: frozenset[str] = frozenset()
 
     @property
     def subject(self) -> Subject:
@@ -108,8 +110,9 @@ class AuditedObject:
             AuditedPod(with_stable_names(pod), each)
             for each in self.observations
             for pod in each.pods()
+            if each.source.basis != "running" or pod["metadata"]["name"] not in self.audited_apart
         ]
-        if pods or not self.observations:
+        if pods or self.audited_apart or not self.observations:
             return pods
         first = self.observations[0]
         pod = first.defaulted_pod() if need_defaults else first.result().submitted_pod()

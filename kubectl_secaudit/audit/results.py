@@ -80,7 +80,7 @@ class ReportBuilder:
                 policy_groups=self._groups.get(each.subject.namespace, ()),
             )
             for each in audited_objects
-            if each.is_workload or each in self._matched
+            if self._is_reported(each)
         ]
         outcome = outcome_without_pod(self._context.view)
         checked += [
@@ -93,6 +93,13 @@ class ReportBuilder:
             coverage=self._context.coverage + self._context.view.coverage(),
             policies=tuple(self._policies[key] for key in sorted(self._policies)),
         )
+
+    def _is_reported(self, audited: AuditedObject) -> bool:
+        if audited.audited_apart and not audited.pods():
+            # No policy saw a pod of this template, so it must not be listed as clean.
+            outcome = self._outcome(audited)
+            return bool(self._violations.get(audited) or outcome.has_failed or outcome.assumptions)
+        return audited.is_workload or audited in self._matched
 
     def _add_violation(
         self, owner: AuditedObject | Subject, violation: Violation, assignment: Assignment

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
 from kubectl_secaudit.admission.cluster_info import with_cluster_info
 from kubectl_secaudit.admission.cluster_view import ClusterView
@@ -149,6 +150,8 @@ def _audited_objects(context: Context, governed: Collection[str]) -> list[Audite
     workloads = [
         _audited_workload(each, dry_runs.get(each.workload), governed) for each in observed
     ]
+    if options.running and any(each.is_nested for each in workloads):
+        workloads = _with_each_pod_once(context, workloads)
     context.coverage += view.coverage()
     if options.stand_in_namespace is None:
         context.coverage += _missing_namespaces(workloads)
@@ -195,6 +198,32 @@ def _audited_workload(
         outcome = next_outcome.with_notes(*outcome.notes)
     assumptions = (*first.explanation.outcome.assumptions, *next_outcome.assumptions)
     return AuditedObject(workload, outcome.with_assumptions(*assumptions), (first, dry_run))
+
+
+def _with_each_pod_once(context: Context, workloads: list[AuditedObject]) -> list[AuditedObject]:
+    """Leave out of each nested template the running pods that are audited anyway.
+
+    The template keeps its changes, since only it can show what admission did to those pods.
+    """
+
+    def names(audited: AuditedObject) -> frozenset[str]:
+        return frozenset(pod["metadata"]["name"] for pod in audited.observations[0].pods())
+
+    taken: dict[str, set[str]] = defaultdict(set)
+    for each in workloads:
+        if each.is_live and not each.is_nested:
+            taken[each.subject.namespace] |= names(each)
+    result = []
+    for each in workloads:
+        if each.is_nested and (apart := names(each) & taken[each.subject.namespace]):
+            context.note(
+                f"The running pods of {each.subject.kind} objects are reported as Pods, "
+                "or under the workload that owns them."
+            )
+            result.append(replace(each, audited_apart=apart))
+        else:
+            result.append(each)
+    return result
 
 
 def _missing_namespaces(workloads: list[AuditedObject]) -> Coverage:

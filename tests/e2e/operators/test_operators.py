@@ -158,6 +158,21 @@ def test_the_pods_of_a_checked_template_are_not_left_out_or_lost_to_audit(create
     assert (audit.code, statuses(audit).keys()) == (1, {"old", HEAD, GPU})
 
 
+def test_audit_reports_a_running_pod_once_and_its_changes_under_the_template(create, run):
+    ray = create(ray_cluster(cpu=ROOT, gpu=template(hostUsers=False)))
+    create(pod("head", metadata=owned_by(ray), labels={"ray.io/node-type": "head"}))
+    create(ray_pod(ray, "root", "cpu", app=PRIVILEGED))
+    create(ray_pod(ray, "gpu", "gpu", hostUsers=True))
+    flags = ("audit", "--running", "--policy-pack", "baseline")
+    listed, named = run(*flags), run(*flags, "raycluster/ray")
+    assert statuses(listed).keys() == {"head", "root", "gpu"}
+    assert statuses(named).keys() == {HEAD, CPU, GPU}
+    assert listed.json["summary"]["mandatory"] == named.json["summary"]["mandatory"] == 1
+    changed = run(*flags, "--policy-pack", "admission")
+    assert GPU in statuses(changed)
+    assert "spec.hostUsers" in changed.out
+
+
 def test_running_pods_go_to_their_own_template(create, run):
     ray = create(ray_cluster(cpu=WEB, gpu=template(hostUsers=False)))
     create(ray_pod(ray, "web", "cpu"))
