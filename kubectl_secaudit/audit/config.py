@@ -15,6 +15,7 @@ LEVELS: tuple[Level, ...] = get_args(Level)
 
 ALL = "all"
 _LEVEL_KEY = "enforcementLevel"
+_SHORTEST_PART = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +111,14 @@ def nearest(name: str, names: Iterable[str]) -> str:
     return max(sorted(names), key=similarity)
 
 
+def did_you_mean(name: str, names: Iterable[str]) -> str | None:
+    """Return a question that offers the nearest name, or None if even that one is far off."""
+    meant = nearest(name, names)
+    is_part = len(name) >= _SHORTEST_PART and name.lower() in meant.lower()
+    is_close = difflib.get_close_matches(name.lower(), [meant.lower()], cutoff=0.75)
+    return f'Did you mean "{meant}"?' if is_part or is_close else None
+
+
 def resolve(
     policies: Collection[Policy], initial: Config, config: Config, dormant: Collection[str] = ()
 ) -> dict[str, PolicySetting]:
@@ -132,9 +141,11 @@ def resolve(
 def _check_names(config: Config, known: Collection[str]) -> None:
     for name in config.entries:
         if name not in known:
+            hint = did_you_mean(name, known) or (
+                "Check that the config is for this pack. --list-policies shows its policies."
+            )
             raise InputError(
-                f'{config.origin} names the policy "{name}", which the pack does not have. '
-                f'Did you mean "{nearest(name, known)}"?'
+                f'{config.origin} names the policy "{name}", which the pack does not have. {hint}'
             )
 
 

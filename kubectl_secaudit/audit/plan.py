@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.apiserver.podsecurity.evaluate import parse_version
-from kubectl_secaudit.audit.config import Config, Settings, nearest, parse_config
+from kubectl_secaudit.audit.config import Config, Settings, did_you_mean, parse_config
 from kubectl_secaudit.audit.groups import GroupListing, PackReference, PolicyGroup, pack_reference
 from kubectl_secaudit.audit.pack import Pack, PackChoice, PackUnavailable
 from kubectl_secaudit.audit.packs.builtin.admission import AdmissionPack
@@ -51,9 +51,10 @@ class PackLoader(ExitStack):
                 raise InputError(f"The pack {name} has no versions. Leave out :{version}.")
             return self._built_in(name, version if colon else None, for_group=False)
         if not os.path.exists(reference):
+            hint = did_you_mean(name, BUILT_IN) or "Check the path."
             raise InputError(
                 f"--policy-pack {reference} is neither a path nor a built-in pack "
-                f'({", ".join(BUILT_IN)}). Did you mean "{nearest(name, BUILT_IN)}"?'
+                f"({', '.join(BUILT_IN)}). {hint}"
             )
         return self._from_path(Path(reference))
 

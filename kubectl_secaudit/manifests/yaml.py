@@ -48,6 +48,8 @@ _LIKELY_CAUSES = (
     (r"(?:^ *|[:-])\xa0.*(?:\n.*)?\Z", "not valid YAML (a no-break space); type a plain one"),
     (r"^ *\t.*\Z", "not valid YAML (a tab indents this line); indent with spaces"),
 )
+# kubectl cuts a file at `---` first, which parts a directive from its document.
+_DIRECTIVE = re.compile(r"%(?:YAML|TAG)\b")
 _LONGEST_CLUE = 2000
 # What a node costs of the alias limit, in addition to its text.
 _BYTES_PER_NODE = 12
@@ -258,7 +260,11 @@ def _syntax_error(error: yaml.MarkedYAMLError, source: str, first_line: int) -> 
         return ReadError(first_line + index, TOO_DEEP)
     if "undefined alias" in (error.problem or ""):
         return ReadError(first_line + index, _NO_ANCHOR)
-    near = "\n".join(line[:_LONGEST_CLUE] for line in source.split("\n")[: index + 1][-3:])
+    lines = source.split("\n")[: index + 1]
+    for number, line in enumerate(lines, first_line):
+        if directive := _DIRECTIVE.match(line):
+            return ReadError(number, f"kubectl cannot read a {directive[0]} directive; remove it")
+    near = "\n".join(line[:_LONGEST_CLUE] for line in lines[-3:])
     for pattern, likely_cause in _LIKELY_CAUSES:
         if clue := re.search(pattern, near, re.MULTILINE):
             return ReadError(first_line + index - clue[0].count("\n"), likely_cause)

@@ -75,6 +75,8 @@ def test_a_malformed_config_is_refused(text, complaint):
     [
         ({"privilged": "disabled"}, 'Did you mean "privileged"'),
         ({"hostpath": "disabled"}, 'Did you mean "hostPathVolumes"'),
+        ({"no-host-network": "disabled"}, "not have. Check that the config is for this pack"),
+        ({"runAsNonRoot": "disabled"}, "not have. Check that the config is for this pack"),
         ({"ALL": "disabled"}, 'Did you mean "all"'),
         ({"privileged": {"level": "advisory"}}, "takes no parameters"),
     ],

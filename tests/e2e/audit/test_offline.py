@@ -47,6 +47,7 @@ def test_a_replaced_check_runs_when_the_config_names_it(offline, tmp_path):
     ("flags", "complaint"),
     [
         ("--policy-pack admission", "needs a cluster"),
+        ("--policy-pack team/rules", "). Check the path."),
         ("--policy-pack restriced", 'Did you mean "restricted"'),
         ("--policy-pack baseline:1.30", "not a Pod Security version"),
         ("--policy-pack selinux:v1.30", "has no versions"),

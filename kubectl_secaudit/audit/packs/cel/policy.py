@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from kubectl_secaudit.apiserver.cel.validating import Decision, ValidatingPolicy
-from kubectl_secaudit.audit.config import Policy, nearest
+from kubectl_secaudit.audit.config import Policy, did_you_mean
 from kubectl_secaudit.audit.packs.cel.params import TYPE_META, PackParams, Params
 from kubectl_secaudit.audit.packs.cel.requests import ObjectRequests, RequestNeeds, may_match
 from kubectl_secaudit.audit.packs.cel.rules import check_rules, singular_mistake
@@ -60,9 +60,9 @@ class PackPolicy:
         read = {*re.findall(r"[\w-]+", str(self.spec)), *TYPE_META}
         for key in parameters if known else ():
             if key not in known and key not in read:
+                hint = did_you_mean(key, known) or f"It takes {', '.join(sorted(known))}."
                 raise InputError(
-                    f'{origin}: the policy "{self.declared.name}" has no parameter "{key}". '
-                    f'Did you mean "{nearest(key, known)}"?'
+                    f'{origin}: the policy "{self.declared.name}" has no parameter "{key}". {hint}'
                 )
 
     def evaluate(self, requests: ObjectRequests, params: Params) -> PolicyResult:
