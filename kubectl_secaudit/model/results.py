@@ -100,7 +100,7 @@ class StandIn:
         missing = f"{self.kind} {names} {'do' if alike else 'does'} not exist yet"
         if self.replacement is None:
             return f"{missing}, so the pod was checked without it."
-        where = "in" if self.kind == "Namespace" else "as"
+        where = "in" if self.kind == "Namespace" else f"with the {self.kind}"
         return f"{missing}, so the pod was checked {where} {self.replacement}."
 
 

@@ -21,12 +21,12 @@ from kubectl_secaudit.report.wording import (
     without_pod_name,
 )
 
-# In bytes. Together they stay well under the 65,536 characters of a GitHub comment.
-_ROOM_FOR_FINDINGS = 39_000
+# In bytes.
 _ROOM_FOR_ASSUMPTIONS = 6_000
 _ROOM_FOR_FIXES = 8_000
 _ROOM_FOR_NOTES = 6_000
-# Traces get what the other sections leave of this.
+# Findings get what those sections leave of this, and traces get the rest. With the headings, a
+# comment stays under 60,000 bytes. GitHub takes 65,536 characters.
 _ROOM_FOR_ALL = 59_000
 _LONGEST_TEXT = 1_000
 _MOST_NAMED = 10
@@ -47,30 +47,31 @@ def render(report: Report, screen: Screen) -> str:
     fixes = dict.fromkeys(filter(None, ("\n".join(_fix_lines(f, report)) for f in findings)))
     notes = [f"- {_prose(note)}" for note in all_notes(report)]
     assumptions = [_assumption(group) for group in assumption_groups(report)]
-    sections = [
+    top = [
         f"### kubectl secaudit {report.command.name}: {_VERDICTS[report.exit_code]}",
         summary_line(report),
-        *_table([_row(alike) for alike in rows]),
+    ]
+    below = [
         *_section("Fixes", list(fixes), _ROOM_FOR_FIXES, "item"),
         *_section("Approximate", assumptions, _ROOM_FOR_ASSUMPTIONS, "assumption"),
         *_section("Notes", notes, _ROOM_FOR_NOTES, "note"),
     ]
+    sections = [*top, *_table([_row(alike) for alike in rows], _room_left(top + below)), *below]
     traces = [line for trace in traces_of(report) for line in _trace_lines(*trace)]
-    room = _ROOM_FOR_ALL - sum(len(section.encode()) for section in sections)
-    sections += _section("Trace", traces, room, "line")
+    sections += _section("Trace", traces, _room_left(sections), "line")
     return "\n\n".join(sections) + "\n"
 
 
-def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    def text(number: int) -> str:
-        # Unaligned, since padding every cell to the longest would use up the room.
-        return tabulate(rows[:number], _HEADERS, "github", stralign=None, disable_numparse=True)
+def _room_left(sections: Sequence[str]) -> int:
+    return _ROOM_FOR_ALL - sum(len(section.encode()) for section in sections)
 
-    shown = _fitting([" | ".join(row) for row in rows], _ROOM_FOR_FINDINGS)
-    while len(text(shown).encode()) > _ROOM_FOR_FINDINGS:
-        shown = shown * 9 // 10
+
+def _table(rows: Sequence[Sequence[str]], room: int) -> Iterator[str]:
+    shown = _fitting([f"| {' | '.join(row)} |" for row in rows], room)
     if shown:
-        yield text(shown)
+        # Padding would use up the room. Even unaligned, tabulate pads the line under the headers.
+        table = tabulate(rows[:shown], _HEADERS, "github", stralign=None, disable_numparse=True)
+        yield re.sub("-+", "---", table, count=len(_HEADERS))
     yield from _cut_note(len(rows) - shown, "row")
 
 

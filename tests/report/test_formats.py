@@ -235,7 +235,8 @@ def test_markdown_fits_a_comment_and_says_what_was_cut():
         diff_of(*low, APPARMOR), coverage=samples.Coverage(tuple(f"{n}" * 300 for n in range(99)))
     )
     text = show("markdown", report)
-    assert len(text.encode()) < 65_536
+    assert 56_000 < len(text.encode()) < 60_000
+    assert "\n|---|---|---|---|---|\n" in text
     assert APPARMOR.path_text in text
     shown = text.count("| low |")
     assert f"{200 - shown} more rows cut" in text

@@ -8,11 +8,7 @@ from kubectl_secaudit.model.finding import typed
 from kubectl_secaudit.model.report import Checked, Report
 from kubectl_secaudit.report.table.changes import ChangeWriter, changes_key
 from kubectl_secaudit.report.table.page import Page
-from kubectl_secaudit.report.table.parts import (
-    can_name_all,
-    failure_key,
-    write_failure,
-)
+from kubectl_secaudit.report.table.parts import failure_key, write_failure, write_subjects
 from kubectl_secaudit.report.text import grouped, some_of
 
 _UNTESTED_NAMED_FOR_A_REASON = 3
@@ -22,15 +18,7 @@ def write(page: Page, report: Report) -> None:
     changes = ChangeWriter(page, report.advice)
     for alike in grouped(report.checked, _block_key):
         first = alike[0]
-        if len(alike) == 1:
-            page.heading(f"Namespace {first.subject.name}")
-        else:
-            page.heading(f"{len(alike)} namespaces alike")
-            names = [probe.subject.name for probe in alike]
-            page.names(
-                "Namespaces", names if can_name_all(names, first.outcome) else some_of(names)
-            )
-            page.blank()
+        write_subjects(page, [probe.subject for probe in alike], first.outcome, "namespace")
         write_failure(page, first.outcome)
         if not first.standing and not first.outcome.has_failed:
             page.paragraph("No loss to report.")

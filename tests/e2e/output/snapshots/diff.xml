@@ -26,9 +26,9 @@
       <system-out>Deployment shop/web: spec.containers[app].env[AGENT_HOST] added. A variable is added. By webhook agent.example.com (proven by elimination).</system-out>
     </testcase>
     <testcase classname="shop/Deployment/worker" name="Deployment shop/worker: secaudit/approximate">
-      <skipped message="Deployment shop/worker. Approximate (stand-in): ServiceAccount worker does not exist yet, so the pod was checked as default.">Deployment shop/worker. Approximate (stand-in): ServiceAccount worker does not exist yet, so the pod was checked as default.</skipped>
+      <skipped message="Deployment shop/worker. Approximate (stand-in): ServiceAccount worker does not exist yet, so the pod was checked with the ServiceAccount default.">Deployment shop/worker. Approximate (stand-in): ServiceAccount worker does not exist yet, so the pod was checked with the ServiceAccount default.</skipped>
     </testcase>
-    <system-out>Approximate (stand-in): ServiceAccount worker does not exist yet, so the pod was checked as default. For: Deployment shop/worker.
+    <system-out>Approximate (stand-in): ServiceAccount worker does not exist yet, so the pod was checked with the ServiceAccount default. For: Deployment shop/worker.
 A webhook reads userInfo.
 Objects with no namespace were taken to be in shop.
 Not checked, since there is no pod template in 1 input that may make pods: HelmRelease shop/redis.
