@@ -9,7 +9,6 @@ from kubectl_secaudit.admission.options import AdmissionOptions, Listener
 from kubectl_secaudit.cli import flags, terminal
 from kubectl_secaudit.cli.output import Output
 from kubectl_secaudit.cli.parsing import KubectlCommand, duration
-from kubectl_secaudit.cli.selinux_flags import selinux_flags
 from kubectl_secaudit.kube.options import ConnectionOptions
 
 if TYPE_CHECKING:
@@ -68,7 +67,7 @@ Examples:
     help="Report on stderr, and copy the input to stdout only if it passes.",
 )
 @click.option("--offline", is_flag=True, help="Check files as written, with no cluster.")
-@selinux_flags
+@flags.selinux_flags
 @flags.output_flags(fail_on=False)
 @flags.admission_flags("running", *flags.BLAME, *flags.STAND_INS)
 @flags.connection_flags

@@ -202,6 +202,25 @@ def admission_flags(*names: str) -> Decorator:
     return _bundle("admission", _admission, **flags)
 
 
+def selinux_flags(callback: Callback) -> Callback:
+    states = click.Choice(["auto", "on", "off"])
+    mount = click.option(
+        "--selinux-mount",
+        type=states,
+        default="auto",
+        show_default=True,
+        help="Judge as if the SELinuxMount gate were on or off; auto asks the cluster.",
+    )
+    nodes = click.option(
+        "--node-selinux",
+        type=states,
+        default="auto",
+        show_default=True,
+        help="Whether nodes enforce SELinux; auto judges from Node objects.",
+    )
+    return mount(nodes(callback))
+
+
 def output_flags(*, fail_on: bool = True, diff_format: bool = False) -> Decorator:
     formats = [name for name in FORMATS if diff_format or name != "diff"]
     flags: dict[str, Decorator] = {

@@ -8,7 +8,6 @@ from kubectl_secaudit.admission.options import AdmissionOptions, Listener
 from kubectl_secaudit.cli import flags, terminal
 from kubectl_secaudit.cli.output import Output
 from kubectl_secaudit.cli.parsing import KubectlCommand
-from kubectl_secaudit.cli.selinux_flags import selinux_flags
 from kubectl_secaudit.kube.options import ConnectionOptions
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ Examples:
 )
 @flags.target_flags
 @flags.output_flags()
-@selinux_flags
+@flags.selinux_flags
 @click.option("--offline", is_flag=True, help="Read only the files. Admission is not seen.")
 @flags.admission_flags(*flags.STAND_INS)
 @flags.connection_flags

@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlencode
 
 from kubectl_secaudit.kube import replies
@@ -36,6 +36,8 @@ from kubectl_secaudit.model.reason_codes import ReasonCode
 
 # Turns the body of a success into a value, or into None when it is not what was asked for.
 Parser = Callable[[bytes], Any]
+# That value, the server's warnings, and the request's audit id.
+_Parsed = tuple[Any, tuple[str, ...], str]
 
 _RETRIES = 5
 _THROTTLED_RETRIES = 8
@@ -46,12 +48,6 @@ _FEWEST_FAILURES = 8
 _SHORTEST_REST = 2.0
 # The server gives up on a write after 34 s. A 504 that comes sooner has another cause.
 _SOONEST_CUT_OFF = 33.0
-
-
-class ParsedReply(NamedTuple):
-    value: Any
-    warnings: tuple[str, ...]
-    audit_id: str
 
 
 class _DeadlinePassed(AttemptFailed):
@@ -92,11 +88,12 @@ class Session:
         if self._compress:
             headers += (("Accept-Encoding", "gzip"),)
         target = f"{path}?{given}" if given else path
-        return self._call(Request("GET", target, headers, None, self._options.timeout), parse).value
+        value, _, _ = self._call(
+            Request("GET", target, headers, None, self._options.timeout), parse
+        )
+        return value
 
-    def dry_run(
-        self, path: str, body: Json, parse: Parser, as_user: str | None = None
-    ) -> ParsedReply:
+    def dry_run(self, path: str, body: Json, parse: Parser, as_user: str | None = None) -> _Parsed:
         headers = tuple(impersonation_headers({"as": as_user})) if as_user else self._impersonation
         target = f"{path}?dryRun=All"
         request = Request("POST", target, headers, body, self._options.timeout)
@@ -105,7 +102,7 @@ class Session:
         self._held_back.succeeded(path, body)
         return parsed
 
-    def dry_run_patch(self, path: str, merge_patch: Json, parse: Parser) -> ParsedReply:
+    def dry_run_patch(self, path: str, merge_patch: Json, parse: Parser) -> _Parsed:
         headers = (*self._impersonation, ("Content-Type", "application/merge-patch+json"))
         target = f"{path}?dryRun=All"
         request = Request("PATCH", target, headers, merge_patch, self._options.timeout)
@@ -118,7 +115,7 @@ class Session:
         request = Request("POST", path, self._impersonation, body, timeout, limit)
         return self._send(request, _is_from_the_api_server)
 
-    def _call(self, request: Request, parse: Parser) -> ParsedReply:
+    def _call(self, request: Request, parse: Parser) -> _Parsed:
         path = request.path.partition("?")[0]
         path_breaker = self._once.get(
             (request.method, path), lambda: Breaker(self._failure_threshold, _SHORTEST_REST)
@@ -163,7 +160,7 @@ class Session:
         self._has_answered = True
         self._breaker.succeeded()
 
-    def _attempt(self, request: Request, parse: Parser) -> ParsedReply:
+    def _attempt(self, request: Request, parse: Parser) -> _Parsed:
         audit_id, started = str(uuid.uuid4()), time.monotonic()
         try:
             reply = self._send(request, _is_not_from_admission, ("Audit-Id", audit_id))
@@ -171,7 +168,7 @@ class Session:
             error = replies.no_reply_error(failure, self._server)
             raise AttemptFailed(error, self._retries_for(failure)) from None
         if 200 <= reply.status < 300 and (value := parse(reply.body)) is not None:
-            return ParsedReply(value, replies.warnings_of(reply), audit_id)
+            return value, replies.warnings_of(reply), audit_id
         error = replies.error_for(reply, self._server, audit_id)
         if replies.is_from_admission(error):
             raise error

@@ -206,10 +206,10 @@ class NamespaceReader:
         return owners
 
     def _may_list_all(self) -> bool:
-        try:
-            return self._view.is_offline or self._view.cluster.allowed("list", builtin(POD.name))
-        except ClusterError:
-            return False
+        view, pods = self._view, builtin(POD.name)
+        return view.is_offline or bool(
+            view.optional("may list all pods", lambda: view.cluster.allowed("list", pods))
+        )
 
     def _read(
         self, scope: str | None, injected: Collection[Subject], *, required: bool

@@ -10,7 +10,16 @@ from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.resources import builtin
-from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of, pack, unpack
+from kubectl_secaudit.model.objects import (
+    Json,
+    annotations_of,
+    clone,
+    controller_of,
+    dig,
+    labels_of,
+    pack,
+    unpack,
+)
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.workloads import controllers
 from kubectl_secaudit.workloads.kinds import (
@@ -114,9 +123,7 @@ class RunningPods:
                 yield from stateful_sets.owned_by(leader)
 
     def _submitted(self, pod: Json, owner: Json) -> Json | None:
-        uid = next(
-            ref["uid"] for ref in pod["metadata"]["ownerReferences"] if ref.get("controller")
-        )
+        uid = dig(controller_of(pod), "uid")
         if owner["metadata"].setdefault("uid", uid) != uid:
             # An earlier object of the same name made it.
             return None

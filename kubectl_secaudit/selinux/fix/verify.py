@@ -1,6 +1,7 @@
 """Chooses, for each volume, the smallest candidate fix that is safe and passes its dry-run."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
@@ -159,16 +160,15 @@ def _as_if_new(view: ClusterView, owner: WorkloadPods) -> Workload | None:
         return owner.workload
     if owner.workload:
         obj = owner.workload.object()
-    else:
-        try:
-            obj = view.cluster.get(builtin(POD.name), owner.subject.name, owner.subject.namespace)
-        except ClusterError:
-            return None
-        obj["spec"].pop("nodeName", None)
-    make_as_written(obj)
-    if owner.workload:
+        make_as_written(obj)
         return owner.workload.with_object(obj, live=False)
-    return Workload.of(owner.subject, obj, live=False)
+    subject = owner.subject
+    with suppress(ClusterError):
+        if pod := view.get(builtin(POD.name), subject.name, subject.namespace, keep=False):
+            pod["spec"].pop("nodeName", None)
+            make_as_written(pod)
+            return Workload.of(subject, pod, live=False)
+    return None
 
 
 def _still_conflicting(edits: Edits, after: Mapping[WorkloadPods, list[VolumeConsumer]]) -> NoFix:

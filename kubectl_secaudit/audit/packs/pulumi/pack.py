@@ -168,7 +168,7 @@ class PulumiPack(Pack):
         self, resources: list[PulumiResource], names: list[str], settings: Settings
     ) -> Iterator[PackResult]:
         for resource in resources:
-            replies = self._isolator.ask(names, partial(self._analyze, resource, settings))
+            replies = self._ask(self._analyzer.analyze, resource, settings, names)
             if set(names) - {item["policyName"] for item in replies.items("notApplicable")}:
                 yield Matched(resource.audited)
             diagnostics = _diagnostics(replies)
@@ -192,10 +192,10 @@ class PulumiPack(Pack):
     ) -> list[_Diagnostic]:
         """Report each change that a remediation would make, since the audit applies none."""
         settled = {name for name, _ in _diagnostics(analysis)} | analysis.failures.keys()
-        replies = self._isolator.ask(
-            [name for name in names if settings[name].level == "remediate" and name not in settled],
-            partial(self._remediate, resource, settings),
-        )
+        due = [
+            name for name in names if settings[name].level == "remediate" and name not in settled
+        ]
+        replies = self._ask(self._analyzer.remediate, resource, settings, due)
         analysis.failures.update(replies.failures)
         return [
             (each["policyName"], f"{each.get('description', '')} Its remediation is not applied.")
@@ -243,23 +243,21 @@ class PulumiPack(Pack):
         """
         name, _ = diagnostic
         other = replace(resource, properties=pod)
-        replies = self._isolator.ask([name], partial(self._analyze, other, settings))
+        replies = self._ask(self._analyzer.analyze, other, settings, [name])
         diagnostics = _diagnostics(replies) + self._remediations(other, [name], settings, replies)
         may_be_same = any(each == diagnostic or each not in admitted for each in diagnostics)
         return may_be_same or bool(replies.failures)
 
-    def _analyze(
-        self, resource: PulumiResource, settings: Settings, names: Collection[str]
-    ) -> Json:
-        return _require_ran(
-            self._analyzer.analyze(self._config(settings, names), resource.request())
-        )
-
-    def _remediate(
-        self, resource: PulumiResource, settings: Settings, names: Collection[str]
-    ) -> Json:
-        return _require_ran(
-            self._analyzer.remediate(self._config(settings, names), resource.request())
+    def _ask(
+        self,
+        call: Callable[[Json, Json], Json],
+        resource: PulumiResource,
+        settings: Settings,
+        names: list[str],
+    ) -> PolicyReplies:
+        """Make one of the analyzer's calls on a resource, for these policies."""
+        return self._isolator.ask(
+            names, lambda some: _require_ran(call(self._config(settings, some), resource.request()))
         )
 
     def _analyze_stack(
