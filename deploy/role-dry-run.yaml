@@ -1,6 +1,7 @@
 # With secaudit-read-only, enough for every command.
 #
-# RBAC has no verb for dry-runs alone, so this role also lets its holder create real pods.
+# RBAC has no verb for dry-runs alone, so this role also lets its holder create real pods and change
+# real workloads.
 # Bind it only to people who may do that, or to an account that dry-run-only-policy.yaml confines.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -10,16 +11,17 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [create]
-  # A file's workload is dry-run too, to see what webhooks do to the workload itself.
+  # A file's workload is dry-run too, as an update if it exists. So is a ReplicaSet or Job that a
+  # webhook would see. Patching pods is left out: the update of a live bare Pod is approximate.
   - apiGroups: [""]
     resources: [replicationcontrollers]
-    verbs: [create]
+    verbs: [create, patch]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]
-    verbs: [create]
+    verbs: [create, patch]
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
-    verbs: [create]
+    verbs: [create, patch]
   # On OpenShift: whether a pod's own account may use the constraint that admitted it.
   - apiGroups: [authorization.k8s.io]
     resources: [localsubjectaccessreviews]

@@ -15,6 +15,22 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [get, list]
+  # Operators' workloads.
+  - apiGroups: [core.strimzi.io]
+    resources: [strimzipodsets]
+    verbs: [get, list]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list]
+  - apiGroups: [keda.sh]
+    resources: [scaledjobs]
+    verbs: [get, list]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [get, list]
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs, rayservices]
+    verbs: [get, list]
   # What the built-in admission plugins act on.
   - apiGroups: [""]
     resources: [limitranges, namespaces, nodes, serviceaccounts]
@@ -31,7 +47,7 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list]
-  # Who may change or refuse a pod. The metrics show which feature gates are on.
+  # Who may change or refuse a pod. The metrics show feature gates and skipped webhooks.
   - apiGroups: [admissionregistration.k8s.io]
     resources:
       - mutatingadmissionpolicies
@@ -42,6 +58,13 @@ rules:
       - validatingwebhookconfigurations
     verbs: [list]
   - nonResourceURLs: [/metrics]
+    verbs: [get]
+  # Whether a webhook is up.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [services]
     verbs: [get]
   # Volumes, for `selinux`.
   - apiGroups: [""]

@@ -4,11 +4,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 from kubectl_secaudit.kube.cluster import Cluster
-from kubectl_secaudit.kube.errors import ApiError, ClusterError
+from kubectl_secaudit.kube.errors import FAULT_CODES, ApiError, ClusterError
 from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.resources import Resource, builtin
 from kubectl_secaudit.model.objects import Json, annotations_of, labels_of
-from kubectl_secaudit.model.results import Coverage
+from kubectl_secaudit.model.reason_codes import ReasonCode
+from kubectl_secaudit.model.results import Coverage, Gap
 from kubectl_secaudit.workloads.workload import Manifest
 
 T = TypeVar("T")
@@ -36,6 +37,7 @@ class ClusterView:
         self._cluster = cluster
         self._once = Once()
         self._notes: dict[str, set[str]] = {}
+        self._gaps: dict[ReasonCode, Gap] = {}
         self._errors: dict[Hashable, ClusterError] = {}
         self._planned: dict[tuple[str, str], list[Json]] = {}
         self._planned_by_name: dict[tuple[str, str, str, str], Json] = {}
@@ -108,17 +110,28 @@ class ClusterView:
                 metadata_only=metadata_only,
             )
 
-    def optional(self, key: Hashable, read: Callable[[], T], wanted: str | None = None) -> T | None:
+    def optional(
+        self,
+        key: Hashable,
+        read: Callable[[], T],
+        wanted: str | None = None,
+        *,
+        is_needed: bool = True,
+    ) -> T | None:
         """Read once. `wanted` follows "Cannot" in the note: what was wanted, and the effect.
 
         Without it there is no note, for a caller that reports the effect on each workload.
+        A missing right is normal. A fault of the server's is a gap, if the answer `is_needed`.
         """
         try:
             return self.once(("optional", key), read)
         except ClusterError as error:
             if not (isinstance(error, ApiError) and error.status == 404):
                 self._errors[key] = error
-                if wanted:
+                if is_needed and error.reason_code in FAULT_CODES:
+                    what = f"Cannot {wanted}." if wanted else "A read failed."
+                    self._gaps[error.reason_code] = Gap(f"{what} {error}", error.reason_code)
+                elif wanted:
                     self.note(f"Cannot {wanted} ({error.reason_code}).")
             return None
 
@@ -149,7 +162,7 @@ class ClusterView:
     def release(self) -> int | None:
         """The server's minor version."""
         wanted = "read the server's version, so feature gates are judged without it"
-        return self.optional("release", lambda: self.cluster.version()[1], wanted)
+        return self.optional("release", lambda: self.cluster.version()[1], wanted, is_needed=False)
 
     def planned(self, kind: str, name: str, namespace: str = "") -> Json | None:
         """The object of a built-in kind, as the input files have it."""
@@ -182,5 +195,6 @@ class ClusterView:
             tuple(
                 f"{text} {', '.join(sorted(names))}." if names else text
                 for text, names in sorted(self._notes.items())
-            )
+            ),
+            tuple(self._gaps[code] for code in sorted(self._gaps)),
         )

@@ -25,7 +25,7 @@ def gate_state(
     `on_since` the gate is taken to be on, and before `off_before` it is taken to be off.
     """
     wanted = "read /metrics, so feature gates are found by a second dry-run"
-    reported = view.optional("gates", view.cluster.feature_gates, wanted)
+    reported = view.optional("gates", view.cluster.feature_gates, wanted, is_needed=False)
     if reported is not None:
         if gate in reported:
             return GateState(reported[gate], "metrics")

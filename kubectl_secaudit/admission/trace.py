@@ -88,6 +88,12 @@ class Step:
         return text.replace(prefix[:LONGEST_NAME_PREFIX], self.stable_prefix[:LONGEST_NAME_PREFIX])
 
     @property
+    def pod_name(self) -> str:
+        """What tells one pod of a StatefulSet or an Indexed Job from the others."""
+        sent = self.request.sent
+        return str(sent["spec"].get("hostname") or sent["metadata"].get("name", ""))
+
+    @property
     def hooks(self) -> list[Hook]:
         return [call.hook for call in self.calls]
 
@@ -126,7 +132,7 @@ def outcome_of(
     reason = failure.reason
     # The server's message may quote a secret, and the name that it drew at random.
     for step in trace.steps if trace.basis == "dry-run" else ():
-        reason = step.with_stable_name(Secrets(step.request.sent).scrub(reason))
+        reason = step.with_stable_name(Secrets(step.request.sent, step.request.old).scrub(reason))
     return Outcome(failure.status, reason, failure.code, assumed, noted)
 
 

@@ -21,7 +21,7 @@ from kubectl_secaudit.diff.blame.verify import verified
 from kubectl_secaudit.diff.changes import RatedChange, builtin_changes, stage_changes, worst_first
 from kubectl_secaudit.diff.explain_step import ExplainedStep, explain_step, is_answered
 from kubectl_secaudit.diff.running import across_pods, odd_pod_notes, running_changes
-from kubectl_secaudit.diff.trace_entries import step_entries, unsent_entries
+from kubectl_secaudit.diff.trace_entries import trace_entries
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.model.details import TraceEntry
 from kubectl_secaudit.model.masking import Secrets
@@ -114,7 +114,7 @@ class Explainer:
         explained = [self._explain_step(result, step) for step in result.trace.steps]
         explanation = _combined_steps(result, explained)
         if self._with_trace:
-            return replace(explanation, trace=tuple(self._entries(result, explained)))
+            return replace(explanation, trace=tuple(trace_entries(result.workload, explained)))
         return explanation
 
     def _explain_step(self, result: AdmissionResult, step: Step) -> ExplainedStep:
@@ -131,22 +131,6 @@ class Explainer:
         if blame.annotations is not None or _skipped(settled) != _skipped(step):
             blame = blame_for(settled)
         return explain_step(result, settled, blame)
-
-    def _entries(
-        self, result: AdmissionResult, explained: Sequence[ExplainedStep]
-    ) -> Iterator[TraceEntry]:
-        workload, pod_steps = result.workload, result.trace.pod_steps
-        between = workload.kind.intermediate
-        is_unsent = between and all(
-            s.holder is None or s.holder.kind is not between for s in result.trace.steps
-        )
-        for each in explained:
-            request = each.step.request
-            if is_unsent and request is pod_steps[0].request:
-                yield from unsent_entries(self._view, workload, request.namespace)
-            pod = _pod_name(each.step) if len(pod_steps) > 1 and not each.step.holder else None
-            for entry in step_entries(each.step, each.blame, each.changes):
-                yield replace(entry, pod=pod)
 
 
 def _skipped(step: Step) -> list[Hook]:
@@ -221,13 +205,8 @@ def _across_ordinals(pods: Sequence[ExplainedStep]) -> list[RatedChange]:
         for change in each.changes:
             key = stable_path(change.path), change.op, change.severity, change.source
             first = merged.get(key, replace(change, pods=()))
-            merged[key] = replace(first, pods=(*first.pods, _pod_name(each.step)))
+            merged[key] = replace(first, pods=(*first.pods, each.step.pod_name))
     return [replace(c, pods=()) if len(c.pods) == len(pods) else c for c in merged.values()]
-
-
-def _pod_name(step: Step) -> str:
-    sent = step.request.sent
-    return str(sent["spec"].get("hostname") or sent["metadata"].get("name", ""))
 
 
 def _whole(request: WriteRequest, pod: Json) -> Json:

@@ -16,6 +16,7 @@ from kubectl_secaudit.diff.blame.attribute import Blame
 from kubectl_secaudit.diff.blame.mutations import Mutations
 from kubectl_secaudit.diff.changes import RatedChange, builtin_changes
 from kubectl_secaudit.diff.compare import compare
+from kubectl_secaudit.diff.explain_step import ExplainedStep
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.details import TraceEntry, TraceOutcome
 from kubectl_secaudit.model.field_path import Path
@@ -30,16 +31,45 @@ _DENIED_BY_A_HOOK = (ReasonCode.POLICY_DENIED, ReasonCode.WEBHOOK_DENIED, Reason
 _NOT_REACHED = "The request had already failed."
 
 
-def step_entries(step: Step, blame: Blame, changes: Sequence[RatedChange]) -> Iterator[TraceEntry]:
-    """Every hook that could concern this step. A pod's lists every mutator, whatever its rules."""
-    request, view = step.request, blame.view
-    hooks = [
+def trace_entries(workload: Workload, explained: Sequence[ExplainedStep]) -> Iterator[TraceEntry]:
+    """The entries of every step. A mutator that concerns no step at all is listed with the pod."""
+    view = explained[0].blame.view
+    pods = [each.step for each in explained if not each.step.holder]
+    requests = [each.step.request for each in explained]
+    unsent = None
+    if (between := workload.kind.intermediate) and all(
+        r.resource.kind != between.name for r in requests
+    ):
+        unsent = creation(builtin(between.name), requests[-1].namespace, direct_owner(workload))
+        requests.append(unsent)
+    unrelated = {
         hook
-        for hook in dict.fromkeys((*all_hooks(view), *step.hooks))
-        if hook in step.hooks
-        or any(hook.handles(request.resource, each) for each in ("CREATE", "UPDATE"))
-        or (hook.is_mutating and step.holder is None)
-    ]
+        for hook in all_hooks(view)
+        if hook.is_mutating and not any(_concerns(hook, request) for request in requests)
+    }
+    for each in explained:
+        step = each.step
+        if unsent and step is pods[0]:
+            yield from _unsent_entries(view, unsent)
+        hooks = [
+            hook
+            for hook in dict.fromkeys((*all_hooks(view), *step.hooks))
+            if hook in step.hooks
+            or _concerns(hook, step.request)
+            or (hook in unrelated and not step.holder)
+        ]
+        pod = step.pod_name if len(pods) > 1 and not step.holder else None
+        for entry in _step_entries(step, each.blame, each.changes, hooks):
+            yield replace(entry, pod=pod)
+
+
+def _concerns(hook: Hook, request: WriteRequest) -> bool:
+    return any(hook.handles(request.resource, each) for each in ("CREATE", "UPDATE"))
+
+
+def _step_entries(
+    step: Step, blame: Blame, changes: Sequence[RatedChange], hooks: Sequence[Hook]
+) -> Iterator[TraceEntry]:
     tracer = _Tracer(step, blame, changes)
     yield from _builtin_entries(blame)
     yield from (tracer.entry(hook) for hook in hooks if hook.is_mutating)
@@ -48,12 +78,10 @@ def step_entries(step: Step, blame: Blame, changes: Sequence[RatedChange]) -> It
     yield from (tracer.entry(hook) for hook in hooks if not hook.is_mutating)
 
 
-def unsent_entries(view: ClusterView, workload: Workload, namespace: str) -> Iterator[TraceEntry]:
+def _unsent_entries(view: ClusterView, request: WriteRequest) -> Iterator[TraceEntry]:
     """The hooks for the ReplicaSet or Job, where none selects it and so it was not sent."""
-    obj = direct_owner(workload)
-    request = creation(builtin(obj["kind"]), namespace, obj)
     for hook in all_hooks(view):
-        if hook.handles(request.resource) and (why := why_not_matched(view, hook, request, obj)):
+        if _concerns(hook, request) and (why := why_not_matched(view, hook, request, request.sent)):
             yield _entry(request, hook, "not-matched", why)
 
 
@@ -92,7 +120,16 @@ class _Tracer:
         elif hook.type == "admission-policy" and hook.is_mutating:
             obj = before
         elif call and hook.is_mutating:
-            return None
+            # The audit log lists every call, so this one was shown the object too early or late.
+            is_logged = record and record.evidence == "audit-log" and call.outcome != "skipped"
+            if not is_logged or self._has_stopped:
+                return None
+            whys = (
+                why_not_matched(self._blame.view, hook, request, obj)
+                for obj in (before, request.reply)
+                if obj
+            )
+            return next(filter(None, whys), "The audit log shows no call to it.")
         else:
             obj = request.reply or before
         return why_not_matched(self._blame.view, hook, request, obj)

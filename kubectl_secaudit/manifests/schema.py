@@ -250,7 +250,18 @@ _PERSISTENT_VOLUME = record(
     nodeAffinity=record(required=_NODE_SELECTOR),
 )
 _LIMITS = record(
-    texts="type", default=_QUANTITIES, defaultRequest=_QUANTITIES, min=_QUANTITIES, max=_QUANTITIES
+    texts="type",
+    default=_QUANTITIES,
+    defaultRequest=_QUANTITIES,
+    min=_QUANTITIES,
+    max=_QUANTITIES,
+    maxLimitRequestRatio=_QUANTITIES,
+)
+_WEBHOOK = record(
+    texts="name! matchPolicy",
+    rules=[record(texts="scope", lists="apiGroups apiVersions operations resources")],
+    namespaceSelector=_SELECTOR,
+    objectSelector=_SELECTOR,
 )
 _SHAPES = {
     ("apps/v1", "DaemonSet"): _REPLICATED,
@@ -277,6 +288,12 @@ _SHAPES = {
     ("v1", "PersistentVolumeClaim"): _CLAIM,
     ("v1", "ServiceAccount"): record(
         flags="automountServiceAccountToken", imagePullSecrets=[_NAMED], secrets=[_NAMED]
+    ),
+    ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"): record(
+        webhooks=[_WEBHOOK]
+    ),
+    ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"): record(
+        webhooks=[_WEBHOOK]
     ),
     ("node.k8s.io/v1", "RuntimeClass"): record(
         texts="handler",

@@ -31,6 +31,8 @@ def is_deleted_first(obj: Json) -> bool:
 def applied(live: Json, written: Json) -> Json:
     """Merge a file into its live object, and remove what only the last applied file had."""
     merge = _merged_plainly if is_custom(live) else _merged
+    # kubectl always writes an annotation, so it never removes the whole map.
+    written = {**written, "metadata": {"annotations": {}, **written["metadata"]}}
     result: Json = clone(merge(live, _last_applied(live) or {}, written))
     return result
 
@@ -71,13 +73,7 @@ def _last_applied(live: Json) -> Json | None:
         last = json.loads(annotations_of(live).get(LAST_APPLIED, ""))
     except (ValueError, RecursionError):
         return None
-    if not isinstance(last, dict):
-        return None
-    # kubectl always writes this map, so its absence from a file removes only the keys in it.
-    metadata = last.get("metadata")
-    if isinstance(metadata, dict) and not metadata.get("annotations"):
-        metadata.pop("annotations", None)
-    return last
+    return last if isinstance(last, dict) else None
 
 
 def _merged_plainly(live: Any, last: Any, written: Any) -> Any:

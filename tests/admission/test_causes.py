@@ -8,9 +8,8 @@ from kubectl_secaudit.admission.chain import Hook
 
 def hook(seconds, reinvocation=None):
     spec = {"name": "hook.example.com", "timeoutSeconds": seconds}
-    return Hook.of_webhook(
-        "hooks", spec | ({"reinvocationPolicy": reinvocation} if reinvocation else {})
-    )
+    spec = {"timeoutSeconds": seconds, "reinvocationPolicy": reinvocation}
+    return Hook("webhook", "hook", "configuration", reinvocation is not None, spec)
 
 
 @pytest.mark.parametrize(

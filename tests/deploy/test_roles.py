@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.builders import UNCONFINED, deployment, manifest
+from tests.builders import API_VERSIONS, UNCONFINED, deployment, manifest, workload
 from tests.e2e.mutators import innocent, strip_apparmor
 from tests.e2e.results import APPARMOR, only_workload, rows
 from tests.sandbox.cluster import Sandbox
@@ -102,3 +102,24 @@ def test_the_replay_role_lets_the_confined_account_name_a_webhook(cluster, shop,
         for namespace in {hook.client_config["service"]["namespace"] for hook in hooks}:
             cluster.bind(account, "secaudit-replay", namespace)
         assert rows(only_workload(run())) == [("high", "removed", APPARMOR, "old.example.com")]
+
+
+@pytest.mark.parametrize("kind", [kind for kind in API_VERSIONS if kind != "Pod"])
+def test_the_confined_account_may_try_an_update_and_make_none(cluster, namespace, secaudit, kind):
+    account = cluster.account("secaudit", "ci", context_namespace=namespace)
+    written = workload(kind)
+    live = cluster.create(written, namespace)
+
+    def write(*words):
+        return cluster.kubectl(*words, kubeconfig=account.kubeconfig, check=False).err
+
+    label = ("label", "--overwrite", kind, "web", "changed=yes")
+    cluster.wait_for(lambda: "only make dry-runs" in write(*label))
+    patch = ("patch", kind, "web", "-p", '{"metadata":{"labels":{"really":"yes"}}}')
+    assert "only make dry-runs" in write(*patch)
+    assert "forbidden" in write("delete", kind, "web")
+    assert "really" not in cluster.get(live)["metadata"].get("labels", {})
+    result = secaudit.in_process(
+        "diff", "-f", "-", "--strict", "-o", "json", stdin=written, kubeconfig=account.kubeconfig
+    )
+    assert (result.code, only_workload(result)["assumptions"]) == (0, [])

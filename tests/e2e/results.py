@@ -32,6 +32,15 @@ def verdict(result):
     return result.code, only_workload(result)["status"], only_workload(result)["reasonCode"]
 
 
+def assumed(workload):
+    return [each["code"] for each in workload["assumptions"]]
+
+
+def by_name(result):
+    assert result.out, result.err
+    return {workload["name"]: workload for workload in result.json["workloads"]}
+
+
 def levels(audited):
     """Each violation as `level pack/policy`."""
     return [

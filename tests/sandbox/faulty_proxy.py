@@ -88,7 +88,7 @@ class Exchange(BaseHTTPRequestHandler):
         self.seen = Seen(self.command, self.path, self.headers, body, time.monotonic(), port)
         self.server.fault_for(self.seen)(self)
 
-    do_POST = do_GET
+    do_POST = do_PATCH = do_GET
 
     def ask_server(self) -> tuple[int, list[tuple[str, str]], bytes]:
         """The real server's status, headers and body."""

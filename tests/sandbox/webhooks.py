@@ -75,6 +75,10 @@ class Webhooks:
         self._closed_port = socket.socket()
         self._closed_port.bind(("127.0.0.1", 0))
 
+    @property
+    def closed_port(self) -> int:
+        return self._closed_port.getsockname()[1]
+
     def __enter__(self) -> "Webhooks":
         return self
 
@@ -123,7 +127,7 @@ class Webhooks:
         labels = {SENTINEL_LABEL: token}
         spec = self._spec(
             f"{token}.sandbox.test",
-            self.client_config(self._closed_port.getsockname()[1]),
+            self.client_config(self.closed_port),
             rules=creating("configmaps"),
             namespaceSelector={},
             objectSelector={"matchLabels": labels},
@@ -168,7 +172,7 @@ class Webhooks:
         if "clientConfig" in fields:
             client_config = fields["clientConfig"]
         elif down:
-            client_config = self.client_config(self._closed_port.getsockname()[1], service=service)
+            client_config = self.client_config(self.closed_port, service=service)
         else:
             server = self._server(netns.address() if service else "127.0.0.1")
             path = f"/hook-{self._registered}"

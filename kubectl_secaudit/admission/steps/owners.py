@@ -1,5 +1,6 @@
 """The steps before the pod: a file's own create or update, and the ReplicaSet or Job."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -26,6 +27,8 @@ from kubectl_secaudit.workloads.controllers import direct_owner, standing_for
 from kubectl_secaudit.workloads.kinds import POD, REPLICA_SET
 from kubectl_secaudit.workloads.workload import Workload
 
+# The server quotes all of an immutable template, which runs to pages.
+_WHOLE_TEMPLATE = re.compile(r"(?<=spec\.template: )Invalid value: .*?: (?=field is immutable)")
 _REVISION_ANNOTATIONS = ("deployment.kubernetes.io/revision", "rollout.argoproj.io/revision")
 
 
@@ -69,7 +72,8 @@ class OwnerSteps:
         if between := self._in_between(workload, owner, namespace, owner_exists=uid is not None):
             steps.append(between)
             if between.holder and between.request.reply:
-                owner["spec"]["template"] = stored_template(between.holder, between.request.reply)
+                template = stored_template(between.holder, between.request.reply)
+                owner = {**owner, "spec": {**owner["spec"], "template": template}}
         real = self._newest_owned(owner, uid, namespace) if uid else None
         if real is None:
             return PodOwner(owner, False, tuple(steps))
@@ -81,50 +85,56 @@ class OwnerSteps:
         """The step of a file's workload, and the uid of the live object that it updates."""
         subject, obj = workload.subject, workload.object()
         create = creation(guess(subject.api_version, subject.kind), namespace, obj)
-        may_update = (
-            namespace == subject.namespace
-            and "name" in obj["metadata"]
-            and not (workload.is_recreated or is_deleted_first(obj))
-        )
-        live, update = None, None
         try:
             if not workload.kind.is_builtin:
                 served = self._view.cluster.resource_for(subject.api_version, subject.kind)
                 if served is None:
                     return None, None
                 create = replace(create, resource=served)
-            live = self._live(create) if may_update else None
+            live = self._live(workload, create)
         except ClusterError as error:
-            update = Step(replace(create, failure=classify(error)))
-        if live:
-            merged = applied_workload(live, workload)
-            update = self._sender.send(WriteRequest(create.resource, namespace, merged, old=live))
-        uid = live["metadata"]["uid"] if live else None
-        if update and update.request.code != ReasonCode.FORBIDDEN:
-            return _as_own(update, workload), uid
-        if workload.kind.has_server_defaults or (
-            workload.kind is not POD and selecting_hooks(self._view, create)
-        ):
-            step = _as_own(self._sender.send(create), workload)
-        elif live:
-            step = replace(update or Step(create), holder=workload)
-        else:
-            return None, None
-        if update and (live or step.taken_name):
-            right = "patch" if live else "get"
-            step = replace(step, taken_name=None).assuming(
-                AssumptionCode.STEP_NOT_OBSERVED,
-                f"You are not allowed to {right} {create.resource.plural}, so the update of the "
-                f"live {subject.kind} was not tried. It may be denied or changed.",
-            )
-        return step, uid
+            unread = Step(replace(create, failure=classify(error)), failure=classify(error))
+            return self._unless_forbidden(workload, unread, create), None
+        if live is None:
+            return self._created(workload, create), None
+        update = WriteRequest(
+            create.resource, namespace, applied_workload(live, workload), old=live
+        )
+        step = self._unless_forbidden(workload, self._sender.send(update), create)
+        return step, live["metadata"]["uid"]
 
-    def _live(self, create: WriteRequest) -> Json | None:
-        name = create.sent["metadata"]["name"]
+    def _live(self, workload: Workload, create: WriteRequest) -> Json | None:
+        """The object that the file would update."""
+        name = create.sent["metadata"].get("name")
+        is_replaced = workload.is_recreated or is_deleted_first(create.sent)
+        if not name or is_replaced or create.namespace != workload.subject.namespace:
+            return None
         live = self._view.get(create.resource, name, create.namespace, keep=False)
         if live:
             live["metadata"].pop("managedFields", None)
         return live
+
+    def _created(self, workload: Workload, create: WriteRequest) -> Step | None:
+        """A Pod's creation is the pod's own step, and no server validates a custom template."""
+        is_seen = workload.kind is not POD and selecting_hooks(self._view, create)
+        if not (workload.kind.has_server_defaults or is_seen):
+            return None
+        return _as_own(self._sender.send(create), workload)
+
+    def _unless_forbidden(self, workload: Workload, update: Step, create: WriteRequest) -> Step:
+        """The step of an update, or of the read before it. Without the right, that of a create."""
+        if update.request.code != ReasonCode.FORBIDDEN:
+            return _as_own(update, workload)
+        step = self._created(workload, create) or Step(update.request, holder=workload)
+        is_new = step.request.reply and not step.taken_name and not update.request.old
+        if is_new or step.request.code == ReasonCode.NAMESPACE_MISSING:
+            return step
+        right = "patch" if update.request.old else "get"
+        return replace(step, taken_name=None).assuming(
+            AssumptionCode.STEP_NOT_OBSERVED,
+            f"You are not allowed to {right} {create.resource.plural}, so the file was not tried "
+            f"as an update of a live {workload.subject.kind}. An update may be denied or changed.",
+        )
 
     def _in_between(
         self, workload: Workload, obj: Json, namespace: str, *, owner_exists: bool
@@ -206,7 +216,8 @@ def _judged(step: Step, what: str) -> Step:
             f"admission does to the {request.resource.kind} itself was not seen.",
         )
     effect = "would not be accepted" if failure.status == "denied" else "was not checked"
-    return replace(step, failure=replace(failure, reason=f"{what} {effect}: {failure.reason}"))
+    reason = _WHOLE_TEMPLATE.sub("", failure.reason)
+    return replace(step, failure=replace(failure, reason=f"{what} {effect}: {reason}"))
 
 
 def unknown_field_notes(step: Step) -> Iterator[str]:

@@ -200,8 +200,6 @@ def _new_admission_objects(view: ClusterView, namespace: str, step: Step) -> Ite
     installed = {(hook.parent, hook.name) for hook in all_hooks(view)}
     for configuration in (each for kind in _CONFIGURATIONS for each in view.all_planned(kind)):
         for webhook in configuration.get("webhooks") or ():
-            if not isinstance(dig(webhook, "name"), str):
-                continue
             hook = Hook.of_webhook(configuration, webhook)
             if (hook.parent, hook.name) not in installed and _may_see(
                 hook, step, changed_namespace(view, namespace) or view.find("Namespace", namespace)

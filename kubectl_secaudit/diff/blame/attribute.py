@@ -67,7 +67,7 @@ class Blame:
             parts = by_mutator(record, change)
             proofs = [_proof(record, mutator, pod) if mutator else None for _, mutator in parts]
             proofs = [
-                proof and (self._rivals(record, part, mutator) or proof)
+                proof and (self._rivals(record, part, mutator) or self._with_unlisted(proof))
                 for (part, mutator), proof in zip(parts, proofs, strict=True)
             ]
             if any(proofs):
@@ -161,12 +161,21 @@ class Blame:
         reason = f"{mutator} does this in a replay, but it fails open and may have been skipped."
         return unproven([mutator, *makers, *others.unobserved], server_may=False, reasons=[reason])
 
+    def _with_unlisted(self, proof: Source) -> Source:
+        """Mutators from files run first, and no replay reaches them."""
+        may_have_static = (self.view.release() or 0) >= _STATIC_HOOKS_SINCE
+        if proof.evidence == "replay" and may_have_static and (why := self._unlisted_sources()):
+            return replace(proof, reasons=(*proof.reasons, f"{why} One may do the same."))
+        return proof
+
     def _unlisted_sources(self) -> str | None:
         """Why the listed mutators may not be all that there are, as a sentence."""
         if self._is_stale:
             return "The cluster's webhooks or policies changed during the run."
         view = self.view
-        metrics = view.optional("admission metrics", view.cluster.admission_metrics)
+        metrics = view.optional(
+            "admission metrics", view.cluster.admission_metrics, is_needed=False
+        )
         if metrics.has_static_hooks if metrics else (view.release() or 0) >= _STATIC_HOOKS_SINCE:
             verb = "loads" if metrics else "may load"
             return f"The API server {verb} webhooks or policies from files, which it does not list."

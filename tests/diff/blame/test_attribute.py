@@ -72,6 +72,7 @@ def test_a_source_is_named_on_proof(webhooks, options, name, evidence):
         ([(INNOCENT, {}), (STRIPS, BY_URL)], {}, ("b",)),
         ([(INNOCENT, {})], {}, ("a", SERVER)),
         ([], {}, (SERVER,)),
+        ([(STRIPS, BY_URL)], {"has_static_hooks": True}, ("a", SERVER)),
         ([(STRIPS, {})], {"forbidden": ["MutatingWebhookConfiguration"]}, ()),
     ],
     ids=[
@@ -81,6 +82,7 @@ def test_a_source_is_named_on_proof(webhooks, options, name, evidence):
         "a url webhook is not called unasked",
         "the only one does not repeat it",
         "no webhook at all",
+        "the server loads others from files",
         "webhooks may not be listed",
     ],
 )
@@ -93,3 +95,9 @@ def test_a_name_says_which_earlier_webhook_was_not_observed():
     source = source_of_lost_field((DOWN, {}), (STRIPS, {}))
     assert source.name == "b"
     assert source.reasons == ("Webhook a runs earlier and was not observed. It may do the same.",)
+
+
+def test_a_name_says_that_a_webhook_from_a_file_may_have_come_first():
+    source = source_of_lost_field((STRIPS, {}), has_static_hooks=True, release=37)
+    assert source.name == "a"
+    assert "from files" in source.reasons[0]

@@ -3,8 +3,9 @@
 import pytest
 
 from tests.builders import UNCONFINED, container, deployment, manifest
-from tests.e2e.mutators import innocent, label, strip, strip_apparmor
-from tests.e2e.results import APPARMOR, changes, only_workload, rows, source
+from tests.e2e.mutators import annotate, innocent, label, strip, strip_apparmor
+from tests.e2e.results import APPARMOR, changes, only_workload, rows, source, verdict
+from tests.sandbox.faulty_proxy import FaultyProxy
 from tests.sandbox.webhooks import creating
 
 UNCONFINED_WEB = deployment(securityContext=UNCONFINED)
@@ -143,3 +144,41 @@ def test_a_field_that_one_webhook_adds_and_another_strips(cluster, webhooks, dif
     ]
     assert changes(only_workload(result))[path]["addedBy"]["name"] == "fuse.example.com"
     assert result.code == 1
+
+
+def test_policies_are_all_matched_before_any_of_them_mutates(cluster, namespace, webhooks, diff):
+    def setting(field, key):
+        return f"Object{{metadata: Object.metadata{{{field}: {{'{key}': 'yes'}}}}}}"
+
+    second = add_policy(cluster, namespace, "b", setting("annotations", "seen"))
+    selector = {"objectSelector": {"matchLabels": {"chosen": "yes"}}}
+    binding = manifest(cluster.mutating_policy_api, "MutatingAdmissionPolicyBinding", second)
+    cluster.patch(binding, {"spec": {"matchResources": selector}})
+    add_policy(cluster, namespace, "a", setting("labels", "chosen"))
+    cluster.wait_for(
+        lambda: list(changes(only_workload(diff(deployment())))) == ["metadata.labels.chosen"]
+    )
+    hook = webhooks.mutating("hook", annotate("seen"))
+    for flag in ("--replay=all", f"--audit-log={cluster.audit_log}"):
+        assert source(diff(deployment(), flag), "metadata.annotations.seen")["name"] == hook.name
+
+
+def test_no_name_by_elimination_when_admission_changed(cluster, webhooks, diff):
+    def install_first(exchange):
+        webhooks.mutating("old", strip_apparmor)
+        exchange.send(*exchange.ask_server())
+
+    webhooks.mutating("harmless", innocent)
+    with FaultyProxy(cluster) as proxy:
+        proxy.fail(install_first, when=lambda each: "/pods?dryRun" in each.path, times=1)
+        result = diff(deployment(securityContext=UNCONFINED), kubeconfig=proxy.kubeconfig())
+    assert verdict(result) == (2, "unchecked", "admission-changed")
+    assert source(result)["name"] is None
+
+
+def test_two_webhooks_of_one_name_are_two_candidates(webhooks, diff):
+    webhooks.mutating("mpod.kb.io", innocent, configuration="kueue")
+    webhooks.mutating("mpod.kb.io", strip_apparmor, configuration="otel")
+    written = deployment(securityContext=UNCONFINED)
+    assert source(diff(written))["candidates"] == ["kueue/mpod.kb.io", "otel/mpod.kb.io"]
+    assert source(diff(written, "--replay=all"))["configuration"] == "otel"

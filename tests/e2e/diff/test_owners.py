@@ -1,0 +1,135 @@
+"""Webhooks that look up a pod's owner, as those of Kueue and OpenTelemetry do."""
+
+import threading
+
+import pytest
+
+from tests.builders import UNCONFINED, cron_job, deployment, workload
+from tests.e2e.mutators import annotate, inject_agent, strip_apparmor
+from tests.e2e.results import APPARMOR, assumed, changes, only, only_workload, verdict
+from tests.sandbox.webhooks import Deny, creating
+
+AGENT = "spec.containers[agent]"
+
+
+def missing_owner(cluster, obj, request):
+    for owner in obj["metadata"].get("ownerReferences", ()):
+        named = {**owner, "metadata": {"name": owner["name"], "namespace": request["namespace"]}}
+        if not cluster.exists(named):
+            return owner
+    return None
+
+
+def denying(cluster):
+    def admit(obj, request):
+        if owner := missing_owner(cluster, obj, request):
+            raise Deny(f'{owner["kind"]}.apps "{owner["name"]}" not found')
+
+    return admit
+
+
+@pytest.fixture
+def waits(cluster, webhooks):
+    """Register both kinds of webhook, and give the pods for which the second one waited."""
+    waited, over = [], threading.Event()
+
+    def inject_once_the_owner_exists(pod, request):
+        if missing_owner(cluster, pod, request):
+            waited.append(pod)
+            over.wait()
+        inject_agent(pod, request)
+
+    webhooks.mutating("queue", denying(cluster))
+    webhooks.mutating(
+        "otel", inject_once_the_owner_exists, failurePolicy="Ignore", timeoutSeconds=1
+    )
+    yield waited
+    over.set()
+
+
+def test_a_live_workload_and_its_changed_file_get_the_real_owner(cluster, namespace, waits, diff):
+    cluster.apply(deployment(), namespace)
+    path = f"/apis/apps/v1/namespaces/{namespace}/replicasets"
+    cluster.wait_for(lambda: cluster.items(path))
+    cluster.apply(workload("StatefulSet", "db", replicas=0), namespace)
+    files = deployment(app={"image": "new"}), workload("StatefulSet", "db", replicas=0)
+    for result in (diff(), diff(*files)):
+        for each in result.json["workloads"]:
+            assert (each["status"], assumed(each), list(changes(each))) == ("admitted", [], [AGENT])
+    assert waits == []
+
+
+def test_without_an_owner_the_pod_is_still_seen_and_the_wait_is_paid_once(waits, diff):
+
+    result = diff(*(deployment(f"w{n}") for n in range(12)), cron_job())
+    assert result.code == 0
+    for each in result.json["workloads"]:
+        assert (assumed(each), list(changes(each))) == (["owner-missing"], [AGENT])
+    assert len(waits) <= 4
+
+
+def test_a_failed_lookup_is_no_denial(cluster, namespace, waits, diff, secaudit):
+    cluster.apply(cron_job(), namespace)
+    for result in (diff(), diff(deployment())):
+        found = only_workload(result)
+        assert verdict(result) == (0, "admitted", None)
+        assert (assumed(found), list(changes(found))) == (["owner-missing"], [AGENT])
+    probed = only(secaudit.in_process("probe", "-n", namespace, "-o", "json").json["namespaces"])
+    assert (probed["status"], assumed(probed)) == ("admitted", ["owner-missing"])
+    assert probed["kept"] > 20
+
+
+def test_a_denial_that_only_owned_pods_get_stands(webhooks, diff):
+    def no_owned_pods(pod, _request):
+        if pod["metadata"].get("ownerReferences"):
+            raise Deny("the image is not signed")
+
+    webhooks.validating("signatures", no_owned_pods)
+    assert verdict(diff(deployment())) == (1, "denied", "webhook-denied")
+
+
+def test_a_webhook_on_replica_sets_makes_them_without_end(cluster, namespace, webhooks, diff):
+    """open-policy-agent/gatekeeper#2963"""
+    cluster.apply(deployment(), namespace)
+    cluster.wait_for(lambda: cluster.items(f"/apis/apps/v1/namespaces/{namespace}/replicasets"))
+    stamp = annotate("stamp")
+    webhooks.mutating(
+        "stamper",
+        lambda obj, request: stamp(obj["spec"]["template"], request),
+        rules=creating("replicasets", "apps"),
+    )
+    for result in (diff(), diff(deployment("new"))):
+        change = only(only_workload(result)["changes"])
+        assert (result.code, change["severity"]) == (1, "medium")
+        assert change["source"]["name"] == "stamper.example.com"
+        assert "without end" in change["message"]
+
+
+@pytest.mark.scenario
+def test_a_cron_jobs_job_is_a_step(cluster, webhooks, diff):
+    rules = creating("jobs", "batch")
+    backup = cron_job(pod={"securityContext": UNCONFINED})
+    webhooks.validating("queue", denying(cluster), rules=rules)
+    old = webhooks.mutating(
+        "old", lambda job, request: strip_apparmor(job["spec"]["template"], request), rules=rules
+    )
+    if cluster.version >= (1, 30):
+        change = only(only_workload(diff(backup))["changes"])
+        assert (change["path"], change["source"]["name"]) == (APPARMOR, old.name)
+        assert "without end" not in change["message"]
+
+    def refuse(_job, _request):
+        raise Deny("no queue label")
+
+    webhooks.validating("strict", refuse, rules=rules)
+    found = only_workload(diff(cron_job()))
+    assert found["status"] == "denied"
+    assert found["reason"].startswith("The Job that the CronJob creates would not be accepted")
+
+
+def test_with_no_webhook_only_the_pod_is_sent(cluster, namespace, diff):
+    cluster.apply(deployment(), namespace)
+    cluster.apply(cron_job(), namespace)
+    log = diff("-v").err
+    assert [line for line in log.splitlines() if "dryRun" in line and "/pods" not in line] == []
+    assert log.count("/pods?dryRun=All") == 2
