@@ -9,7 +9,7 @@ from kubectl_secaudit.diff.blame.mutations import Mutations, inner_changes, undo
 from kubectl_secaudit.diff.builtin import builtin_cause
 from kubectl_secaudit.diff.changes import RatedChange, Rater, by_server
 from kubectl_secaudit.diff.compare import Change, compare
-from kubectl_secaudit.diff.effects import loss_sentence
+from kubectl_secaudit.diff.effects import inheritance_sentence, loss_sentence
 from kubectl_secaudit.diff.severity import Rating, is_security_setting
 from kubectl_secaudit.model.field_path import starts_with
 from kubectl_secaudit.model.objects import Json
@@ -70,9 +70,8 @@ def _undone_additions(record: Mutations, rater: Rater, pod: Json) -> Iterator[Ra
     """Fields that are in neither the template nor the pod, and whose loss still matters."""
     for removal, adder, remover in undone_additions(record, pod):
         if fields_along(removal.path) or is_security_setting(removal.path):
-            message = (
-                f"{adder} added it, and {remover.name} then removed it. "
-                f"{loss_sentence(removal.path, removal.before)}"
-            )
+            lost = removal.path, removal.before
+            effect = inheritance_sentence(*lost, pod) or loss_sentence(*lost)
+            message = f"{adder} added it, and {remover.name} then removed it. {effect}"
             rated = rater.rated_as(removal, ("medium", message), proven(remover, record.evidence))
             yield replace(rated, added_by=proven(adder, record.evidence))

@@ -14,7 +14,7 @@ from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.failures import Failure
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.steps.admit import Admitter
-from kubectl_secaudit.admission.steps.fail_open import counter_key
+from kubectl_secaudit.admission.steps.fail_open import FailOpenWatch, counter_key
 from kubectl_secaudit.admission.trace import Call, CallOutcome
 from kubectl_secaudit.kube.metrics import CounterKey
 from kubectl_secaudit.kube.resources import Resource, builtin
@@ -116,7 +116,11 @@ def _is_taken_as_run(call: Call) -> bool:
 
 
 def _rechecked(
-    admitter: Admitter, workloads: Sequence[Workload], *, has_failed_before: bool = False
+    admitter: Admitter,
+    workloads: Sequence[Workload],
+    *,
+    is_part: bool = False,
+    has_failed_before: bool = False,
 ) -> list[AdmissionResult]:
     """New results, in which each call that the counter shows to have failed is marked."""
     watch = admitter.watch
@@ -129,18 +133,25 @@ def _rechecked(
     risen = watched if rises is None else watched & rises.keys()
     if not risen:
         return results
-    # The control: for about as long again, the run sends nothing.
-    time.sleep(min(seconds, _LONGEST_PAUSE))
-    noise = watch.unexplained()
-    if rises is None or noise is None or risen & noise.keys():
+    must_split = len(workloads) > 1 and rises and any(rises[key] < sent[key] for key in risen)
+    # The whole group has had its control, so a part needs one only before it is judged.
+    needs_control = not (is_part and must_split)
+    if rises is None or (needs_control and _rises_by_itself(watch, risen, seconds)):
         return [_marked(result, risen, "unknown", _ALSO_FOR_OTHERS) for result in results]
-    if len(workloads) > 1 and any(rises[key] < sent[key] for key in risen):
+    if must_split:
         middle = len(workloads) // 2
         halves = workloads[:middle], workloads[middle:]
-        return [result for half in halves for result in _rechecked(admitter, half)]
+        return [result for half in halves for result in _rechecked(admitter, half, is_part=True)]
     if len(workloads) < _CONVINCING_GROUP and not has_failed_before:
-        return _rechecked(admitter, workloads, has_failed_before=True)
+        return _rechecked(admitter, workloads, is_part=is_part, has_failed_before=True)
     return [_marked(result, risen, "skipped", _FAILED) for result in results]
+
+
+def _rises_by_itself(watch: FailOpenWatch, keys: frozenset[CounterKey], seconds: float) -> bool:
+    """The control: for about as long as the test took, the run sends nothing."""
+    time.sleep(min(seconds, _LONGEST_PAUSE))
+    noise = watch.unexplained()
+    return noise is None or bool(keys & noise.keys())
 
 
 def _marked(
