@@ -8,6 +8,7 @@ from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.options import AdmissionOptions, Listener
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import pod_source
+from kubectl_secaudit.admission.steps.sender import renamed
 from kubectl_secaudit.diff.advice import HarmfulChange, needs_advice, with_advice
 from kubectl_secaudit.diff.explain import Explainer, Explanation, with_builtin_changes
 from kubectl_secaudit.kube.cluster import connect
@@ -60,7 +61,7 @@ def _checked(
         tuple(change.finding(subject) for change in changes),
         DiffDetail(
             explanation.template_passes,
-            _shown_pod(result) if options.show_pod else None,
+            _shown_pod(result, explanation) if options.show_pod else None,
             explanation.trace,
         ),
     )
@@ -72,12 +73,16 @@ def _checked(
     ]
 
 
-def _shown_pod(result: AdmissionResult) -> Json | None:
+def _shown_pod(result: AdmissionResult, explanation: Explanation) -> Json | None:
     """The pod as the server returned it, masked; or the first of the running pods."""
     if result.trace.basis == "running":
         pod = next(iter(result.pods), None)
     else:
-        pod = next((step.request.reply for step in result.trace.pod_steps), None)
+        step = next(iter(result.trace.pod_steps), None)
+        pod = step.request.reply if step else None
+        if step and pod and step.taken_name:
+            # The reply is for a spare name, and mutators may treat the real one differently.
+            pod = renamed(explanation.mutated_pod or pod, step.taken_name.name)
     if pod is None:
         return None
     metadata = {key: value for key, value in pod["metadata"].items() if key != "managedFields"}

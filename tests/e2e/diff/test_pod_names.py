@@ -32,6 +32,15 @@ def test_the_real_name_is_tried_by_replay_or_from_the_log(
     assert levels(only_workload(secaudit.in_process(*words))) == ["mandatory baseline/privileged"]
 
 
+def test_the_pod_that_is_shown_is_the_one_with_the_real_name(cluster, namespace, webhooks, diff):
+    cluster.apply(DB, namespace)
+    cluster.pods(namespace, at_least=3)
+    webhooks.mutating("primary", only_the_primary)
+    pod = only_workload(diff("--replay=all", "--show-pod"))["admittedPod"]
+    assert pod["metadata"]["name"] == "db-0"
+    assert [each["name"] for each in pod["spec"]["containers"]] == ["app", "agent"]
+
+
 @pytest.mark.parametrize(
     ("mutate", "expected"), [(annotate("a"), []), (only_the_primary, ["name-taken"])]
 )
