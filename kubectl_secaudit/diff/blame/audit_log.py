@@ -138,13 +138,20 @@ def failed_open(annotations: Annotations) -> list[Hook]:
     ]
 
 
+def _has_own_reply(submission: Submission) -> bool:
+    """A request under a name that is taken has none, and borrows that of a spare name."""
+    request = submission.request
+    name = dig(request.sent, "metadata", "name")
+    return request.reply is not None and name in (None, dig(request.reply, "metadata", "name"))
+
+
 def logged_mutations(
     submission: Submission, chain: Chain, caller: Caller, annotations: Annotations
 ) -> Mutations:
     mutations = Mutations("audit-log", submission)
     run_policies(mutations, chain, caller)
-    if submission.admitted is None and (name := token_volume_name(submission.expected["spec"])):
-        # With no reply, our pod's token volume cannot have had the server's random name.
+    if not _has_own_reply(submission) and (name := token_volume_name(submission.expected["spec"])):
+        # Our pod's token volume cannot have had the random name that it had in this request.
         annotations = {key: with_token_volume(text, name) for key, text in annotations.items()}
     invocations = sorted(
         (int(match[1]), int(match[2]), key)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import workload
+from tests.builders import container, workload
 from tests.e2e.mutators import annotate, inject_agent
 from tests.e2e.results import assumed, changes, levels, only, only_workload
 
@@ -39,6 +39,15 @@ def test_the_pod_that_is_shown_is_the_one_with_the_real_name(cluster, namespace,
     pod = only_workload(diff("--replay=all", "--show-pod"))["admittedPod"]
     assert pod["metadata"]["name"] == "db-0"
     assert [each["name"] for each in pod["spec"]["containers"]] == ["app", "agent"]
+
+
+def test_the_token_volume_of_the_logged_request_is_no_change(cluster, namespace, webhooks, diff):
+    cluster.apply(DB, namespace)
+    cluster.pods(namespace, at_least=3)
+    # This patch writes the author's container again, with its mount of the randomly named volume.
+    webhooks.mutating("mesh", lambda pod, _: pod["spec"]["containers"].insert(0, container("mesh")))
+    found = only_workload(diff(f"--audit-log={cluster.audit_log}"))
+    assert list(changes(found)) == ["spec.containers[mesh]"]
 
 
 @pytest.mark.parametrize(
