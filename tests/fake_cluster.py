@@ -67,7 +67,7 @@ class FakeCluster:
         return self._gates
 
     def admission_metrics(self):
-        return AdmissionMetrics(b"", Counter(), self._has_static_hooks)
+        return AdmissionMetrics(b"", Counter(), Counter(), self._has_static_hooks)
 
     def served(self, group, plural):
         return None

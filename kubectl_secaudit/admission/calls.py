@@ -107,6 +107,13 @@ class Caller:
         except SecauditError as error:
             raise NotAsked(f"has a matchCondition that cannot be judged here: {error}") from None
 
+    def may_run(self, hook: Hook, obj: Json) -> bool:
+        """False only if a matchCondition is known to keep it from this object."""
+        try:
+            return self.conditions_hold(hook, obj)
+        except NotAsked:
+            return True
+
     def ask(self, webhook: Hook, obj: Json) -> WebhookAnswer:
         """Send a webhook the review that the server would send it. Raises NotAsked."""
         spec, request = webhook.spec, self.admission_request(obj)
@@ -197,12 +204,13 @@ class Caller:
         return [*bound_params(reference, candidates)]
 
 
-def matching(view: ClusterView, request: WriteRequest) -> list[Hook]:
+def hooks_that_may_run(view: ClusterView, request: WriteRequest) -> list[Hook]:
     """The webhooks and policies that may see a request, in the server's order."""
     caller = Caller(view, request, "off")
 
-    def may_run(webhook: Hook) -> bool:
-        # A mutator sees the object somewhere between the two.
+    def is_called(webhook: Hook) -> bool:
+        # A mutator sees the object somewhere between the two. The one that was sent lacks its
+        # defaults, so an error there does not count against a clear answer for the reply.
         objects = [
             request.reply,
             request.sent if webhook.is_mutating or not request.reply else None,
@@ -214,7 +222,7 @@ def matching(view: ClusterView, request: WriteRequest) -> list[Hook]:
         return any(answers) or not answers
 
     hooks = selecting_hooks(view, request)
-    return [hook for hook in hooks if hook.type != "webhook" or may_run(hook)]
+    return [hook for hook in hooks if hook.type != "webhook" or is_called(hook)]
 
 
 def _answer(reply: Json, strict_review: Json | None) -> WebhookAnswer:

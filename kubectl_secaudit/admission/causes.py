@@ -50,7 +50,7 @@ def possible_mutators(
     The first is one that matches the object as it was sent. Its changes may select any later one.
     """
     caller = Caller(view, request, "off")
-    matching = [each for each in hooks if each.is_mutating and _may_run(caller, each, request.sent)]
+    matching = [each for each in hooks if each.is_mutating and caller.may_run(each, request.sent)]
     chain = chain_of(view, request.resource, request.namespace, request.operation).mutators
     first = next((at for at, mutator in enumerate(chain) if mutator in matching), len(chain))
     return list(dict.fromkeys([*matching, *chain[first:]]))
@@ -89,7 +89,7 @@ def fail_open_webhooks(
     return [
         each
         for each in (*(each for each in hooks if each.is_mutating), *validating)
-        if each.fails_open and _may_run(caller, each, request.sent)
+        if each.fails_open and caller.may_run(each, request.sent)
     ]
 
 
@@ -160,13 +160,6 @@ def _selects(view: ClusterView, hook: Hook, obj: Json) -> bool:
     namespace = obj["metadata"]["namespace"]
     in_namespace = hook.selects_namespace(namespace, view.namespace_labels(namespace))
     return bool(in_namespace) and hook.selects_object(labels_of(obj))
-
-
-def _may_run(caller: Caller, hook: Hook, obj: Json) -> bool:
-    try:
-        return caller.conditions_hold(hook, obj)
-    except NotAsked:
-        return True
 
 
 def _is_webhook(hook: Hook) -> bool:

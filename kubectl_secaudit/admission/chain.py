@@ -9,10 +9,9 @@ from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.apiserver.matching import Attributes, Matcher
 from kubectl_secaudit.kube.errors import ClusterError
-from kubectl_secaudit.kube.resources import Resource, builtin
+from kubectl_secaudit.kube.resources import ADMISSION_GROUP, Resource, builtin
 from kubectl_secaudit.model.objects import Json, labels_of
 
-_GROUP = "admissionregistration.k8s.io"
 _DEFAULT_TIMEOUT = 10
 _CEL_FIELDS = ("matchConditions", "mutations", "validations", "variables")
 
@@ -166,8 +165,8 @@ def policies(view: ClusterView, *, mutating: bool = True) -> list[Hook] | None:
     plural = f"{prefix}admissionpolicies"
 
     def read() -> list[Hook]:
-        policy_resource = view.cluster.served(_GROUP, plural)
-        binding_resource = view.cluster.served(_GROUP, f"{prefix}admissionpolicybindings")
+        policy_resource = view.cluster.served(ADMISSION_GROUP, plural)
+        binding_resource = view.cluster.served(ADMISSION_GROUP, f"{prefix}admissionpolicybindings")
         if not policy_resource or not binding_resource:
             return []
         by_name = {policy["metadata"]["name"]: policy for policy in view.items(policy_resource)}
@@ -259,7 +258,7 @@ def chain_of(
     return view.once(("chain", resource, namespace, operation), build)
 
 
-def hooks_for(
+def hooks_in_namespace(
     view: ClusterView, resource: Resource, namespace: str, operation: str = "CREATE"
 ) -> list[Hook]:
     """The webhooks and policies, validating ones too, whose rules and namespace selectors fit."""
@@ -274,11 +273,11 @@ def hooks_for(
 
 def selecting_hooks(view: ClusterView, request: WriteRequest) -> list[Hook]:
     """The webhooks and policies whose rules and selectors fit a request."""
-    hooks = hooks_for(view, request.resource, request.namespace, request.operation)
+    hooks = hooks_in_namespace(view, request.resource, request.namespace, request.operation)
     return [hook for hook in hooks if hook.selects_request(request)]
 
 
-def selecting(view: ClusterView, request: WriteRequest) -> list[Hook]:
+def selecting_mutators(view: ClusterView, request: WriteRequest) -> list[Hook]:
     """The mutators among those. It does not read the validating webhooks and policies."""
     chain = chain_of(view, request.resource, request.namespace, request.operation)
     return [mutator for mutator in chain.mutators if mutator.selects_request(request)]

@@ -174,6 +174,15 @@ class ClusterView:
         """Every object of a built-in kind in the input files, in their order."""
         return self._planned.get((builtin(kind).api_version, kind), [])
 
+    def planned_in_any_version(self, kind: str) -> list[Json]:
+        group = builtin(kind).group
+        return [
+            obj
+            for (api_version, name), objects in self._planned.items()
+            if (api_version.rpartition("/")[0], name) == (group, kind)
+            for obj in objects
+        ]
+
     def as_applied(self, kind: str, name: str, namespace: str = "") -> Json | None:
         """The live object with the input's labels and annotations; or whichever one exists."""
         live = self.get(builtin(kind), name, namespace or None)

@@ -8,6 +8,9 @@ from kubectl_secaudit.kube.errors import ApiError, ClusterError, CutOff
 from kubectl_secaudit.kube.replies import is_bad_patch
 from kubectl_secaudit.model.reason_codes import ReasonCode
 
+_QUOTA_IS_FULL = (
+    "The quota is full, so the pod could not be tried. Free or raise the quota, and run again."
+)
 MISSING_OBJECT_CODES = {
     "Namespace": ReasonCode.NAMESPACE_MISSING,
     "PriorityClass": ReasonCode.PRIORITYCLASS_MISSING,
@@ -43,6 +46,11 @@ class Failure:
     def is_missing_object(self) -> bool:
         return self.code in MISSING_OBJECT_CODES.values()
 
+    def as_quota_denial(self) -> "Failure":
+        """A full quota, for an object that takes the place of no other."""
+        reason = self.reason.replace(_QUOTA_IS_FULL, "Free or raise the quota.")
+        return Failure("denied", ReasonCode.QUOTA_DENIED, reason)
+
 
 # The first match wins. A webhook or policy chooses its own words and status, so those come first.
 _RULES: list[tuple[str, Literal["denied", "unchecked"], ReasonCode, str]] = [
@@ -71,7 +79,7 @@ _RULES: list[tuple[str, Literal["denied", "unchecked"], ReasonCode, str]] = [
         r"is forbidden: (?:exceeded quota|status unknown for quota)()",
         "unchecked",
         ReasonCode.QUOTA_FULL,
-        "The quota is full, so the pod could not be tried. Free or raise the quota, and run again.",
+        _QUOTA_IS_FULL,
     ),
     (r"is forbidden: failed quota()", "denied", ReasonCode.QUOTA_DENIED, ""),
     (

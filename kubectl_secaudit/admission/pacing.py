@@ -18,7 +18,9 @@ _SAFE_SHARE = 0.5
 class _Load:
     limit: int = 1
     in_flight: int = 0
-    # It times out even for one request at a time, so holding requests back would not help it.
+    # It has timed out for requests that were sent alone, so a timeout is no sign of overload.
+    has_hung: bool = False
+    # It has not answered since, so holding requests back would not help it.
     hangs: bool = False
 
 
@@ -43,10 +45,12 @@ class Pacer:
                 load.in_flight += 1
             sent_among = {webhook: load.in_flight for webhook, load in loads.items()}
         started = time.monotonic()
+        seconds = None
         try:
             yield
+            seconds = time.monotonic() - started
         finally:
-            self._finish(sent_among, time.monotonic() - started)
+            self._finish(sent_among, seconds)
 
     @contextmanager
     def alone(self) -> Iterator[None]:
@@ -64,7 +68,7 @@ class Pacer:
 
     def mark_hanging(self, webhook: Hook) -> None:
         with self._changed:
-            self._loads[webhook].hangs = True
+            self._loads[webhook].hangs = self._loads[webhook].has_hung = True
             self._changed.notify_all()
 
     def _has_room(self, loads: list[_Load]) -> bool:
@@ -72,18 +76,22 @@ class Pacer:
             return False
         return all(load.hangs or load.in_flight < load.limit for load in loads)
 
-    def _finish(self, sent_among: dict[Hook, int], seconds: float) -> None:
+    def _finish(self, sent_among: dict[Hook, int], seconds: float | None) -> None:
+        """`seconds` is None if there was no reply to learn from."""
         with self._changed:
             for webhook in sent_among:
-                load = self._loads[webhook]
-                load.in_flight -= 1
-                load.hangs = load.hangs and seconds >= webhook.timeout
-            # The wait for a webhook that hangs says nothing about the others.
-            seconds -= sum(each.timeout for each in sent_among if self._loads[each].hangs)
-            for webhook, in_flight in sent_among.items():
-                load = self._loads[webhook]
-                load.limit = next_limit(load.limit, in_flight, seconds / webhook.timeout)
+                self._loads[webhook].in_flight -= 1
             self._changed.notify_all()
+            if seconds is None:
+                return
+            for webhook in sent_among:
+                self._loads[webhook].hangs &= seconds >= webhook.timeout
+            hung = [w for w in sent_among if self._loads[w].has_hung and seconds >= w.timeout]
+            # The wait for a webhook that hangs says nothing about the others.
+            seconds -= sum(each.timeout for each in hung)
+            for webhook in sent_among.keys() - hung:
+                load, share = self._loads[webhook], seconds / webhook.timeout
+                load.limit = next_limit(load.limit, sent_among[webhook], share)
 
 
 def next_limit(limit: int, in_flight: int, share_of_timeout: float) -> int:

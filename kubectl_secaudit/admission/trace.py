@@ -40,6 +40,12 @@ class Call:
     why: str = ""
     # For `unknown`: a sign that it was skipped keeps coming back. A second sign would be proof.
     has_hint: bool = False
+    # For `skipped`: it may have been another call of this name, since the server counts by name.
+    is_ambiguous: bool = False
+
+    @property
+    def is_surely_skipped(self) -> bool:
+        return self.outcome == "skipped" and not self.is_ambiguous
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +73,7 @@ class Step:
     # Set if the object had to be sent under another name than its own.
     taken_name: TakenName | None = None
     assumptions: tuple[Assumption, ...] = ()
+    has_made_up_owner: bool = False
     # For the pod of a live ReplicaSet or Job, whose name changes with every rollout or run: the
     # generateName that messages show, so that an exception can be pinned to one.
     stable_prefix: str | None = None
@@ -149,15 +156,15 @@ def _failures(trace: Trace) -> Iterator[Failure]:
         elif step.failure:
             yield step.failure
     if skipped:
-        yield _skipped(skipped, "Real pods skip it too. Repair it, and run again.")
+        yield _skipped(skipped, "Real requests skip it too. Repair it, and run again.")
 
 
 def _skipped(calls: Iterable[Call], last_sentence: str) -> Failure:
-    sentences = (
-        f"{call.hook.full_name} was skipped: it is down, and fails open. {call.why}"
-        for call in calls
-    )
-    reason = " ".join([*dict.fromkeys(sentences), last_sentence])
+    def sentence(call: Call) -> str:
+        who = f"A webhook named {call.hook.name}" if call.is_ambiguous else call.hook.full_name
+        return f"{who} fails open and was skipped. {call.why}"
+
+    reason = " ".join([*dict.fromkeys(map(sentence, calls)), last_sentence])
     return Failure("unchecked", ReasonCode.WEBHOOK_SKIPPED, reason)
 
 
@@ -174,5 +181,5 @@ def _assumptions(step: Step) -> Iterator[Assumption]:
         yield Assumption(
             AssumptionCode.NAME_TAKEN,
             f"The {step.request.resource.kind} exists, so it was checked under another name. "
-            f"{names} may go by the name. A replay or --audit-log would show that.",
+            f"{names} may go by the name. --replay=all or --audit-log would show that.",
         )

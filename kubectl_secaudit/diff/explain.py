@@ -36,7 +36,7 @@ from kubectl_secaudit.workloads.workload import Workload
 T = TypeVar("T")
 
 _ENDLESS_REPLICA_SETS = (
-    "It is made to the ReplicaSet, which then no longer matches its {kind}. "
+    "The ReplicaSet's template then differs from its {kind}'s. "
     "So the controller creates new ReplicaSets without end."
 )
 
@@ -105,7 +105,7 @@ class Explainer:
 
     def explain(self, result: AdmissionResult) -> Explanation:
         if not _can_be_compared(result):
-            return Explanation(result.outcome, trace=() if self._with_trace else None)
+            return Explanation(result.outcome, trace=self._trace_of_failure(result))
         if result.trace.basis == "running":
             submissions = result.submissions(self._view)
             changes = worst_first(across_pods(submissions, partial(running_changes, self._view)))
@@ -116,6 +116,15 @@ class Explainer:
         if self._with_trace:
             return replace(explanation, trace=tuple(trace_entries(result.workload, explained)))
         return explanation
+
+    def _trace_of_failure(self, result: AdmissionResult) -> tuple[TraceEntry, ...] | None:
+        """A request that got no verdict may still have reached some webhooks."""
+        if not self._with_trace:
+            return None
+        if not any(step.calls for step in result.trace.steps):
+            return ()
+        explained = [self._explain_step(result, step) for step in result.trace.steps]
+        return tuple(trace_entries(result.workload, explained))
 
     def _explain_step(self, result: AdmissionResult, step: Step) -> ExplainedStep:
         submission = result.submission(self._view, step)
@@ -134,7 +143,7 @@ class Explainer:
 
 
 def _skipped(step: Step) -> list[Hook]:
-    return [call.hook for call in step.calls if call.outcome == "skipped"]
+    return [call.hook for call in step.calls if call.is_surely_skipped]
 
 
 def _can_be_compared(result: AdmissionResult) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from kubectl_secaudit.admission.result import AdmissionResult
+from kubectl_secaudit.admission.steps.planned import predicted_denial
 from kubectl_secaudit.admission.trace import Step
 from kubectl_secaudit.diff.blame.attribute import Blame
 from kubectl_secaudit.diff.changes import RatedChange
@@ -56,7 +57,7 @@ def explain_step(result: AdmissionResult, step: Step, blame: Blame) -> Explained
             notes=denial.notes,
         )
     else:
-        explained = _denied_only_as_dry_run(step, blame)
+        explained = _denied_only_as_dry_run(result, step, blame)
     return replace(explained, notes=(*explained.notes, *blame.notes()))
 
 
@@ -78,9 +79,11 @@ def _admitted(result: AdmissionResult, step: Step, blame: Blame) -> ExplainedSte
     return ExplainedStep(step, blame, changes, inner, pod)
 
 
-def _denied_only_as_dry_run(step: Step, blame: Blame) -> ExplainedStep:
-    """The real request would pass, so the pod is rebuilt as far as the evidence goes."""
+def _denied_only_as_dry_run(result: AdmissionResult, step: Step, blame: Blame) -> ExplainedStep:
+    """The real request may pass, so the pod is rebuilt as far as the evidence goes."""
     record = blame.best_record()
     pod = record.final_pod if record else blame.submission.expected
     changes, inner = step_changes(blame, pod)
+    namespace = result.workload.subject.namespace
+    step = replace(step, failure=predicted_denial(blame.view, namespace, pod, step.request.sent))
     return ExplainedStep(step, blame, changes, inner, pod if blame.is_fully_observed() else None)

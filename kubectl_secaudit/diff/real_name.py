@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from kubectl_secaudit.admission.chain import Hook
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.result import AdmissionResult
-from kubectl_secaudit.admission.sources import PodSource
 from kubectl_secaudit.admission.steps.sender import renamed
 from kubectl_secaudit.admission.trace import Step
 from kubectl_secaudit.apiserver.generated_names import stable_path, stable_value
@@ -52,22 +51,6 @@ def under_real_name(result: AdmissionResult, step: Step, blame: Blame) -> UnderR
     return UnderRealName(new, record.final_pod if new else None)
 
 
-def with_names_checked(source: PodSource, result: AdmissionResult) -> AdmissionResult:
-    """For a command that explains no change: lift the doubt where the name makes no difference."""
-
-    def checked(step: Step) -> Step:
-        if not (step.taken_name and step.mutators and step.request.reply):
-            return step
-        submission = result.submission(source.view, step)
-        blame = Blame(source.view, submission, source.replay, calls=step.calls)
-        if under_real_name(result, step, blame) != UnderRealName():
-            return step
-        return replace(step, taken_name=replace(step.taken_name, is_observed=True))
-
-    steps = tuple(map(checked, result.trace.steps))
-    return replace(result, trace=replace(result.trace, steps=steps))
-
-
 def _live_pod_agrees(view: ClusterView, step: Step, name: str) -> bool:
     """Whether today's mutators have admitted the live pod of that name, with the same result."""
     request = step.request
@@ -91,9 +74,11 @@ def _live_pod_agrees(view: ClusterView, step: Step, name: str) -> bool:
 
 
 def _is_older(mutator: Hook, pod: Json) -> bool:
-    def age(metadata: Json) -> tuple[str, int]:
+    def age(moment: str, metadata: Json) -> tuple[str, int]:
         # Timestamps have whole seconds, and etcd's revision orders what shares one.
         version = metadata.get("resourceVersion", "")
-        return metadata.get("creationTimestamp", ""), int(version) if version.isdecimal() else 0
+        return moment, int(version) if version.isdecimal() else 0
 
-    return age(mutator.parent_metadata) < age(pod["metadata"])
+    parent, created = mutator.parent_metadata, pod["metadata"].get("creationTimestamp", "")
+    changes = [each.get("time", "") for each in parent.get("managedFields") or ()]
+    return bool(changes) and age(max(changes), parent) < age(created, pod["metadata"])

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from kubectl_secaudit.admission.chain import selecting
+from kubectl_secaudit.admission.chain import selecting_mutators
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.feature_gates import gate_is_on
 from kubectl_secaudit.admission.submission import Submission
@@ -79,6 +79,6 @@ def _candidates(view: ClusterView, submission: Submission, pod: Json, change: Ch
     )
     server_may = is_gated or bool(possible_plugins(view, submission, pod, change))
     source = unproven(
-        selecting(view, submission.request), server_may=server_may, reasons=[_NO_PROOF]
+        selecting_mutators(view, submission.request), server_may=server_may, reasons=[_NO_PROOF]
     )
     return replace(source, type="unknown")

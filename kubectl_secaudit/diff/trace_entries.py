@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby, pairwise
 
 from kubectl_secaudit.admission.calls import Caller, NotAsked
-from kubectl_secaudit.admission.chain import Hook, all_hooks
+from kubectl_secaudit.admission.chain import Hook, all_hooks, unread_hooks
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import WriteRequest, creation
 from kubectl_secaudit.admission.trace import Call, Step
@@ -20,7 +20,7 @@ from kubectl_secaudit.diff.explain_step import ExplainedStep
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.details import TraceEntry, TraceOutcome
 from kubectl_secaudit.model.field_path import Path
-from kubectl_secaudit.model.masking import mask_text
+from kubectl_secaudit.model.masking import Secrets, mask_text
 from kubectl_secaudit.model.objects import Json, labels_of
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
@@ -72,6 +72,9 @@ def _step_entries(
 ) -> Iterator[TraceEntry]:
     tracer = _Tracer(step, blame, changes)
     yield from _builtin_entries(blame)
+    if "mutatingwebhookconfigurations" in unread_hooks(blame.view) and blame.annotations is None:
+        unlisted = Hook("webhook", "*", "")
+        yield _entry(step.request, unlisted, "unknown", "The webhooks could not be listed.")
     yield from (tracer.entry(hook) for hook in hooks if hook.is_mutating)
     yield from tracer.second_round()
     yield from _builtin_denial(step)
@@ -101,16 +104,36 @@ class _Tracer:
         if not (record and hook in record.reached) and (why := self._kept_out(hook, call)):
             return entry("not-matched", why)
         if call and call.outcome == "skipped":
-            return entry("skipped", call.why)
+            return entry("unknown" if call.is_ambiguous else "skipped", call.why)
         failure = self._step.failure
         if failure and failure.code in _DENIED_BY_A_HOOK and failure.name == hook.name:
-            self._has_stopped = True
-            return entry("denied", failure.reason)
+            denies = self._denies(hook)
+            if denies is None:
+                return entry("unknown", "Another of the same name may be the one that denied it.")
+            if denies:
+                self._has_stopped = True
+                return entry("denied", self._shown(failure.reason))
         if self._has_stopped or (request.failure and not hook.is_mutating):
             return entry("unknown", _NOT_REACHED)
         if call and call.outcome == "unknown" and hook.fails_open:
             return entry("unknown", call.why)
         return self._mutator_entry(hook) if hook.is_mutating else entry("unchanged")
+
+    def _denies(self, hook: Hook) -> bool | None:
+        """The server's message gives only a name, which two webhooks may share."""
+        namesakes = [each for each in self._step.hooks if each.name == hook.name]
+        if len(namesakes) < 2 or hook.type != "webhook":
+            return True
+        obj = self._record.current if self._record else self._blame.submission.before_mutators
+        try:
+            return not self._has_stopped and not self._blame.caller.ask(hook, obj).allowed
+        except NotAsked:
+            return None
+
+    def _shown(self, reason: str) -> str:
+        request = self._step.request
+        secrets = Secrets(request.sent, request.old, self._record and self._record.final_pod)
+        return self._step.with_stable_name(secrets.scrub(reason))
 
     def _kept_out(self, hook: Hook, call: Call | None) -> str | None:
         request, record = self._step.request, self._record
@@ -201,7 +224,8 @@ def _builtin_denial(step: Step) -> Iterator[TraceEntry]:
     failure, request = step.failure, step.request
     if failure and failure.status == "denied" and failure.code not in _DENIED_BY_A_HOOK:
         where = request.resource.kind, request.operation, 1
-        yield TraceEntry(*where, "builtin", str(failure.code), None, False, "denied")
+        why = "This is a prediction." if request.reply else None
+        yield TraceEntry(*where, "builtin", str(failure.code), None, False, "denied", why)
 
 
 def why_not_matched(view: ClusterView, hook: Hook, request: WriteRequest, obj: Json) -> str | None:

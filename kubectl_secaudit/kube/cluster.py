@@ -20,7 +20,7 @@ from kubectl_secaudit.kube.once import Once
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.kube.parallel import Progress, parallel_map
 from kubectl_secaudit.kube.replies import json_object
-from kubectl_secaudit.kube.resources import BUILTINS, Resource, builtin, find_named
+from kubectl_secaudit.kube.resources import ADMISSION_GROUP, BUILTINS, Resource, builtin, find_named
 from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
@@ -232,7 +232,9 @@ def _listed(resource: Resource, fetch_page: Callable[[str | None], Json]) -> Ite
             key = f"{metadata.get('namespace')}/{metadata.get('name')}"
             if key not in seen:
                 seen.add(key)
-                metadata.pop("managedFields", None)
+                # For a webhook or policy, these say when it was last changed.
+                if resource.group != ADMISSION_GROUP:
+                    metadata.pop("managedFields", None)
                 item["apiVersion"], item["kind"] = resource.api_version, resource.kind
                 yield item
 

@@ -7,6 +7,10 @@ from dataclasses import dataclass
 _FAILED_OPEN = re.compile(
     rb'\napiserver_admission_webhook_fail_open_count\{name="([^"]*)",type="(\w+)"\} (\S+)'
 )
+_CALLS = re.compile(
+    rb"\napiserver_admission_webhook_admission_duration_seconds_count"
+    rb'\{name="([^"]*)",[^}]*type="(\w+)"\} (\S+)'
+)
 _START_TIME = re.compile(rb"\nprocess_start_time_seconds (\S+)")
 _FROM_FILES = (b'.static.k8s.io"', b"\napiserver_manifest_admission_config_controller_")
 
@@ -20,6 +24,8 @@ class AdmissionMetrics:
     server: bytes
     # How often each webhook has failed open. One that never has is absent.
     failed_open: Counter[CounterKey]
+    # How often each has been called, whatever came of it.
+    calls: Counter[CounterKey]
     # Whether the server loads webhooks or policies from files, which the API does not list.
     has_static_hooks: bool
 
@@ -28,9 +34,16 @@ def parse_admission_metrics(body: bytes) -> AdmissionMetrics | None:
     if not body.startswith(b"# "):
         return None
     started = _START_TIME.search(body)
-    counts = {
-        (name.decode(errors="replace"), kind == b"admit"): int(float(value))
-        for name, kind, value in _FAILED_OPEN.findall(body)
-    }
-    has_static_hooks = any(sign in body for sign in _FROM_FILES)
-    return AdmissionMetrics(started[1] if started else b"", Counter(counts), has_static_hooks)
+    return AdmissionMetrics(
+        started[1] if started else b"",
+        _counted(_FAILED_OPEN, body),
+        _counted(_CALLS, body),
+        has_static_hooks=any(sign in body for sign in _FROM_FILES),
+    )
+
+
+def _counted(series: re.Pattern[bytes], body: bytes) -> Counter[CounterKey]:
+    counts: Counter[CounterKey] = Counter()
+    for name, kind, value in series.findall(body):
+        counts[name.decode(errors="replace"), kind == b"admit"] += int(float(value))
+    return counts

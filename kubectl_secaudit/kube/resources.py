@@ -9,6 +9,8 @@ from kubectl_secaudit.kube.errors import ClusterError, WebhookCallError
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.reason_codes import ReasonCode
 
+ADMISSION_GROUP = "admissionregistration.k8s.io"
+
 # The kinds that Kubernetes itself serves, so that the common cases need no discovery.
 # A `*` marks a cluster-scoped kind, and short names follow a `=`.
 _KINDS = {

@@ -1,5 +1,7 @@
 """The types of the Kubernetes fields that the plugin reads. Other fields may hold anything."""
 
+from typing import Any
+
 from kubectl_secaudit.manifests.objects import (
     QUANTITY,
     TEXT,
@@ -257,12 +259,17 @@ _LIMITS = record(
     max=_QUANTITIES,
     maxLimitRequestRatio=_QUANTITIES,
 )
-_WEBHOOK = record(
-    texts="name! matchPolicy",
-    rules=[record(texts="scope", lists="apiGroups apiVersions operations resources")],
-    namespaceSelector=_SELECTOR,
-    objectSelector=_SELECTOR,
+_RULES: Shape = [record(texts="scope", lists="apiGroups apiVersions operations resources")]
+_SELECTORS: dict[str, Any] = {"namespaceSelector": _SELECTOR, "objectSelector": _SELECTOR}
+_WEBHOOK = record(texts="name! matchPolicy", rules=_RULES, clientConfig=record(), **_SELECTORS)
+_MATCH = record(
+    texts="matchPolicy", resourceRules=_RULES, excludeResourceRules=_RULES, **_SELECTORS
 )
+_ADMISSION_SHAPES = {
+    "WebhookConfiguration": record(webhooks=[_WEBHOOK]),
+    "AdmissionPolicy": record(spec=record(matchConstraints=_MATCH)),
+    "AdmissionPolicyBinding": record(spec=record(texts="policyName", matchResources=_MATCH)),
+}
 _SHAPES = {
     ("apps/v1", "DaemonSet"): _REPLICATED,
     ("apps/v1", "Deployment"): _REPLICATED,
@@ -289,12 +296,13 @@ _SHAPES = {
     ("v1", "ServiceAccount"): record(
         flags="automountServiceAccountToken", imagePullSecrets=[_NAMED], secrets=[_NAMED]
     ),
-    ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"): record(
-        webhooks=[_WEBHOOK]
-    ),
-    ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"): record(
-        webhooks=[_WEBHOOK]
-    ),
+    ("v1", "ResourceQuota"): record(spec=record(hard=_QUANTITIES)),
+    **{
+        (f"admissionregistration.k8s.io/{version}", f"{prefix}{kind}"): shape
+        for version in ("v1", "v1beta1", "v1alpha1")
+        for prefix in ("Mutating", "Validating")
+        for kind, shape in _ADMISSION_SHAPES.items()
+    },
     ("node.k8s.io/v1", "RuntimeClass"): record(
         texts="handler",
         overhead=record(podFixed=_QUANTITIES),

@@ -9,3 +9,4 @@ NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 LONGEST_NAME_PREFIX = 58
 TOKEN_VOLUME_PREFIX = "kube-api-access-"
 TOPOLOGY_LABELS = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
+POD_SECURITY_LABEL_PREFIX = "pod-security.kubernetes.io/"

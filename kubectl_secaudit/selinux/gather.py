@@ -11,7 +11,7 @@ from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import PodSource
 from kubectl_secaudit.admission.trace import Trace, outcome_of
 from kubectl_secaudit.apiserver.defaults import with_defaults
-from kubectl_secaudit.diff.real_name import with_names_checked
+from kubectl_secaudit.diff.doubts import with_doubts_settled
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.kube.resources import builtin
@@ -122,7 +122,7 @@ def gather(
 
 
 def _next_pod(source: PodSource, result: AdmissionResult) -> tuple[Outcome, PodSummary | None]:
-    result = with_names_checked(source, result)
+    result = with_doubts_settled(source, result)
     pod = next(iter(result.pods), None)
     if result.trace.basis == "template":
         pod = with_defaults(result.submitted_pod())

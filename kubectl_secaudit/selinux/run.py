@@ -9,7 +9,7 @@ from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.options import AdmissionOptions, Listener
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import PodSource, SharedSource, pod_source
-from kubectl_secaudit.diff.real_name import with_names_checked
+from kubectl_secaudit.diff.doubts import with_doubts_settled
 from kubectl_secaudit.kube.cluster import configured_namespace, connect
 from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.model.conflicts import Fix, SELinuxDetail
@@ -166,7 +166,7 @@ def _find_injected(
     """Find the targets whose templates name no storage, but whose admitted pods do."""
 
     def read(result: AdmissionResult) -> tuple[Outcome, bool]:
-        outcome = with_names_checked(source, result).outcome
+        outcome = with_doubts_settled(source, result).outcome
         return outcome, any(mounts_storage(pod["spec"]) for pod in result.pods)
 
     plain = [each for each in targets.workloads if not mounts_storage(each.template()["spec"])]

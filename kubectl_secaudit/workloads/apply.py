@@ -7,7 +7,7 @@ from kubectl_secaudit.model.field_path import MERGE_KEYS
 from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of
 from kubectl_secaudit.model.wellknown import LAST_APPLIED
 from kubectl_secaudit.workloads.controllers import JOB_NAME_LABELS, JOB_UID_LABELS
-from kubectl_secaudit.workloads.kinds import JOB, POD, is_custom
+from kubectl_secaudit.workloads.kinds import JOB, is_custom
 from kubectl_secaudit.workloads.workload import Workload
 
 # A strategic merge patch replaces `resources.claims` whole, although its items have a key.
@@ -37,23 +37,23 @@ def applied(live: Json, written: Json) -> Json:
     return result
 
 
-def applied_workload(live: Json, workload: Workload) -> Json:
-    """Like `applied`. With no record of the last file, as with Helm, the template is replaced."""
+def applied_workload(live: Json, workload: Workload, *, keeps_template: bool = False) -> Json:
+    """Like `applied`. With no record of the last file, as with Helm, the templates are replaced."""
     written = workload.object()
     result = applied(live, written)
-    # A live Pod holds much that admission added, and no update may remove that.
-    if _last_applied(live) is not None or workload.kind is POD:
+    if keeps_template or _last_applied(live) is not None:
         return result
-    if is_custom(live) and workload.is_nested:
-        return result
-    template = workload.template()
+    for keys in [site.keys for site in workload.sites] or [workload.kind.template_keys]:
+        template = dig(result, *keys)
+        template.pop("metadata", None)
+        template.update(dig(written, *keys))
     if workload.kind is JOB:
-        old = labels_of(live["spec"]["template"])
+        old, template = labels_of(live["spec"]["template"]), result["spec"]["template"]
         generated = {key: old[key] for key in (*JOB_UID_LABELS, *JOB_NAME_LABELS) if key in old}
         template.setdefault("metadata", {})["labels"] = generated | labels_of(template)
     if selector := dig(written, "spec", "selector"):
         result["spec"]["selector"] = selector
-    return workload.with_object(result, live=False).with_template(template).object()
+    return result
 
 
 def merge_patch(before: Json, after: Json) -> Json:

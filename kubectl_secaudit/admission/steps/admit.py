@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kubectl_secaudit.admission.chain import hooks_for, unread_hooks
+from kubectl_secaudit.admission.chain import hooks_in_namespace, unread_hooks
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import creation
 from kubectl_secaudit.admission.failures import Failure
@@ -21,7 +21,7 @@ from kubectl_secaudit.admission.steps.binding import with_binding_checked
 from kubectl_secaudit.admission.steps.fail_open import FailOpenWatch
 from kubectl_secaudit.admission.steps.notes import missing_object_notes, pod_notes
 from kubectl_secaudit.admission.steps.ordinals import other_indexes, spare_names
-from kubectl_secaudit.admission.steps.owners import OwnerSteps, PodOwner, unknown_field_notes
+from kubectl_secaudit.admission.steps.owners import OwnerSteps, PodOwner, owner_notes
 from kubectl_secaudit.admission.steps.planned import (
     after_input_is_applied,
     with_limits_of_injected,
@@ -29,6 +29,7 @@ from kubectl_secaudit.admission.steps.planned import (
 )
 from kubectl_secaudit.admission.steps.real_request import as_real_request, is_real_user
 from kubectl_secaudit.admission.steps.sender import Sender
+from kubectl_secaudit.admission.steps.unapplied import with_unapplied_objects
 from kubectl_secaudit.admission.trace import Step, Trace
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import Json, dig, labels_of
@@ -39,6 +40,7 @@ from kubectl_secaudit.workloads.kinds import POD
 from kubectl_secaudit.workloads.workload import Workload
 
 _PODS = builtin(POD.name)
+_ASK_FOR_ROLE = "The ClusterRole secaudit-read-only has that right."
 
 
 class Admitter:
@@ -48,8 +50,8 @@ class Admitter:
         self._view = view
         self._options = options
         self.watch = FailOpenWatch(view)
-        self._sender = Sender(view, self.watch)
-        self._owners = OwnerSteps(view, self._sender, options)
+        self.sender = Sender(view, self.watch)
+        self._owners = OwnerSteps(view, self.sender, options)
 
     def admit(self, workload: Workload) -> AdmissionResult:
         view, namespace = self._view, workload.subject.namespace
@@ -67,7 +69,7 @@ class Admitter:
             if needed.kind == "Namespace":
                 owner = self._owners.pod_owner(workload, spare_namespace)
             first = self._pod_step(workload, owner, stand_ins)
-        hooks = hooks_for(view, _PODS, first.request.namespace)
+        hooks = hooks_in_namespace(view, _PODS, first.request.namespace)
         indexes = [] if first.failure else other_indexes(owner.object, hooks)
         others = [self._pod_step(workload, owner, stand_ins, index) for index in indexes]
         steps = tuple(self._judged(workload, step) for step in (*owner.steps, first, *others))
@@ -92,7 +94,7 @@ class Admitter:
         user = workload.kind.controller_account if self._options.as_controller else None
         request = creation(_PODS, namespace, pod, user)
         names = spare_names(owner.object)
-        step = self._sender.send(request, owner_exists=owner.exists, spare_names=names)
+        step = self.sender.send(request, owner_exists=owner.exists, spare_names=names)
         if owner.made_up is None:
             return step
         made_up = first_pod(owner.made_up, node_name=None, index=index)
@@ -109,7 +111,7 @@ class Admitter:
         step = as_real_request(view, workload, replace(step, failure=failure))
         if step.holder:
             return step
-        step = after_input_is_applied(view, namespace, step)
+        step = with_unapplied_objects(view, workload, after_input_is_applied(view, namespace, step))
         return with_binding_checked(view, step, self._options.replay)
 
     def _result(
@@ -125,7 +127,7 @@ class Admitter:
             trace = replace(trace, failure=_unread_hooks_failure(view))
             assumptions += _unread_hooks_assumptions(view)
         notes = (
-            *(note for step in steps for note in unknown_field_notes(step)),
+            *(note for step in steps for note in owner_notes(step)),
             *pod_notes(view, workload, trace.pod_steps[0], self._options),
             *missing_object_notes(view, stand_ins, namespace),
         )
@@ -150,10 +152,10 @@ def _unread_hooks_assumptions(view: ClusterView) -> Iterator[Assumption]:
     preface = f"You are not allowed to list {', '.join(forbidden)}"
     if any("webhook" in plural for plural in forbidden):
         message = f"{preface}, so a webhook that fails open may have been skipped unnoticed."
-        yield Assumption(AssumptionCode.FAIL_OPEN_UNVERIFIED, message)
+        yield Assumption(AssumptionCode.FAIL_OPEN_UNVERIFIED, f"{message} {_ASK_FOR_ROLE}")
     elif forbidden:
         message = f"{preface}, so a policy may treat the controller's requests differently."
-        yield Assumption(AssumptionCode.STEP_NOT_OBSERVED, message)
+        yield Assumption(AssumptionCode.STEP_NOT_OBSERVED, f"{message} {_ASK_FOR_ROLE}")
 
 
 def _node_for(view: ClusterView, workload: Workload) -> str | None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kubectl_secaudit.admission.calls import Caller, NoAnswer, NotAsked
-from kubectl_secaudit.admission.chain import Hook, hooks_for
+from kubectl_secaudit.admission.chain import Hook, hooks_in_namespace
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import creation
 from kubectl_secaudit.admission.failures import Failure
@@ -22,7 +22,7 @@ def with_binding_checked(view: ClusterView, step: Step, replay: ReplayMode) -> S
     pod, namespace = step.request.reply, step.request.namespace
     if pod is None or step.failure or pod["spec"].get("nodeName"):
         return step
-    for hook in hooks_for(view, BINDINGS, namespace):
+    for hook in hooks_in_namespace(view, BINDINGS, namespace):
         # One that also saw the pod has just answered. A binding has no labels.
         if hook.type != "webhook" or hook.fails_open or hook in step.hooks:
             continue
@@ -34,7 +34,7 @@ def with_binding_checked(view: ClusterView, step: Step, replay: ReplayMode) -> S
             failure = Failure("unchecked", ReasonCode.WEBHOOK_DOWN, reason, hook.name)
             return replace(step, failure=failure)
         if doubt := _doubt(view, hook, namespace, replay):
-            message = f"{duty}, and may be down. It {doubt.rstrip('.')}."
+            message = f"{duty}, and whether it is up is not known. It {doubt.rstrip('.')}."
             step = step.assuming(AssumptionCode.STEP_NOT_OBSERVED, message)
     return step
 
@@ -50,8 +50,8 @@ def _doubt(view: ClusterView, webhook: Hook, namespace: str, replay: ReplayMode)
         request = creation(BINDINGS, namespace, binding)
         try:
             Caller(view, request, replay).ask(webhook, request.sent)
-        except NoAnswer as error:
-            return str(error)
+        except NoAnswer:
+            return "did not answer a test request, so check that it is running"
         except NotAsked as error:
             return None if has_ready_endpoint(view, webhook) else str(error)
         return None

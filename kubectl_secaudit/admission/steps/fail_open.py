@@ -6,12 +6,12 @@ sent again, alone. With no sign at all, the webhook ran.
 
 import threading
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from kubectl_secaudit.admission.calls import matching
+from kubectl_secaudit.admission.calls import hooks_that_may_run
 from kubectl_secaudit.admission.causes import refined
-from kubectl_secaudit.admission.chain import Hook, hooks_for
+from kubectl_secaudit.admission.chain import Hook, hooks_in_namespace
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import WriteRequest, send
 from kubectl_secaudit.admission.failures import Failure
@@ -24,7 +24,7 @@ from kubectl_secaudit.model.reason_codes import ReasonCode
 
 # After this many slow replies in a row were explained in one way, the next ones are too.
 _ENOUGH_RETRIES = 2
-_NO_METRICS = "The API server's /metrics would show that, and cannot be read."
+_NO_METRICS = "The API server's /metrics would show that, and cannot be read. Ask for that right."
 # The server did not look at the object, so its webhooks are of no interest.
 _NOT_SEEN = (
     ReasonCode.FORBIDDEN,
@@ -38,6 +38,10 @@ def counter_key(webhook: Hook) -> CounterKey:
     return webhook.name, webhook.is_mutating
 
 
+class Withdrawn(Exception):
+    """A request was not sent after all."""
+
+
 class FailOpenWatch:
     """Sends a run's dry-runs at a safe pace, and keeps account of the server's counter."""
 
@@ -47,32 +51,40 @@ class FailOpenWatch:
         self._lock = threading.RLock()
         self._baseline: AdmissionMetrics | None = None
         self._has_begun = False
-        # Since the baseline: the requests that each webhook was sent, and its known failures.
+        # The calls that were taken to have run.
         self.sent: Counter[CounterKey] = Counter()
+        # Between the last two counts: the calls, from anyone, that each webhook answered.
+        self.answered: Counter[CounterKey] | None = None
+        # Since the baseline: the failures that a request is known to have had.
         self._explained: Counter[CounterKey] = Counter()
-        # For each webhook, how many retries in a row have timed out (above 0), or were slow for
-        # another reason (below 0).
-        self._retries: Counter[Hook] = Counter()
+        # How many retries in a row each webhook timed out in, or were slow for another reason.
+        self._timeouts: Counter[Hook] = Counter()
+        self._false_alarms: Counter[Hook] = Counter()
 
-    def send(self, request: WriteRequest) -> Step:
-        """Send a dry-run, and record a call for each webhook and policy that matches it."""
+    def send(self, request: WriteRequest, is_wanted: Callable[[], bool] = lambda: True) -> Step:
+        """Send a dry-run, and record a call for each webhook and policy that matches it.
+
+        Raises Withdrawn if it is no longer wanted when its turn comes.
+        """
         view = self._view
-        hooks = hooks_for(view, request.resource, request.namespace, request.operation)
+        hooks = hooks_in_namespace(view, request.resource, request.namespace, request.operation)
         watched = [each for each in hooks if each.fails_open]
         if watched:
             with self._lock:
                 if not self._has_begun:
                     self._baseline, self._has_begun = self._read(), True
         with self._pacer.slot([each for each in watched if each.selects_request(request)]):
+            if not is_wanted():
+                raise Withdrawn
             request = send(view.cluster, request)
             # This holds back the requests that would hang too, so it must come before their turn.
             failure = self._refined(request)
         if request.code in _NOT_SEEN:
             return Step(request, failure=request.failure)
-        calls = tuple(self._call(request, hook) for hook in matching(view, request))
+        calls = tuple(self._call(request, hook) for hook in hooks_that_may_run(view, request))
         with self._lock:
             for call in (each for each in calls if each.hook.fails_open):
-                self.sent[counter_key(call.hook)] += 1
+                self.sent[counter_key(call.hook)] += call.outcome == "ran"
                 self._explained[counter_key(call.hook)] += call.outcome == "skipped"
         return Step(request, calls, failure)
 
@@ -83,7 +95,9 @@ class FailOpenWatch:
                 # Another thread may have found the answer while this one waited.
                 if self._undecided(step):
                     again = self._retry(step)
-                    return replace(again, taken_name=step.taken_name, assumptions=step.assumptions)
+                    return replace(
+                        step, request=again.request, calls=again.calls, failure=again.failure
+                    )
         return self._with_timeouts(step, [h for h in step.hooks if self._hangs(h, step.request)])
 
     def discard(self, step: Step) -> None:
@@ -103,6 +117,7 @@ class FailOpenWatch:
                 return Counter()
             now = self._read()
             rises = self._rises(now)
+            self.answered = _answered_between(self._baseline, now)
             self._baseline = now or self._baseline
             self._explained = Counter()
             return rises
@@ -121,7 +136,7 @@ class FailOpenWatch:
         failure = request.failure
         if failure is None or not (failure.cut_off or failure.code == ReasonCode.WEBHOOK_BAD_PATCH):
             return failure
-        hooks = matching(self._view, request)
+        hooks = hooks_that_may_run(self._view, request)
         if failure.cut_off and failure.cut_off.was_sent:
             rises = _rises_between(self._baseline, self._read())
             if rises is not None and not any(rises[counter_key(each)] for each in hooks):
@@ -129,7 +144,7 @@ class FailOpenWatch:
         return refined(self._view, request, hooks) or failure
 
     def _hangs(self, hook: Hook, request: WriteRequest) -> bool:
-        return request.seconds >= hook.timeout and self._retries[hook] >= _ENOUGH_RETRIES
+        return request.seconds >= hook.timeout and self._timeouts[hook] >= _ENOUGH_RETRIES
 
     def _call(self, request: WriteRequest, hook: Hook) -> Call:
         if request.code in FAULT_CODES:
@@ -155,7 +170,7 @@ class FailOpenWatch:
             if call.hook.fails_open
             and (call.outcome == "ran" or call.has_hint)
             and step.request.seconds >= call.hook.timeout
-            and abs(self._retries[call.hook]) < _ENOUGH_RETRIES
+            and max(self._timeouts[call.hook], self._false_alarms[call.hook]) < _ENOUGH_RETRIES
         ]
 
     def _retry(self, first: Step) -> Step:
@@ -164,15 +179,16 @@ class FailOpenWatch:
         step = self.send(first.request.unsent())
         slow = self._undecided(step)
         for webhook in set(self._undecided(first)) - set(slow):
-            self._retries[webhook] = 0
+            self._timeouts[webhook] = self._false_alarms[webhook] = 0
         rises = _rises_between(before, self._read()) if slow else None
         timed_out = [each for each in slow if rises and rises[counter_key(each)]]
         for webhook in slow:
-            in_a_row = self._retries[webhook]
-            in_a_row = max(in_a_row, 0) + 1 if webhook in timed_out else min(in_a_row, 0) - 1
-            self._retries[webhook] = in_a_row
+            counted, other = self._timeouts, self._false_alarms
+            if webhook not in timed_out:
+                counted, other = other, counted
+            counted[webhook], other[webhook] = counted[webhook] + 1, 0
             # Without the counter, a webhook that hangs looks like a slow link.
-            if (webhook in timed_out or rises is None) and abs(in_a_row) >= _ENOUGH_RETRIES:
+            if (webhook in timed_out or rises is None) and counted[webhook] >= _ENOUGH_RETRIES:
                 self._pacer.mark_hanging(webhook)
         return self._with_timeouts(step, timed_out)
 
@@ -180,8 +196,17 @@ class FailOpenWatch:
         newly = [c.hook for c in step.calls if c.hook in timed_out and c.outcome != "skipped"]
         with self._lock:
             self._explained.update(map(counter_key, newly))
-        calls = (_timed_out(call.hook) if call.hook in newly else call for call in step.calls)
-        return replace(step, calls=tuple(calls))
+        unproven = [h for h in step.hooks if h.fails_open and not why_down(self._view, h)]
+        namesakes = Counter(map(counter_key, unproven))
+
+        def marked(call: Call) -> Call:
+            if call.hook not in timed_out or call.hook not in unproven:
+                return call
+            return replace(
+                _timed_out(call.hook), is_ambiguous=namesakes[counter_key(call.hook)] > 1
+            )
+
+        return replace(step, calls=tuple(map(marked, step.calls))) if timed_out else step
 
 
 def _timed_out(webhook: Hook) -> Call:
@@ -197,3 +222,11 @@ def _rises_between(
     if before is None or after is None or before.server != after.server:
         return None
     return after.failed_open - before.failed_open
+
+
+def _answered_between(
+    before: AdmissionMetrics, after: AdmissionMetrics | None
+) -> Counter[CounterKey] | None:
+    if after is None or before.server != after.server or not after.calls:
+        return None
+    return (after.calls - before.calls) - (after.failed_open - before.failed_open)

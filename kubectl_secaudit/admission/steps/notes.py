@@ -11,9 +11,9 @@ from kubectl_secaudit.admission.steps.real_request import is_real_user
 from kubectl_secaudit.admission.trace import Step
 from kubectl_secaudit.model.objects import labels_of
 from kubectl_secaudit.model.results import StandIn, Subject
+from kubectl_secaudit.model.wellknown import POD_SECURITY_LABEL_PREFIX
 from kubectl_secaudit.workloads.workload import Workload
 
-_POD_SECURITY_LABEL = "pod-security.kubernetes.io/"
 _AS_CALLER = (
     "Pods were sent as you, not as their controllers. "
     "If a webhook decides by user, add --as-controller."
@@ -62,7 +62,7 @@ def _namespace_notes(view: ClusterView, request: WriteRequest, subject: Subject)
             yield f"{hook} sees pods in {stand_in}, but would not in {real}."
     for key in sorted({**(stand_in_labels or {}), **real_labels}):
         there_value, here_value = real_labels.get(key), (stand_in_labels or {}).get(key)
-        if key.startswith(_POD_SECURITY_LABEL) and there_value != here_value:
+        if key.startswith(POD_SECURITY_LABEL_PREFIX) and there_value != here_value:
             here_text = "unknown" if stand_in_labels is None else here_value or "unset"
             there_text = there_value or "unset"
             yield f"{key} would be {there_text} in {real}; it is {here_text} in {stand_in}."

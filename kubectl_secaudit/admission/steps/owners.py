@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from kubectl_secaudit.admission.chain import (
-    hooks_for,
+    hooks_in_namespace,
     mutators_of,
     selecting_hooks,
+    selecting_mutators,
     unread_hooks,
 )
 from kubectl_secaudit.admission.cluster_view import ClusterView
@@ -17,6 +18,7 @@ from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.admission.steps.sender import Sender
 from kubectl_secaudit.admission.submission import field_prefix, stored_template, warned_fields
 from kubectl_secaudit.admission.trace import Step
+from kubectl_secaudit.apiserver.defaults import set_template_defaults
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.kube.resources import builtin, guess
 from kubectl_secaudit.model.objects import Json, annotations_of, controller_of, labels_of
@@ -27,8 +29,11 @@ from kubectl_secaudit.workloads.controllers import direct_owner, standing_for
 from kubectl_secaudit.workloads.kinds import POD, REPLICA_SET
 from kubectl_secaudit.workloads.workload import Workload
 
-# The server quotes all of an immutable template, which runs to pages.
-_WHOLE_TEMPLATE = re.compile(r"(?<=spec\.template: )Invalid value: .*?: (?=field is immutable)")
+# The server quotes all of a Job's immutable template, or a diff of a Pod, which runs to pages.
+_WHOLE_TEMPLATE = re.compile(
+    r"(?<=spec\.template: )Invalid value: .*?: (?=field is immutable)|\n(?:@@|\s+core\.PodSpec).*",
+    re.DOTALL,
+)
 _REVISION_ANNOTATIONS = ("deployment.kubernetes.io/revision", "rollout.argoproj.io/revision")
 
 
@@ -96,30 +101,46 @@ class OwnerSteps:
             unread = Step(replace(create, failure=classify(error)), failure=classify(error))
             return self._unless_forbidden(workload, unread, create), None
         if live is None:
-            return self._created(workload, create), None
-        update = WriteRequest(
-            create.resource, namespace, applied_workload(live, workload), old=live
+            return self._created(
+                workload, create, is_new=self._is_updatable(workload, create)
+            ), None
+        # What admission put into a template that can never change must stay there.
+        keeps_template = workload.kind is POD or (
+            not workload.kind.has_mutable_template and bool(selecting_mutators(self._view, create))
         )
+        merged = applied_workload(live, workload, keeps_template=keeps_template)
+        update = WriteRequest(create.resource, namespace, merged, old=live)
         step = self._unless_forbidden(workload, self._sender.send(update), create)
         return step, live["metadata"]["uid"]
 
-    def _live(self, workload: Workload, create: WriteRequest) -> Json | None:
-        """The object that the file would update."""
-        name = create.sent["metadata"].get("name")
+    @staticmethod
+    def _is_updatable(workload: Workload, create: WriteRequest) -> bool:
+        """Whether the file would update a live object of its name."""
         is_replaced = workload.is_recreated or is_deleted_first(create.sent)
-        if not name or is_replaced or create.namespace != workload.subject.namespace:
+        is_real = create.namespace == workload.subject.namespace
+        return "name" in create.sent["metadata"] and is_real and not is_replaced
+
+    def _live(self, workload: Workload, create: WriteRequest) -> Json | None:
+        if not self._is_updatable(workload, create):
             return None
+        name = create.sent["metadata"]["name"]
         live = self._view.get(create.resource, name, create.namespace, keep=False)
         if live:
             live["metadata"].pop("managedFields", None)
         return live
 
-    def _created(self, workload: Workload, create: WriteRequest) -> Step | None:
+    def _created(
+        self, workload: Workload, create: WriteRequest, *, is_new: bool = False
+    ) -> Step | None:
         """A Pod's creation is the pod's own step, and no server validates a custom template."""
         is_seen = workload.kind is not POD and selecting_hooks(self._view, create)
         if not (workload.kind.has_server_defaults or is_seen):
             return None
-        return _as_own(self._sender.send(create), workload)
+        step = self._sender.send(create)
+        if is_new and step.failure and step.failure.code == ReasonCode.QUOTA_FULL:
+            # No object of its own would make room, so the real create fails too.
+            step = replace(step, failure=step.failure.as_quota_denial())
+        return _as_own(step, workload)
 
     def _unless_forbidden(self, workload: Workload, update: Step, create: WriteRequest) -> Step:
         """The step of an update, or of the read before it. Without the right, that of a create."""
@@ -152,7 +173,9 @@ class OwnerSteps:
             return None
         subject = Subject(namespace, obj["kind"], obj["metadata"]["name"], obj["apiVersion"])
         step = self._sender.send(request, owner_exists=owner_exists)
-        step = _judged(step, f"The {obj['kind']} that the {workload.subject.kind} creates")
+        step = _with_failure_explained(
+            step, f"The {obj['kind']} that the {workload.subject.kind} creates"
+        )
         if on_update:
             step = step.assuming(
                 AssumptionCode.STEP_NOT_OBSERVED,
@@ -170,7 +193,7 @@ class OwnerSteps:
 
     def _newest_owned(self, like: Json, owner_uid: str, namespace: str) -> Json | None:
         """A live ReplicaSet or Job of the workload, for webhooks that look a pod's owner up."""
-        hooks = hooks_for(self._view, builtin(POD.name), namespace)
+        hooks = hooks_in_namespace(self._view, builtin(POD.name), namespace)
         if not (any(hook.type == "webhook" for hook in hooks) or unread_hooks(self._view)):
             return None
         resource = builtin(like["kind"])
@@ -199,10 +222,12 @@ def _identity(obj: Json) -> Json:
 
 
 def _as_own(step: Step, workload: Workload) -> Step:
-    return replace(_judged(step, f"The {workload.subject.kind} itself"), holder=workload)
+    return replace(
+        _with_failure_explained(step, f"The {workload.subject.kind} itself"), holder=workload
+    )
 
 
-def _judged(step: Step, what: str) -> Step:
+def _with_failure_explained(step: Step, what: str) -> Step:
     """Say what a failure of this step means. The pod can be checked even if this step cannot."""
     failure, request = step.failure, step.request
     if failure is None:
@@ -220,11 +245,23 @@ def _judged(step: Step, what: str) -> Step:
     return replace(step, failure=replace(failure, reason=f"{what} {effect}: {reason}"))
 
 
-def unknown_field_notes(step: Step) -> Iterator[str]:
-    """Unknown fields outside the template. Those inside it are reported as changes."""
+def owner_notes(step: Step) -> Iterator[str]:
     if step.holder is None or step.holder.kind is POD:
         return
+    if step.request.old and _has_more_than_the_file(step.holder, step.request.sent):
+        yield (
+            "The live pod template has settings that the file lacks. `kubectl apply` keeps "
+            "them, so they were checked too."
+        )
+    # Unknown fields inside the template are reported as changes.
     kind, inside = step.holder.subject.kind, field_prefix(step.holder.kind.template_keys)
     for name in warned_fields(step.request.warnings):
         if not name.startswith(inside):
             yield f"The server does not know the {kind}'s field {name}, and would drop it."
+
+
+def _has_more_than_the_file(written: Workload, merged: Json) -> bool:
+    templates = written.template(), stored_template(written, merged)
+    for template in templates:
+        set_template_defaults(template)
+    return bool(templates[0]["spec"] != templates[1]["spec"])

@@ -1,9 +1,7 @@
 """Predicts what the input's own objects will do to its pods, which no dry-run can show yet."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
-from kubectl_secaudit.admission.chain import Hook, all_hooks, unread_hooks
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.failures import Failure
 from kubectl_secaudit.admission.submission import as_validated
@@ -17,22 +15,25 @@ from kubectl_secaudit.apiserver.limit_ranger import (
 )
 from kubectl_secaudit.apiserver.podsecurity.evaluate import enforced_level, failed_checks
 from kubectl_secaudit.kube.resources import builtin
-from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of
+from kubectl_secaudit.model.objects import (
+    Json,
+    annotations_of,
+    clone,
+    containers_of,
+    dig,
+    labels_of,
+)
 from kubectl_secaudit.model.reason_codes import AssumptionCode, ReasonCode
 from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
 from kubectl_secaudit.workloads.apply import applied
 from kubectl_secaudit.workloads.workload import drop_entries
 
-_POD_SECURITY_PREFIX = "pod-security.kubernetes.io/"
 _PREDICTION = "This is a prediction, since no dry-run can show it yet."
-# The ServiceAccount plugin reads these.
-_ACCOUNT_FIELDS = ("automountServiceAccountToken", "imagePullSecrets")
-_CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 
 
 def changed_namespace(view: ClusterView, name: str) -> Json | None:
     """The Namespace as the input will leave it, or None if the input does not change it."""
-    live, after = _before_and_after(view, "Namespace", name)
+    live, after = before_and_after(view, "Namespace", name)
     if after is None or (live and _metadata(live) == _metadata(after)):
         return None
     labels = {**labels_of(after), NAMESPACE_NAME_LABEL: name}
@@ -64,18 +65,7 @@ def with_limits_of_injected(view: ClusterView, pod: Json, namespace: str) -> Jso
 
 
 def after_input_is_applied(view: ClusterView, namespace: str, step: Step) -> Step:
-    """A pod's step, with the denial that the input causes or lifts, and what stays unknown."""
-    if not view.has_planned:
-        return step
-    step = _with_prediction(view, namespace, step)
-    if step.failure:
-        return step
-    for message in _unpredictable(view, namespace, step):
-        step = step.assuming(AssumptionCode.INPUT_NOT_APPLIED, message)
-    return step
-
-
-def _with_prediction(view: ClusterView, namespace: str, step: Step) -> Step:
+    """A pod's step, with the denial that the input causes or lifts."""
     request = step.request
     after, limit_ranges = changed_namespace(view, namespace), _changed_limit_ranges(view, namespace)
     if after is None and not limit_ranges:
@@ -86,14 +76,20 @@ def _with_prediction(view: ClusterView, namespace: str, step: Step) -> Step:
     if not (cause or (is_known and (not step.failure or step.failure.status == "unchecked"))):
         return step
     pod = as_validated(view, request, None)
-    denial = _pod_security_denial(view, pod, after) or _limit_range_denial(pod, limit_ranges)
+    denial = predicted_denial(view, namespace, pod, request.sent)
     if denial or not cause:
         return replace(step, failure=denial or step.failure)
     return replace(step, failure=None).assuming(
         AssumptionCode.INPUT_NOT_APPLIED,
-        f"The pod is denied today, and should pass once the input's {cause} is applied. "
+        f"The pod is denied today, and may pass once the input's {cause} is applied. "
         "So the server returned no pod, and its later checks were not seen.",
     )
+
+
+def predicted_denial(view: ClusterView, namespace: str, pod: Json, sent: Json) -> Failure | None:
+    """How the input's Namespace or LimitRanges would deny the pod that admission made of `sent`."""
+    by_level = _pod_security_denial(view, pod, changed_namespace(view, namespace))
+    return by_level or _limit_range_denial(pod, sent, _changed_limit_ranges(view, namespace))
 
 
 def _replaced_cause(view: ClusterView, namespace: str, step: Step) -> str | None:
@@ -101,7 +97,7 @@ def _replaced_cause(view: ClusterView, namespace: str, step: Step) -> str | None
     if step.request.namespace != namespace:
         return None
     if step.request.code == ReasonCode.POD_SECURITY:
-        live, after = _before_and_after(view, "Namespace", namespace)
+        live, after = before_and_after(view, "Namespace", namespace)
         levels = {enforced_level(labels_of(each), None) for each in (live, after) if each}
         return f"Namespace {namespace}" if len(levels) == 2 else None
     if step.request.code == ReasonCode.LIMIT_RANGE:
@@ -118,109 +114,53 @@ def _pod_security_denial(view: ClusterView, pod: Json, namespace: Json | None) -
         return None
     level, version = enforced_level(labels_of(namespace), view.release())
     failed = failed_checks(pod, level, version)
-    live = _before_and_after(view, "Namespace", _name(namespace))[0]
+    live = before_and_after(view, "Namespace", _name(namespace))[0]
     # A pod that passes today under the same level is exempt.
     if not failed or (live and enforced_level(labels_of(live), view.release()) == (level, version)):
         return None
+    messages = dict.fromkeys(each.message for each in failed)
     reason = (
         f"The input's Namespace {_name(namespace)} enforces the Pod Security level {level}, and "
-        f"the pod fails {', '.join(sorted({each.check for each in failed}))}. {_PREDICTION}"
+        f"the pod fails it. {' '.join(messages)} {_PREDICTION}"
     )
     return Failure("denied", ReasonCode.POD_SECURITY, reason, f"{level}:{version}")
 
 
-def _limit_range_denial(pod: Json, limit_ranges: list[Json]) -> Failure | None:
+def _limit_range_denial(pod: Json, sent: Json, limit_ranges: list[Json]) -> Failure | None:
     for each in limit_ranges:
         if violations := limit_range_violations(pod, [each]):
             reason = (
                 f"The input's LimitRange {_name(each)} would deny the pod: "
-                f"{'; '.join(violations).rstrip('.')}. {_PREDICTION}"
+                f"{'; '.join(violations).rstrip('.')}. {_cause(pod, sent, each)}{_PREDICTION}"
             )
             return Failure("denied", ReasonCode.LIMIT_RANGE, reason)
     return None
 
 
-def _unpredictable(view: ClusterView, namespace: str, step: Step) -> Iterator[str]:
-    """A sentence for each input object whose effect on this pod cannot be computed here."""
-    request = step.request
-    live, after = _before_and_after(view, "Namespace", namespace)
-    # A missing namespace has a stand-in, which says the same.
-    if after and request.namespace == namespace and _changes_what_hooks_read(live, after):
-        hooks = [each for each in all_hooks(view) if _may_see(each, step, live, after)]
-        if hooks or unread_hooks(view):
-            yield _may_read(f"Namespace {namespace}", hooks)
-    name = dig(request.reply or request.sent, "spec", "serviceAccountName") or "default"
-    live, after = _before_and_after(view, "ServiceAccount", name, namespace)
-    if live and after:
-        webhooks = [hook for hook in step.hooks if hook.type == "webhook"]
-        if fields := [key for key in _ACCOUNT_FIELDS if live.get(key) != after.get(key)]:
-            yield (
-                f"The input changes {' and '.join(fields)} of ServiceAccount {name}. "
-                "The pod was checked with the live account."
-            )
-        if _changes_what_hooks_read(live, after) and (webhooks or unread_hooks(view)):
-            yield _may_read(f"ServiceAccount {name}", webhooks)
-    for new in _new_admission_objects(view, namespace, step):
-        yield f"The input's {new} is not applied yet, and may change or deny the pod."
-
-
-def _may_see(hook: Hook, step: Step, *namespaces: Json | None) -> bool:
-    request = step.request
-    labels = [labels_of(each) if each else None for each in namespaces]
-    return (
-        not hook.is_validating_policy
-        and hook.handles(request.resource)
-        and hook.selects_object(*request.label_sets)
-        and any(hook.selects_namespace(request.namespace, each) is not False for each in labels)
-    )
-
-
-def _may_read(what: str, hooks: list[Hook]) -> str:
-    names = ", ".join(dict.fromkeys(hook.name for hook in hooks)) or "a webhook"
-    return (
-        f"The input changes the labels or annotations of {what}, which {names} may read. "
-        "The pod was checked with the live ones."
-    )
-
-
-def _changes_what_hooks_read(live: Json | None, after: Json) -> bool:
-    def without_pod_security(obj: Json) -> list[Json]:
-        return [
-            {key: value for key, value in each.items() if not key.startswith(_POD_SECURITY_PREFIX)}
-            for each in _metadata(obj)
-        ]
-
-    return live is None or without_pod_security(live) != without_pod_security(after)
-
-
-def _new_admission_objects(view: ClusterView, namespace: str, step: Step) -> Iterator[str]:
-    for quota in _planned_in(view, "ResourceQuota", namespace):
-        if _before_and_after(view, "ResourceQuota", _name(quota), namespace)[0] is None:
-            yield f"ResourceQuota {_name(quota)}"
-    installed = {(hook.parent, hook.name) for hook in all_hooks(view)}
-    for configuration in (each for kind in _CONFIGURATIONS for each in view.all_planned(kind)):
-        for webhook in configuration.get("webhooks") or ():
-            hook = Hook.of_webhook(configuration, webhook)
-            if (hook.parent, hook.name) not in installed and _may_see(
-                hook, step, changed_namespace(view, namespace) or view.find("Namespace", namespace)
-            ):
-                yield f"{configuration['kind']} {hook.parent}"
+def _cause(pod: Json, sent: Json, limit_range: Json) -> str:
+    """A sentence, if the pod would pass as it was sent."""
+    if limit_range_violations(sent, [limit_range]):
+        return ""
+    own, every = ([each["name"] for _, each in containers_of(obj["spec"])] for obj in (sent, pod))
+    added = ", ".join(name for name in every if name not in own)
+    change = f"adds the container {added}" if added else "changes its resources"
+    return f"The template alone would pass, but admission {change}. "
 
 
 def _changed_limit_ranges(view: ClusterView, namespace: str) -> list[Json]:
     def find() -> list[Json]:
-        planned = map(with_limit_range_defaults, _planned_in(view, "LimitRange", namespace))
+        planned = map(with_limit_range_defaults, planned_in(view, "LimitRange", namespace))
         live = {_name(each): each for each in view.find_all("LimitRange", namespace) or ()}
         return [each for each in planned if each.get("spec") != dig(live, _name(each), "spec")]
 
     return view.once(("limit ranges", namespace), find) if view.all_planned("LimitRange") else []
 
 
-def _planned_in(view: ClusterView, kind: str, namespace: str) -> list[Json]:
+def planned_in(view: ClusterView, kind: str, namespace: str) -> list[Json]:
     return [each for each in view.all_planned(kind) if each["metadata"]["namespace"] == namespace]
 
 
-def _before_and_after(
+def before_and_after(
     view: ClusterView, kind: str, name: str, namespace: str = ""
 ) -> tuple[Json | None, Json | None]:
     """The live object and the applied one. Neither, unless the input has that object."""

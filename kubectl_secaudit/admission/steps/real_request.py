@@ -50,8 +50,9 @@ def as_real_request(view: ClusterView, workload: Workload, step: Step) -> Step:
     namespace = changed_namespace(view, workload.subject.namespace)
     judge = _Judge(view, workload, step, namespace)
     step = judge.with_policies_judged(judge.with_other_hooks_compared(step))
-    is_exact = is_real_user(workload, step) or namespace is not None or step.holder is not None
-    return step if is_exact else _with_exemption_noticed(view, step)
+    if step.holder or is_real_user(workload, step):
+        return step
+    return _with_exemption_noticed(view, step, namespace)
 
 
 class _Judge:
@@ -81,7 +82,10 @@ class _Judge:
             if self._user_differs and _READS_USER.search(hook.expressions):
                 step = self._caller_differs(step, hook)
             else:
-                message = f"{hook.full_name} tells a dry-run from a real request."
+                message = (
+                    f"{hook.full_name} tells a dry-run from a real request. "
+                    "`diff --running` shows the real pods."
+                )
                 step = step.assuming(AssumptionCode.DRY_RUN_DETECTED, message)
         return step
 
@@ -94,6 +98,12 @@ class _Judge:
                 return replace(step, failure=self._predicted_denial(policy, messages))
             if decision is Decision.ERROR and self._can_tell(policy):
                 step = self._caller_differs(step, policy)
+            elif decision is Decision.ERROR and self._depends_on_input(policy):
+                step = step.assuming(
+                    AssumptionCode.INPUT_NOT_APPLIED,
+                    f"{policy} may deny the {self._request.resource.kind} once the input's "
+                    f"Namespace {self._real_namespace} is applied. It gives an error here.",
+                )
             elif is_the_denier and self._lets_real_request_pass(policy, decision):
                 return self._lifted(step, policy)
         return step
@@ -127,6 +137,10 @@ class _Judge:
             and not (self._is_by_caller and _READS_DRY_RUN.search(hook.expressions))
             and hook.handles(request.resource, request.operation)
         ]
+
+    def _depends_on_input(self, policy: Hook) -> bool:
+        is_new = policy not in self._step.hooks or "namespaceObject" in policy.expressions
+        return self._namespace_changes and is_new
 
     def _can_tell(self, hook: Hook) -> bool:
         reads_user = self._user_differs and _READS_USER.search(hook.expressions)
@@ -179,14 +193,16 @@ class _Judge:
         )
 
 
-def _with_exemption_noticed(view: ClusterView, step: Step) -> Step:
+def _with_exemption_noticed(view: ClusterView, step: Step, planned: Json | None) -> Step:
     """No API shows who is exempt from Pod Security, so it may be the caller alone."""
     pod, name = step.request.reply, step.request.namespace
     if pod is None or step.failure:
         return step
     namespace = view.optional(("enforce", name), lambda: view.get(builtin("Namespace"), name))
     labels = labels_of(namespace or {})
-    if enforced_level(labels, None)[0] == "privileged":
+    today = enforced_level(labels, None)
+    # Under another level, the result is predicted.
+    if today[0] == "privileged" or (planned and enforced_level(labels_of(planned), None) != today):
         return step
     level, version = enforced_level(labels, view.release())
     if not failed_checks(pod, level, version):

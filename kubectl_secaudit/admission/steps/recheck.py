@@ -6,7 +6,8 @@ tried again in groups, one request at a time, and a group is split only if a par
 """
 
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kubectl_secaudit.admission.chain import Hook, changed_mutators, namespace_answers
@@ -15,10 +16,11 @@ from kubectl_secaudit.admission.failures import Failure
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.steps.admit import Admitter
 from kubectl_secaudit.admission.steps.fail_open import FailOpenWatch, counter_key
-from kubectl_secaudit.admission.trace import Call, CallOutcome
+from kubectl_secaudit.admission.trace import Call
 from kubectl_secaudit.kube.metrics import CounterKey
 from kubectl_secaudit.kube.resources import Resource, builtin
-from kubectl_secaudit.model.reason_codes import ReasonCode
+from kubectl_secaudit.model.reason_codes import AssumptionCode, ReasonCode
+from kubectl_secaudit.model.results import Assumption
 from kubectl_secaudit.workloads.workload import Workload
 
 # Bounds the results that are held at one time.
@@ -26,7 +28,7 @@ _LARGEST_GROUP = 250
 # A smaller group must fail twice, since one failure of other traffic could explain it.
 _CONVINCING_GROUP = 4
 _LONGEST_PAUSE = 1.0
-_FAILED = "The API server counted a failed call to it each time that the pod was tried."
+_FAILED = "The API server counted a failed call to it each time that this workload was tried."
 _ALSO_FOR_OTHERS = "The API server counts failed calls to it, which may belong to other requests."
 
 
@@ -116,50 +118,91 @@ def _is_taken_as_run(call: Call) -> bool:
 
 
 def _rechecked(
-    admitter: Admitter,
-    workloads: Sequence[Workload],
-    *,
-    is_part: bool = False,
-    has_failed_before: bool = False,
+    admitter: Admitter, workloads: Sequence[Workload], *, is_part: bool = False
 ) -> list[AdmissionResult]:
     """New results, in which each call that the counter shows to have failed is marked."""
     watch = admitter.watch
-    watch.unexplained()
-    started, sent_before = time.monotonic(), watch.sent.copy()
-    results = [admitter.admit(workload) for workload in workloads]
-    seconds, sent = time.monotonic() - started, watch.sent - sent_before
-    watched = frozenset().union(*(Reliance.of(result).webhooks for result in results))
-    rises = watch.unexplained()
-    risen = watched if rises is None else watched & rises.keys()
-    if not risen:
-        return results
-    must_split = len(workloads) > 1 and rises and any(rises[key] < sent[key] for key in risen)
-    # The whole group has had its control, so a part needs one only before it is judged.
-    needs_control = not (is_part and must_split)
-    if rises is None or (needs_control and _rises_by_itself(watch, risen, seconds)):
-        return [_marked(result, risen, "unknown", _ALSO_FOR_OTHERS) for result in results]
-    if must_split:
+    if not is_part:
+        watch.unexplained()
+    trial = _Trial(admitter, workloads)
+    if not trial.risen:
+        return trial.results
+    # A part follows a whole group whose control was quiet.
+    is_ours = is_part or trial.all_calls_failed or not _rises_by_itself(watch, trial)
+    if trial.rises is None or not is_ours:
+        return trial.marked(lambda hook: Call(hook, "unknown", _ALSO_FOR_OTHERS, has_hint=True))
+    if len(workloads) > 1 and not (trial.all_calls_failed or trial.failed_once_for_each):
         middle = len(workloads) // 2
         halves = workloads[:middle], workloads[middle:]
         return [result for half in halves for result in _rechecked(admitter, half, is_part=True)]
-    if len(workloads) < _CONVINCING_GROUP and not has_failed_before:
-        return _rechecked(admitter, workloads, is_part=is_part, has_failed_before=True)
-    return [_marked(result, risen, "skipped", _FAILED) for result in results]
+    steps = (step for result in trial.results for step in result.trace.steps)
+    has_made_up_owner = any(step.has_made_up_owner for step in steps)
+    if len(workloads) < _CONVINCING_GROUP or has_made_up_owner:
+        # It may have been chance, or the webhook may fail only because it finds no owner.
+        with admitter.sender.without_made_up_owners(trial.risen):
+            again = _Trial(admitter, workloads)
+        if not again.risen:
+            return (
+                again.results if has_made_up_owner else _with_unsteady(again.results, trial.risen)
+            )
+    is_ambiguous = not trial.all_calls_failed and any(
+        trial.rises[key] < trial.sent[key] for key in trial.risen
+    )
+    return trial.marked(lambda hook: Call(hook, "skipped", _FAILED, is_ambiguous=is_ambiguous))
 
 
-def _rises_by_itself(watch: FailOpenWatch, keys: frozenset[CounterKey], seconds: float) -> bool:
-    """The control: for about as long as the test took, the run sends nothing."""
-    time.sleep(min(seconds, _LONGEST_PAUSE))
+def _with_unsteady(
+    results: list[AdmissionResult], webhooks: frozenset[CounterKey]
+) -> list[AdmissionResult]:
+    """These webhooks ran in the last try, but had failed in one that was sent alone too."""
+    names = ", ".join(sorted({name for name, _ in webhooks}))
+    message = f"Webhook {names} fails open, and failed in some tries. Real pods may skip it too."
+    assumption = Assumption(AssumptionCode.FAIL_OPEN_UNVERIFIED, message)
+    return [replace(each, assumptions=(*each.assumptions, assumption)) for each in results]
+
+
+class _Trial:
+    """Some workloads, tried one after another, and what the server counted meanwhile."""
+
+    def __init__(self, admitter: Admitter, workloads: Sequence[Workload]) -> None:
+        watch = admitter.watch
+        started, sent_before = time.monotonic(), watch.sent.copy()
+        self.results = [admitter.admit(workload) for workload in workloads]
+        self.seconds, self.sent = time.monotonic() - started, watch.sent - sent_before
+        self.rises, self._answered = watch.unexplained(), watch.answered
+        self._relying = Counter(key for each in self.results for key in Reliance.of(each).webhooks)
+        self.risen = frozenset(k for k in self._relying if self.rises is None or self.rises[k])
+
+    @property
+    def all_calls_failed(self) -> bool:
+        """Whether the webhooks answered next to nobody, so that other traffic does not matter."""
+        answered = self._answered
+        # The server's two counters are not read at the same instant.
+        return answered is not None and all(
+            answered[key] <= min(1, self.sent[key] // _CONVINCING_GROUP) for key in self.risen
+        )
+
+    @property
+    def failed_once_for_each(self) -> bool:
+        rises = self.rises or Counter()
+        return all(rises[key] >= self._relying[key] for key in self.risen)
+
+    def marked(self, new_call: Callable[[Hook], Call]) -> list[AdmissionResult]:
+        """The results, with a new call for each webhook whose counter rose."""
+
+        def of_call(call: Call) -> Call:
+            is_meant = _is_taken_as_run(call) and counter_key(call.hook) in self.risen
+            return new_call(call.hook) if is_meant else call
+
+        def of_result(result: AdmissionResult) -> AdmissionResult:
+            steps = (replace(s, calls=tuple(map(of_call, s.calls))) for s in result.trace.steps)
+            return replace(result, trace=replace(result.trace, steps=tuple(steps)))
+
+        return list(map(of_result, self.results))
+
+
+def _rises_by_itself(watch: FailOpenWatch, trial: _Trial) -> bool:
+    """The control: for about as long as the trial took, the run sends nothing."""
+    time.sleep(min(trial.seconds, _LONGEST_PAUSE))
     noise = watch.unexplained()
-    return noise is None or bool(keys & noise.keys())
-
-
-def _marked(
-    result: AdmissionResult, keys: Collection[CounterKey], outcome: CallOutcome, why: str
-) -> AdmissionResult:
-    def marked(call: Call) -> Call:
-        is_meant = _is_taken_as_run(call) and counter_key(call.hook) in keys
-        return Call(call.hook, outcome, why, has_hint=True) if is_meant else call
-
-    steps = (replace(step, calls=tuple(map(marked, step.calls))) for step in result.trace.steps)
-    return replace(result, trace=replace(result.trace, steps=tuple(steps)))
+    return noise is None or bool(trial.risen & noise.keys())

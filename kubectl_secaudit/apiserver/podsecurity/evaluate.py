@@ -10,10 +10,11 @@ from kubectl_secaudit.apiserver.podsecurity.pod import FailedField, PodParts, Po
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.field_path import Path
 from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.wellknown import POD_SECURITY_LABEL_PREFIX
 
 Version = tuple[int, int]
 
-_ENFORCE_LABEL = "pod-security.kubernetes.io/enforce"
+_ENFORCE_LABEL = f"{POD_SECURITY_LABEL_PREFIX}enforce"
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from kubectl_secaudit.admission.calls import Caller, NotAsked, ReplayFailed
+from kubectl_secaudit.admission.calls import Caller, ReplayFailed
 from kubectl_secaudit.admission.chain import Chain, Hook, chain_of
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.options import ReplayMode
@@ -47,8 +47,8 @@ class Blame:
         self._is_stale = is_stale
         chain = chain_of(view, request.resource, request.namespace, request.operation)
         # A replay may reach a webhook that the server could not.
-        self._chain = _without(chain, {call.hook for call in calls if call.outcome == "skipped"})
-        self._unverified = {c.hook for c in calls if c.outcome == "unknown" and c.hook.fails_open}
+        self._chain = _without(chain, {call.hook for call in calls if call.is_surely_skipped})
+        self._unverified = {c.hook for c in calls if c.outcome != "ran" and c.hook.fails_open}
         self._may_replay = replay_mode != "off" and bool(self._chain.mutators)
         # The records that have been made so far: the audit log's, and then the replay's.
         self._records: list[Mutations] = []
@@ -84,7 +84,8 @@ class Blame:
         return [
             mutator
             for mutator in self._chain.mutators
-            if mutator.selects_request(request) and any(self._may_run(mutator, obj) for obj in ends)
+            if mutator.selects_request(request)
+            and any(self.caller.may_run(mutator, obj) for obj in ends)
         ]
 
     def best_record(self) -> Mutations | None:
@@ -143,12 +144,6 @@ class Blame:
         """Whether every mutator is known. The audit log names the webhooks by itself."""
         is_logged = record is not None and record.evidence == "audit-log"
         return self._chain.knows_policies and (self._chain.knows_webhooks or is_logged)
-
-    def _may_run(self, mutator: Hook, obj: Json) -> bool:
-        try:
-            return self.caller.conditions_hold(mutator, obj)
-        except NotAsked:
-            return True
 
     def _rivals(self, record: Mutations, change: Change, mutator: Hook | None) -> Source | None:
         """Candidates, if the server may have skipped this mutator and another makes the change."""

@@ -84,5 +84,7 @@ def test_a_pod_security_exemption(new_cluster, secaudit, tmp_path):
     risky = deployment(app=PRIVILEGED)
     assert verdict(diff(risky)) == (0, "admitted", None)
     assert assumed(only_workload(diff(risky))) == ["pod-security-exempt"]
+    relabelled = manifest("v1", "Namespace", namespace, metadata={"labels": {"version": "2"}})
+    assert assumed(only_workload(diff([relabelled, risky]))) == ["pod-security-exempt"]
     assert assumed(only_workload(diff(deployment()))) == []
     assert verdict(diff(risky, "--as-controller")) == (1, "denied", "pod-security")

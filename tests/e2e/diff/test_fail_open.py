@@ -1,6 +1,7 @@
 """A fail-open webhook that the server skipped is never passed over, and a healthy one is quiet."""
 
 import base64
+import contextlib
 import datetime
 import threading
 import time
@@ -10,7 +11,7 @@ import trustme
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from tests.builders import UNCONFINED, deployment, manifest
+from tests.builders import UNCONFINED, deployment, manifest, pod
 from tests.e2e.mutators import annotate, inject_agent, innocent, strip_apparmor
 from tests.e2e.results import APPARMOR, assumed, by_name, changes, only_workload, source, verdict
 from tests.sandbox.cluster import rule
@@ -39,6 +40,25 @@ def hang():
     over = threading.Event()
     yield lambda *_: over.wait()
     over.set()
+
+
+@pytest.fixture
+def other_traffic(cluster, namespace):
+    @contextlib.contextmanager
+    def running():
+        def send():
+            while not over.is_set():
+                cluster.create(pod("other"), namespace, dry_run=True)
+
+        over, thread = threading.Event(), threading.Thread(target=send)
+        thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
+
+    return running
 
 
 def expired_bundle():
@@ -101,13 +121,7 @@ def test_a_webhook_that_fails_for_some_pods(webhooks, diff, hang, fault):
         return None
 
     webhooks.mutating("mesh", fail_for_meshed, timeoutSeconds=1, **OPEN)
-    meshed, *others = (
-        {**each["spec"]["template"], "apiVersion": "v1", "kind": "Pod"}
-        for each in (MESHED, PLAIN, deployment("third"))
-    )
-    for each in (meshed, *others):
-        each["metadata"] = {**each["metadata"], "name": each["metadata"]["labels"]["app"]}
-    result = diff(meshed, *others)
+    result = diff(pod("meshed", labels={"mesh": "yes"}), pod("plain"), pod("third"))
     assert_only_meshed_is_skipped(result)
     assert result.json["summary"]["clean"] == 2
 
@@ -153,23 +167,13 @@ def test_a_slow_link_is_not_a_skipped_webhook(cluster, namespace, webhooks, diff
         assert diff("--strict", kubeconfig=proxy.kubeconfig()).code == 0
 
 
-def test_failures_for_other_traffic_are_not_ours(cluster, namespace, webhooks, diff):
+def test_failures_for_other_traffic_are_not_ours(webhooks, diff, other_traffic):
     def fail_for_others(pod, _request):
         return Raw("no", status=500) if pod["metadata"].get("name") == "other" else None
 
-    def traffic():
-        other = manifest("v1", "Pod", "other", spec=PLAIN["spec"]["template"]["spec"])
-        while not over.is_set():
-            cluster.create(other, namespace, dry_run=True)
-
     webhooks.mutating("mesh", fail_for_others, **OPEN)
-    over, thread = threading.Event(), threading.Thread(target=traffic)
-    thread.start()
-    try:
+    with other_traffic():
         result = diff(PLAIN, "--replay=all")
-    finally:
-        over.set()
-        thread.join()
     assert (verdict(result), assumed(only_workload(result))) == ((0, "admitted", None), [])
 
 
@@ -251,3 +255,33 @@ def test_a_webhook_on_bindings(cluster, namespace, webhooks, diff):
     assert verdict(result) == (2, "unchecked", "webhook-down")
     assert hook.name in only_workload(result)["reason"]
     assert diff(deployment(nodeName=cluster.node)).code == 0
+
+
+@pytest.mark.parametrize("fails_for", ["its namesake", "the Deployment"])
+def test_a_failure_that_the_counter_cannot_place_clears_nobody(webhooks, diff, fails_for):
+    def strip(obj, request):
+        return strip_apparmor(obj, request) if obj["kind"] == "Pod" else Raw("no", status=500)
+
+    rules = creating("pods")
+    if fails_for == "its namesake":
+        webhooks.mutating("mpod.kb.io", down=True, **OPEN)
+    else:
+        rules += creating("deployments", "apps")
+    webhooks.mutating("mpod.kb.io", strip, rules=rules, **OPEN)
+    webhooks.mutating("bystander", innocent)
+    result = diff(deployment(securityContext=UNCONFINED))
+    assert (verdict(result), source(result, APPARMOR)["name"]) == (SKIPPED, None)
+
+
+def test_a_webhook_that_is_down_for_other_traffic_too(webhooks, diff, other_traffic):
+    webhooks.mutating("mesh", down=True, **OPEN)
+    with other_traffic():
+        result = diff(*(pod(f"p{n}") for n in range(8)))
+    assert result.json["summary"]["unchecked"] == 8
+
+
+def test_a_webhook_that_fails_now_and_then(webhooks, diff):
+    answers = [Raw("no", status=500)] * 2
+    webhooks.mutating("mesh", lambda *_: answers.pop() if answers else None, **OPEN)
+    result = diff(pod())
+    assert (result.code, assumed(only_workload(result))) == (0, ["fail-open-unverified"])

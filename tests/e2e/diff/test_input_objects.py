@@ -46,13 +46,15 @@ def test_the_prediction_is_about_the_admitted_pod(namespace, webhooks, diff):
     assert verdict(result) == (1, "denied", "pod-security")
 
 
-def test_a_release_that_lifts_the_level(cluster, namespace, diff):
+def test_a_release_that_lifts_the_level(cluster, namespace, webhooks, diff):
     cluster.apply(namespace_with(namespace, **{ENFORCE: "restricted"}))
     cluster.wait_for(lambda: diff(deployment()).code == 1)
     relaxed = namespace_with(namespace, **{ENFORCE: "baseline"})
     result = diff(relaxed, deployment())
     assert (verdict(result), assumed(only_workload(result))) == (ADMITTED, ["input-not-applied"])
     assert verdict(diff(relaxed, deployment(app=PRIVILEGED))) == (1, "denied", "pod-security")
+    webhooks.mutating("agent", inject_agent)
+    assert verdict(diff(relaxed, deployment(), "--replay=all")) == (1, "denied", "pod-security")
 
 
 @pytest.mark.parametrize(
@@ -112,28 +114,80 @@ def test_what_an_injector_may_read_is_an_assumption(
     assert assumed(only_workload(diff(changed, deployment()))) == []
 
 
-def test_a_policy_that_the_new_labels_select(cluster, namespace, diff):
-    selector = {"namespaceSelector": {"matchLabels": {"guarded": namespace}}}
-    policy = validating_policy(namespace, "false", match=selector)
-    spec = {"policyName": namespace, "validationActions": ["Deny"]}
-    binding = manifest(policy["apiVersion"], f"{policy['kind']}Binding", namespace, spec=spec)
-    for obj in (policy, binding):
-        cluster.apply(obj)
-    try:
-        result = diff(namespace_with(namespace, guarded=namespace), deployment())
-    finally:
-        cluster.delete(binding)
-        cluster.delete(policy)
-    assert verdict(result) == (1, "denied", "policy-denied")
+def policy_and_binding(name, expression, selected):
+    policy = validating_policy(
+        name, expression, match={"namespaceSelector": {"matchLabels": selected}}
+    )
+    spec = {"policyName": name, "validationActions": ["Deny"]}
+    return policy, manifest(policy["apiVersion"], f"{policy['kind']}Binding", name, spec=spec)
 
 
-def test_a_webhook_or_quota_that_comes_with_the_release(cluster, diff):
-    def configuration(resource):
-        webhook = {"name": "a.example.com", "rules": creating(resource)}
-        api = "admissionregistration.k8s.io/v1"
-        return manifest(api, "MutatingWebhookConfiguration", "injector", webhooks=[webhook])
+def named_inputs(result):
+    return [
+        each["message"].split(" is not applied")[0].removeprefix("The input's ")
+        for each in only_workload(result)["assumptions"]
+    ]
 
-    assert assumed(only_workload(diff(configuration("secrets"), deployment()))) == []
-    for obj in (configuration("pods"), manifest("v1", "ResourceQuota", "team")):
-        (assumption,) = only_workload(diff(obj, deployment()))["assumptions"]
-        assert f"{obj['kind']} {obj['metadata']['name']}" in assumption["message"]
+
+@pytest.mark.parametrize(
+    ("expression", "code", "assumptions"),
+    [("false", 1, []), ("true", 0, []), ("object.spec.noSuchField == 1", 0, ["input-not-applied"])],
+)
+def test_a_policy_that_the_new_labels_select(
+    cluster, namespace, diff, expression, code, assumptions
+):
+    objects = [
+        cluster.apply(each)
+        for each in policy_and_binding(namespace, expression, {"guarded": namespace})
+    ]
+    result = diff(namespace_with(namespace, guarded=namespace), deployment())
+    for obj in objects:
+        cluster.delete(obj)
+    assert (result.code, assumed(only_workload(result))) == (code, assumptions)
+
+
+def test_a_webhook_on_the_workload_that_the_new_labels_select(namespace, webhooks, diff):
+    selector = {"matchLabels": {"guarded": namespace}}
+    webhooks.validating("a", rules=creating("deployments", "apps"), namespaceSelector=selector)
+    result = diff(namespace_with(namespace, guarded=namespace), deployment())
+    assert assumed(only_workload(result)) == ["input-not-applied"]
+
+
+def test_a_policy_that_comes_with_the_release(cluster, namespace, diff):
+    here = {"kubernetes.io/metadata.name": namespace}
+    written = policy_and_binding(namespace, "true", here)
+    expected = [f"ValidatingAdmissionPolicy {namespace}"]
+    assert named_inputs(diff(*written, deployment())) == expected
+    assert named_inputs(diff(*policy_and_binding("x", "false", {"a": "b"}), deployment())) == []
+    live = [cluster.apply(each) for each in written]
+    same, changed = (
+        diff(*policy_and_binding(namespace, rule, here), deployment()) for rule in ("true", "false")
+    )
+    for obj in live:
+        cluster.delete(obj)
+    assert (named_inputs(same), named_inputs(changed)) == ([], expected)
+
+
+def test_a_webhook_that_comes_with_the_release(namespace, webhooks, diff):
+    hook = webhooks.mutating("mesh", innocent, objectSelector={"matchLabels": {"app": "db"}})
+
+    def configuration(name=hook.configuration, **fields):
+        return manifest(
+            "admissionregistration.k8s.io/v1", hook.kind, name, webhooks=[hook.spec | fields]
+        )
+
+    assert named_inputs(diff(configuration(), deployment("db"))) == []
+    assert named_inputs(diff(configuration("new"), deployment())) == []
+    assert named_inputs(diff(configuration("new"), deployment("db"))) == [f"{hook.kind} new"]
+    widened = diff(configuration(objectSelector={}), deployment())
+    assert named_inputs(widened) == [f"{hook.kind} {hook.configuration}"]
+
+
+def test_a_quota_that_comes_with_the_release(cluster, namespace, diff):
+    def quota(**hard):
+        return manifest("v1", "ResourceQuota", "team", spec={"hard": hard})
+
+    assert named_inputs(diff(quota(secrets=1000), deployment())) == ["ResourceQuota team"]
+    cluster.apply(quota(secrets=1000), namespace)
+    assert named_inputs(diff(quota(secrets=1000), deployment())) == []
+    assert named_inputs(diff(quota(secrets=1000, cpu="1"), deployment())) == ["ResourceQuota team"]

@@ -7,7 +7,7 @@ import pytest
 from tests.builders import UNCONFINED, cron_job, deployment, workload
 from tests.e2e.mutators import annotate, inject_agent, strip_apparmor
 from tests.e2e.results import APPARMOR, assumed, changes, only, only_workload, verdict
-from tests.sandbox.webhooks import Deny, creating
+from tests.sandbox.webhooks import Deny, Raw, Response, creating
 
 AGENT = "spec.containers[agent]"
 
@@ -30,7 +30,7 @@ def denying(cluster):
 
 @pytest.fixture
 def waits(cluster, webhooks):
-    """Register both kinds of webhook, and give the pods for which the second one waited."""
+    """Register an injector that waits for the owner, and give the pods for which it waited."""
     waited, over = [], threading.Event()
 
     def inject_once_the_owner_exists(pod, request):
@@ -39,7 +39,6 @@ def waits(cluster, webhooks):
             over.wait()
         inject_agent(pod, request)
 
-    webhooks.mutating("queue", denying(cluster))
     webhooks.mutating(
         "otel", inject_once_the_owner_exists, failurePolicy="Ignore", timeoutSeconds=1
     )
@@ -65,10 +64,12 @@ def test_without_an_owner_the_pod_is_still_seen_and_the_wait_is_paid_once(waits,
     assert result.code == 0
     for each in result.json["workloads"]:
         assert (assumed(each), list(changes(each))) == (["owner-missing"], [AGENT])
-    assert len(waits) <= 4
+    assert 1 <= len(waits) <= 4
 
 
-def test_a_failed_lookup_is_no_denial(cluster, namespace, waits, diff, secaudit):
+def test_a_failed_lookup_is_no_denial(cluster, namespace, webhooks, diff, secaudit):
+    webhooks.mutating("queue", denying(cluster))
+    webhooks.mutating("agent", inject_agent)
     cluster.apply(cron_job(), namespace)
     for result in (diff(), diff(deployment())):
         found = only_workload(result)
@@ -79,10 +80,34 @@ def test_a_failed_lookup_is_no_denial(cluster, namespace, waits, diff, secaudit)
     assert probed["kept"] > 20
 
 
+@pytest.mark.parametrize(
+    "answer", [Raw("no", status=500), Response(warnings=["owner not found, skipping injection"])]
+)
+def test_an_injector_that_gives_up_at_once(cluster, webhooks, diff, answer):
+    def inject(pod, request):
+        return answer if missing_owner(cluster, pod, request) else inject_agent(pod, request)
+
+    webhooks.mutating("injector", inject, failurePolicy="Ignore")
+    found = only_workload(diff(deployment()))
+    assert (found["status"], assumed(found)) == ("admitted", ["owner-missing"])
+    assert list(changes(found)) == [AGENT]
+
+
+def test_a_rule_against_bare_pods_does_not_decide_either(cluster, webhooks, diff):
+    def no_bare_pods(pod, _request):
+        if not pod["metadata"].get("ownerReferences"):
+            raise Deny("Bare pods are not allowed")
+
+    webhooks.mutating("queue", denying(cluster))
+    webhooks.validating("rules", no_bare_pods)
+    result = diff(deployment())
+    assert (result.code, assumed(only_workload(result))) == (0, ["owner-missing"])
+
+
 def test_a_denial_that_only_owned_pods_get_stands(webhooks, diff):
     def no_owned_pods(pod, _request):
         if pod["metadata"].get("ownerReferences"):
-            raise Deny("the image is not signed")
+            raise Deny("required label team not found")
 
     webhooks.validating("signatures", no_owned_pods)
     assert verdict(diff(deployment())) == (1, "denied", "webhook-denied")

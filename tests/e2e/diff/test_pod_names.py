@@ -88,3 +88,11 @@ def test_each_ordinal_that_a_webhook_names_is_tried(webhooks, diff, obj, match, 
     webhooks.mutating("one", inject_agent, **match)
     found = only_workload(diff(obj))
     assert (changes(found)[AGENT]["pods"], assumed(found)) == ([name], [])
+
+
+def test_a_live_pod_says_nothing_of_a_webhook_that_joined_later(cluster, namespace, webhooks, diff):
+    webhooks.mutating("mesh", annotate("a"), configuration=namespace)
+    cluster.apply(DB, namespace)
+    cluster.pods(namespace, at_least=3)
+    webhooks.mutating("primary", only_the_primary, configuration=namespace)
+    assert assumed(only_workload(diff())) == ["name-taken"]

@@ -1,6 +1,6 @@
 """`--trace` lists each step in order, with what it changed or what kept it out."""
 
-from tests.builders import deployment
+from tests.builders import deployment, pod
 from tests.e2e.mutators import annotate, inject_agent, innocent, label
 from tests.e2e.results import only_workload
 from tests.sandbox.webhooks import Deny, creating
@@ -74,3 +74,25 @@ def test_a_denial_and_what_was_not_observed(webhooks, diff):
         ("Pod", 1, "first", "unknown"),
         ("Pod", 1, "judge", "denied"),
     ]
+
+
+def test_a_denial_shows_no_secret_and_only_its_own_webhook(webhooks, diff):
+    def refuse(pod, _request):
+        raise Deny(f"{pod['spec']['containers'][0]['env'][0]['value']} is too weak")
+
+    webhooks.mutating("mpod.kb.io", innocent)
+    webhooks.mutating("mpod.kb.io", refuse)
+    written = deployment(app={"env": [{"name": "DB_PASSWORD", "value": "correct-horse"}]})
+    result = diff(written, "--trace", "--replay=all")
+    assert [each["outcome"] for each in trace(result)] == ["unchanged", "denied"]
+    assert "correct-horse" not in result.out
+    assert [each["outcome"] for each in trace(diff(written, "--trace"))] == ["unknown", "unknown"]
+
+
+def test_a_webhook_that_is_down_or_may_not_be_listed(cluster, namespace, webhooks, diff):
+    tenant = cluster.user(namespace, role="edit")
+    assert outline(diff(pod(), "--trace", kubeconfig=tenant.kubeconfig)) == [
+        ("Pod", 1, "*", "unknown")
+    ]
+    webhooks.mutating("closed", down=True)
+    assert outline(diff(pod(), "--trace")) == [("Pod", 1, "closed", "denied")]

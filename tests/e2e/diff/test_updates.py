@@ -4,11 +4,13 @@ import json
 
 import pytest
 
-from tests.builders import PRIVILEGED, UNCONFINED, deployment, pod, workload
+from tests.builders import PRIVILEGED, UNCONFINED, deployment, manifest, pod, template, workload
 from tests.e2e.mutators import strip_apparmor
 from tests.e2e.results import APPARMOR, assumed, only_workload, rows, verdict
 from tests.sandbox.cluster import rule
 from tests.sandbox.webhooks import Deny, creating, updating
+from tests.workloads.helpers import define_kind
+from tests.workloads.operator_objects import ray_cluster
 
 
 def strip_template(obj, request):
@@ -113,3 +115,31 @@ def test_without_the_right_it_is_approximate(cluster, namespace, webhooks, diff,
     assert (result.code, assumed(only_workload(result))) == (0, ["step-not-observed"])
     assert diff(deployment(), "--strict", kubeconfig=user.kubeconfig).code == 2
     assert assumed(only_workload(diff(deployment("new"), kubeconfig=user.kubeconfig))) == []
+
+
+def test_a_job_keeps_what_a_webhook_gave_it(cluster, namespace, webhooks, diff):
+    def place(job, _request):
+        job["spec"]["template"]["spec"]["nodeSelector"] = {"pool": "batch"}
+
+    webhooks.mutating("queue", place, rules=creating("jobs", "batch"))
+    cluster.create(workload("Job"), namespace)
+    found = only_workload(diff(workload("Job")))
+    assert found["status"] == "admitted"
+    assert "settings that the file lacks" in found["notes"][0]
+
+
+def test_helm_replaces_an_operators_templates(cluster, namespace, diff):
+    define_kind(cluster, "ray.io", "RayCluster")
+    cluster.create(ray_cluster(head=template("head", hostPID=True)), namespace)
+    result = diff(ray_cluster(head=template("head")), "--show-pod")
+    assert [each["status"] for each in result.json["workloads"]].count("admitted") >= 1
+    assert "hostPID" not in result.out
+
+
+def test_a_new_workload_over_its_count_quota(cluster, namespace, diff):
+    cluster.apply(deployment(), namespace)
+    spec = {"hard": {"count/deployments.apps": "1"}}
+    cluster.apply(manifest("v1", "ResourceQuota", "few", spec=spec), namespace)
+    cluster.wait_for(lambda: "exceeded quota" in diff(deployment("second")).out)
+    assert verdict(diff(deployment("second"))) == (1, "denied", "quota-denied")
+    assert diff(deployment(), "--strict").code == 0
