@@ -73,6 +73,7 @@ class Step:
     # Set if the object had to be sent under another name than its own.
     taken_name: TakenName | None = None
     assumptions: tuple[Assumption, ...] = ()
+    notes: tuple[str, ...] = ()
     has_made_up_owner: bool = False
     # For the pod of a live ReplicaSet or Job, whose name changes with every rollout or run: the
     # generateName that messages show, so that an exception can be pinned to one.

@@ -56,6 +56,20 @@ def applied_workload(live: Json, workload: Workload, *, keeps_template: bool = F
     return result
 
 
+def is_unchanged(live: Json, written: Json) -> bool:
+    """Whether `kubectl apply` would send nothing: it applied this file last, with no drift."""
+    last = _last_applied(live)
+    if last is None or merge_patch(live, applied(live, written)):
+        return False
+    return bool(_without_empty(last) == _without_empty(written))
+
+
+def _without_empty(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: _without_empty(v) for k, v in value.items() if v is not None and v != {}}
+    return list(map(_without_empty, value)) if isinstance(value, list) else value
+
+
 def merge_patch(before: Json, after: Json) -> Json:
     """The JSON merge patch (RFC 7386) that turns one object into another."""
     patch: Json = dict.fromkeys(before.keys() - after.keys())

@@ -21,7 +21,8 @@ from kubectl_secaudit.admission.steps.binding import with_binding_checked
 from kubectl_secaudit.admission.steps.fail_open import FailOpenWatch
 from kubectl_secaudit.admission.steps.notes import missing_object_notes, pod_notes
 from kubectl_secaudit.admission.steps.ordinals import other_indexes, spare_names
-from kubectl_secaudit.admission.steps.owners import OwnerSteps, PodOwner, owner_notes
+from kubectl_secaudit.admission.steps.own_write import owner_notes
+from kubectl_secaudit.admission.steps.owners import OwnerSteps, PodOwner
 from kubectl_secaudit.admission.steps.planned import (
     after_input_is_applied,
     with_limits_of_injected,

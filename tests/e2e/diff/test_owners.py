@@ -7,7 +7,7 @@ import pytest
 from tests.builders import UNCONFINED, cron_job, deployment, workload
 from tests.e2e.mutators import annotate, inject_agent, strip_apparmor
 from tests.e2e.results import APPARMOR, assumed, changes, only, only_workload, verdict
-from tests.sandbox.webhooks import Deny, Raw, Response, creating
+from tests.sandbox.webhooks import Deny, Raw, Response, creating, updating
 
 AGENT = "spec.containers[agent]"
 
@@ -158,3 +158,18 @@ def test_with_no_webhook_only_the_pod_is_sent(cluster, namespace, diff):
     log = diff("-v").err
     assert [line for line in log.splitlines() if "dryRun" in line and "/pods" not in line] == []
     assert log.count("/pods?dryRun=All") == 2
+
+
+def test_a_webhook_that_edits_replica_sets_when_they_are_scaled(cluster, namespace, webhooks, diff):
+    def stamp_dry_runs(obj, request):
+        if request["dryRun"] and stamps:
+            annotate("stamp")(obj["spec"]["template"], request)
+
+    stamps = False
+    cluster.apply(deployment(), namespace)
+    cluster.wait_for(lambda: cluster.items(f"/apis/apps/v1/namespaces/{namespace}/replicasets"))
+    hook = webhooks.mutating("stamper", stamp_dry_runs, rules=updating("replicasets", "apps"))
+    assert diff("--strict").code == 0
+    stamps = True
+    change = only(only_workload(diff())["changes"])
+    assert (change["severity"], change["source"]["name"]) == ("medium", hook.name)

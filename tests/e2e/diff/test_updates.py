@@ -4,13 +4,11 @@ import json
 
 import pytest
 
-from tests.builders import PRIVILEGED, UNCONFINED, deployment, manifest, pod, template, workload
+from tests.builders import PRIVILEGED, UNCONFINED, deployment, manifest, pod, workload
 from tests.e2e.mutators import strip_apparmor
 from tests.e2e.results import APPARMOR, assumed, only_workload, rows, verdict
 from tests.sandbox.cluster import rule
 from tests.sandbox.webhooks import Deny, creating, updating
-from tests.workloads.helpers import define_kind
-from tests.workloads.operator_objects import ray_cluster
 
 
 def strip_template(obj, request):
@@ -128,12 +126,19 @@ def test_a_job_keeps_what_a_webhook_gave_it(cluster, namespace, webhooks, diff):
     assert "settings that the file lacks" in found["notes"][0]
 
 
-def test_helm_replaces_an_operators_templates(cluster, namespace, diff):
-    define_kind(cluster, "ray.io", "RayCluster")
-    cluster.create(ray_cluster(head=template("head", hostPID=True)), namespace)
-    result = diff(ray_cluster(head=template("head")), "--show-pod")
-    assert [each["status"] for each in result.json["workloads"]].count("admitted") >= 1
-    assert "hostPID" not in result.out
+def test_kubectl_sends_nothing_for_an_unchanged_file(
+    cluster, namespace, webhooks, diff, kubectl_accepts
+):
+    def refuse_people(obj, request):
+        if not request["userInfo"]["username"].startswith("system:"):
+            refuse(obj, request)
+
+    cluster.kubectl("apply", "-n", namespace, "-f", "-", stdin=deployment())
+    webhooks.validating("freeze", refuse_people, rules=updating("deployments", "apps"))
+    changed = deployment(app={"image": "new"})
+    assert (kubectl_accepts(deployment()), kubectl_accepts(changed)) == (True, False)
+    assert (diff(deployment(), "--strict").code, diff(changed).code) == (0, 1)
+    assert "would be denied" in only_workload(diff(deployment()))["notes"][0]
 
 
 def test_a_new_workload_over_its_count_quota(cluster, namespace, diff):

@@ -237,3 +237,11 @@ def test_selinux_does_not_set_a_template_against_its_own_pod(cluster, namespace,
     assert run("selinux", "--node-selinux=on").json["conflicts"] == []
     create(pod("other", **mounting()))
     assert run("selinux", "--node-selinux=on", "raycluster/ray").json["conflicts"]
+
+
+def test_without_a_last_applied_file_each_template_is_replaced(create, run):
+    create(ray_cluster(head=template("head", hostPID=True), gpu=WEB))
+    written = ray_cluster(head=template("head"), gpu=WEB)
+    result = run("diff", "-f", "-", "--show-pod", "--strict", stdin=written)
+    assert (result.code, statuses(result)) == (0, {HEAD: "admitted", GPU: "admitted"})
+    assert "hostPID" not in result.out

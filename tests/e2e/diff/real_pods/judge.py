@@ -56,11 +56,6 @@ def _is_unavoidable(code: str, round: Round, scene: Scene) -> bool:
     if code == "name-taken":
         is_live = scene.kind == "StatefulSet" and scene.origin != "install"
         return is_live and round.evidence == "default"
-    if code == "step-not-observed":
-        return scene.kind == "Deployment" and any(
-            hook.is_mutating and "replicasets" in hook.resources and hook.operations == ["UPDATE"]
-            for hook in round.hooks
-        )
     return False
 
 
