@@ -30,8 +30,11 @@ def picked(offline, tmp_path, namespace, *pack, config=None):
     return audited["reasonCode"], [each["message"] for each in audited["violations"]]
 
 
-def test_the_choice_agrees_with_the_server(offline, cluster, namespace, tmp_path):
-    other = cluster.make_namespace()
+@pytest.mark.slow
+def test_the_choice_agrees_with_the_server(offline, new_cluster, tmp_path):
+    # A server stops watching ConfigMaps for good once the last policy that reads them is deleted.
+    cluster = new_cluster(controllers=())
+    namespace, other = cluster.make_namespace(), cluster.make_namespace()
     objects = [
         params("both", namespace, "own"),
         params("both", other, "other"),

@@ -14,6 +14,7 @@ from tests.sandbox.commands import run
 DEMO = [sys.executable, "-m", "examples.demo"]
 
 
+@pytest.mark.slow
 def test_the_demo_names_the_webhook_fixes_the_conflict_and_blocks_the_update(pytestconfig):
     result = run(DEMO, cwd=pytestconfig.rootpath)
     assert result.code == 0, result

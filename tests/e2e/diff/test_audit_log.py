@@ -14,6 +14,7 @@ from tests.sandbox.webhooks import Webhooks
 UNCONFINED_WEB = deployment(securityContext=UNCONFINED)
 
 
+@pytest.mark.slow
 def test_a_log_at_metadata_level_says_what_to_change(new_cluster, secaudit, tmp_path):
     policy = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "Metadata"}]}
     (tmp_path / "policy.json").write_text(json.dumps(policy))

@@ -16,6 +16,7 @@ LIMITS = {"type": "Container", "default": {"cpu": "8"}, "defaultRequest": {"memo
 MANIFESTS = ["cilium-1.16.5.yaml", "online-boutique.yaml", "longhorn.yaml", "kube-prometheus"]
 
 
+@pytest.mark.slow
 def test_optional_plugins_and_owner_enforcement(new_cluster, secaudit):
     plugins = "AlwaysPullImages,OwnerReferencesPermissionEnforcement,ExtendedResourceToleration"
     flags = [f"--enable-admission-plugins={plugins}", "--default-not-ready-toleration-seconds=60"]

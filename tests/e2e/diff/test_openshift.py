@@ -1,5 +1,7 @@
 """A constraint can grant itself to an account. A CRD serves it, and a webhook plays the plugin."""
 
+import pytest
+
 from tests.builders import deployment, manifest
 from tests.e2e.mutators import annotate
 from tests.e2e.results import only_workload, verdict
@@ -14,6 +16,7 @@ GROUP, PLURAL, KIND = (
 ADMITTED, UNUSABLE = (0, "admitted", None), (2, "unchecked", "scc-unusable")
 
 
+@pytest.mark.slow
 def test_a_constraint_that_lists_the_account(new_cluster, secaudit):
     cluster = new_cluster(controllers=())
     namespace = cluster.make_namespace()

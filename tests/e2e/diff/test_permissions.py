@@ -28,6 +28,7 @@ def test_a_tenant_gets_the_diff_with_less_about_its_source(cluster, namespace, w
     assert "cannot create pods" in only_workload(result)["reason"]
 
 
+@pytest.mark.slow
 def test_openshift_constraints(new_cluster, secaudit):
     """A CRD serves the group, and a webhook plays the plugin's part."""
     cluster = new_cluster(controllers=())

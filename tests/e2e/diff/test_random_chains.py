@@ -83,9 +83,8 @@ def true_author(patches, inputs, path):
     return author
 
 
-@pytest.mark.parametrize(
-    "seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 7))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 7))
 def test_replay_gives_no_wrong_name(cluster, namespace, webhooks, diff, seed):
     generator = random.Random(seed)
     actions = {f"w{n}": [random_action(generator) for _ in range(HOOKS)] for n in range(WORKLOADS)}

@@ -62,6 +62,7 @@ def test_a_missing_namespace_says_what_would_differ(cluster, namespace, webhooks
     assert verdict(run("--stand-in-namespace", strict)) == (2, "unchecked", "stand-in-refused")
 
 
+@pytest.mark.slow
 def test_a_namespace_that_goes_in_mid_run_gets_no_stand_in(cluster, namespace, diff):
     web = f"/apis/apps/v1/namespaces/{namespace}/deployments/web"
 
