@@ -7,9 +7,11 @@ from dataclasses import dataclass
 _FAILED_OPEN = re.compile(
     rb'\napiserver_admission_webhook_fail_open_count\{name="([^"]*)",type="(\w+)"\} (\S+)'
 )
-_CALLS = re.compile(
-    rb"\napiserver_admission_webhook_admission_duration_seconds_count"
-    rb'\{name="([^"]*)",[^}]*type="(\w+)"\} (\S+)'
+_REQUESTS = b"\napiserver_admission_webhook_request_total{"
+# A call that failed open has another code, and is not counted as rejected.
+_ANSWERED = re.compile(
+    re.escape(_REQUESTS) + rb'(?=code="200"|[^}]*rejected="true")'
+    rb'[^}]*name="([^"]*)",[^}]*type="(\w+)"\} (\S+)'
 )
 _START_TIME = re.compile(rb"\nprocess_start_time_seconds (\S+)")
 _FROM_FILES = (b'.static.k8s.io"', b"\napiserver_manifest_admission_config_controller_")
@@ -24,8 +26,8 @@ class AdmissionMetrics:
     server: bytes
     # How often each webhook has failed open. One that never has is absent.
     failed_open: Counter[CounterKey]
-    # How often each has been called, whatever came of it.
-    calls: Counter[CounterKey]
+    # How often each has answered. None if the server does not say.
+    answered: Counter[CounterKey] | None
     # Whether the server loads webhooks or policies from files, which the API does not list.
     has_static_hooks: bool
 
@@ -37,7 +39,7 @@ def parse_admission_metrics(body: bytes) -> AdmissionMetrics | None:
     return AdmissionMetrics(
         started[1] if started else b"",
         _counted(_FAILED_OPEN, body),
-        _counted(_CALLS, body),
+        _counted(_ANSWERED, body) if _REQUESTS in body else None,
         has_static_hooks=any(sign in body for sign in _FROM_FILES),
     )
 

@@ -227,6 +227,6 @@ def _rises_between(
 def _answered_between(
     before: AdmissionMetrics, after: AdmissionMetrics | None
 ) -> Counter[CounterKey] | None:
-    if after is None or before.server != after.server or not after.calls:
+    if after is None or before.server != after.server or after.answered is None:
         return None
-    return (after.calls - before.calls) - (after.failed_open - before.failed_open)
+    return after.answered - (before.answered or Counter())

@@ -175,12 +175,8 @@ class _Trial:
 
     @property
     def all_calls_failed(self) -> bool:
-        """Whether the webhooks answered next to nobody, so that other traffic does not matter."""
-        answered = self._answered
-        # The server's two counters are not read at the same instant.
-        return answered is not None and all(
-            answered[key] <= min(1, self.sent[key] // _CONVINCING_GROUP) for key in self.risen
-        )
+        """Whether the webhooks answered nobody, so that other traffic does not matter."""
+        return self._answered is not None and not self.risen & self._answered.keys()
 
     @property
     def failed_once_for_each(self) -> bool:

@@ -167,6 +167,7 @@ def test_a_slow_link_is_not_a_skipped_webhook(cluster, namespace, webhooks, diff
         assert diff("--strict", kubeconfig=proxy.kubeconfig()).code == 0
 
 
+@pytest.mark.scenario
 def test_failures_for_other_traffic_are_not_ours(webhooks, diff, other_traffic):
     def fail_for_others(pod, _request):
         return Raw("no", status=500) if pod["metadata"].get("name") == "other" else None
@@ -273,6 +274,7 @@ def test_a_failure_that_the_counter_cannot_place_clears_nobody(webhooks, diff, f
     assert (verdict(result), source(result, APPARMOR)["name"]) == (SKIPPED, None)
 
 
+@pytest.mark.scenario
 def test_a_webhook_that_is_down_for_other_traffic_too(webhooks, diff, other_traffic):
     webhooks.mutating("mesh", down=True, **OPEN)
     with other_traffic():
