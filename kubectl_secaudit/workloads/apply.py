@@ -7,7 +7,7 @@ from kubectl_secaudit.model.field_path import MERGE_KEYS
 from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of
 from kubectl_secaudit.model.wellknown import LAST_APPLIED
 from kubectl_secaudit.workloads.controllers import JOB_NAME_LABELS, JOB_UID_LABELS
-from kubectl_secaudit.workloads.kinds import JOB, is_custom
+from kubectl_secaudit.workloads.kinds import JOB, POD, is_custom
 from kubectl_secaudit.workloads.workload import Workload
 
 # A strategic merge patch replaces `resources.claims` whole, although its items have a key.
@@ -37,11 +37,12 @@ def applied(live: Json, written: Json) -> Json:
     return result
 
 
-def applied_workload(live: Json, workload: Workload, *, keeps_template: bool = False) -> Json:
+def applied_workload(live: Json, workload: Workload) -> Json:
     """Like `applied`. With no record of the last file, as with Helm, the templates are replaced."""
     written = workload.object()
     result = applied(live, written)
-    if keeps_template or _last_applied(live) is not None:
+    # A live Pod holds much that admission added, and no update may remove that.
+    if workload.kind is POD or _last_applied(live) is not None:
         return result
     for keys in [site.keys for site in workload.sites] or [workload.kind.template_keys]:
         template = dig(result, *keys)

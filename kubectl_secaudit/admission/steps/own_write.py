@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from kubectl_secaudit.admission.chain import (
     selecting_hooks,
-    selecting_mutators,
 )
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import WriteRequest, creation
@@ -54,11 +53,7 @@ class OwnWrites:
         if live is None:
             is_new = self._is_updatable(workload, create)
             return self._created(workload, create, is_new=is_new), None
-        # What admission put into a template that can never change must stay there.
-        keeps_template = workload.kind is POD or (
-            not workload.kind.has_mutable_template and bool(selecting_mutators(self._view, create))
-        )
-        merged = applied_workload(live, workload, keeps_template=keeps_template)
+        merged = applied_workload(live, workload)
         update = WriteRequest(create.resource, namespace, merged, old=live)
         step, uid = self._sender.send(update), live["metadata"]["uid"]
         if is_unchanged(live, obj):

@@ -85,17 +85,18 @@ class Sender:
             owned = self._under_free_name(request, spare_names, lambda: not self._waits(webhooks))
         except Withdrawn:
             return self._without_owner(request, spare_names, f"{_one_of(webhooks)} waits for")
-        owned = replace(owned, has_made_up_owner=True)
+        if self._is_slow(owned, webhooks):
+            with pacer_of(self._view).alone():
+                owned = self._after_stall(owned, webhooks, request, spare_names)
+            if controller_of(owned.request.sent) is None:
+                return owned
         if _warns_of_owner(owned.request):
             return self._without_owner(request, spare_names, f"{_one_of(webhooks)} warns about")
         if name := _failed_lookup(owned.request):
             bare = self._without_owner(request, spare_names, f"Webhook {name} fails without")
             if not (bare.request.failure and bare.request.failure.name == name):
                 return bare
-        if not self._is_slow(owned, webhooks):
-            return owned
-        with pacer_of(self._view).alone():
-            return self._after_stall(owned, webhooks, request, spare_names)
+        return replace(owned, has_made_up_owner=True)
 
     def _after_stall(
         self,
@@ -104,6 +105,7 @@ class Sender:
         request: WriteRequest,
         spare_names: Sequence[str],
     ) -> Step:
+        """The step with no owner, if the owner is what makes it slow. Otherwise one with it."""
         if not self._is_slow(owned, webhooks):
             return owned
         bare = self._without_owner(request, spare_names, f"{_one_of(webhooks)} waits for")
@@ -174,7 +176,9 @@ def _is_about(owner: Json, text: str) -> bool:
     """Whether a webhook's words say that it could not find the owner."""
     names_it = rf"{re.escape(owner['name'])}(?![\w-])|{owner['uid']}"
     noun = rf"owner|parent|controller|look.?up|\b{re.escape(owner['kind'])}s?\b|^\W*not found"
-    missing = r"not ?found|n[o']t (?:exist|find|be found|get)|no such|missing|unknown|fail|unable"
+    missing = (
+        r"not ?found|n[o']t (?:exist|find|be found|get)|no such|missing|unknown|fail|unable|error"
+    )
     has = partial(re.search, string=text, flags=re.IGNORECASE)
     return bool(has(missing) and (has(names_it) or has(noun)))
 

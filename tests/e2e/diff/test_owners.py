@@ -58,7 +58,12 @@ def test_a_live_workload_and_its_changed_file_get_the_real_owner(cluster, namesp
     assert waits == []
 
 
-def test_without_an_owner_the_pod_is_still_seen_and_the_wait_is_paid_once(waits, diff):
+@pytest.mark.parametrize("also_denies", [False, True])
+def test_without_an_owner_the_pod_is_still_seen_and_the_wait_is_paid_once(
+    cluster, webhooks, waits, diff, also_denies
+):
+    if also_denies:
+        webhooks.mutating("queue", denying(cluster))
 
     result = diff(*(deployment(f"w{n}") for n in range(12)), cron_job())
     assert result.code == 0

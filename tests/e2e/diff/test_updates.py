@@ -115,12 +115,12 @@ def test_without_the_right_it_is_approximate(cluster, namespace, webhooks, diff,
     assert assumed(only_workload(diff(deployment("new"), kubeconfig=user.kubeconfig))) == []
 
 
-def test_a_job_keeps_what_a_webhook_gave_it(cluster, namespace, webhooks, diff):
+def test_kubectl_keeps_what_a_webhook_gave_a_job(cluster, namespace, webhooks, diff):
     def place(job, _request):
         job["spec"]["template"]["spec"]["nodeSelector"] = {"pool": "batch"}
 
     webhooks.mutating("queue", place, rules=creating("jobs", "batch"))
-    cluster.create(workload("Job"), namespace)
+    cluster.kubectl("apply", "-n", namespace, "-f", "-", stdin=workload("Job"))
     found = only_workload(diff(workload("Job")))
     assert found["status"] == "admitted"
     assert "settings that the file lacks" in found["notes"][0]
