@@ -33,3 +33,5 @@ if __name__ == "__main__":
     parser.add_argument("specs", nargs="+")
     parser.add_argument("--recorded-prefix", help="the prefix to write into the installed files")
     asyncio.run(install(**vars(parser.parse_args())))
+    # rattler's threads can crash an interpreter that is shutting down, after the work is done.
+    os._exit(0)
