@@ -20,6 +20,7 @@ from kubectl_secaudit.kube.options import ConnectionOptions
 from kubectl_secaudit.model.details import EnforcementLevel, PolicyInfo
 from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.field_path import Path
+from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.objects import dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Coverage, Source
@@ -89,6 +90,8 @@ class Violation:
     introduced_by: Source | None = None
     # Violations with the same identity are one finding. By default the message is the identity.
     identity: Hashable = None
+    # For the `admission` pack: the finding of `diff` that it repeats.
+    change: Finding | None = None
 
 
 @dataclass(frozen=True, slots=True)

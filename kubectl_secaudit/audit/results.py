@@ -2,14 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kubectl_secaudit.audit.audited import AuditedObject, outcome_without_pod
 from kubectl_secaudit.audit.pack import Context, PackResult, Unchecked, Violation, reported_level
 from kubectl_secaudit.audit.plan import Assignment, UnusablePack
 from kubectl_secaudit.model.checks import policy_check
-from kubectl_secaudit.model.details import EnforcementLevel, PolicyInfo, ViolationDetail
-from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.details import (
+    ChangeDetail,
+    EnforcementLevel,
+    PolicyInfo,
+    ViolationDetail,
+)
+from kubectl_secaudit.model.finding import Finding, typed
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.report import AUDIT, Checked, Report
 from kubectl_secaudit.model.results import SEVERITY_RANK, Coverage, Gap, Outcome, Subject
@@ -127,7 +132,7 @@ class ReportBuilder:
     def _finding(self, merged: _Merged, subject: Subject) -> Finding:
         violation = merged.violation
         info = self._policies.get((merged.pack, violation.policy))
-        return Finding(
+        finding = Finding(
             policy_check(merged.pack, violation.policy, info.description if info else ""),
             "high" if merged.level == "mandatory" else "low",
             (subject,),
@@ -136,6 +141,15 @@ class ReportBuilder:
             violation.introduced_by,
             detail=ViolationDetail(merged.level),
             policy_groups=tuple(sorted(merged.policy_groups)),
+        )
+        if not (change := violation.change):
+            return finding
+        return replace(
+            finding,
+            detail=ViolationDetail(merged.level, typed(change.detail, ChangeDetail)),
+            change_check=change.change_check,
+            additions=change.additions,
+            former_message=change.former_message,
         )
 
     def _outcome(self, audited: AuditedObject) -> Outcome:

@@ -7,10 +7,14 @@ from typing import Any
 from kubectl_secaudit.admission.submission import Submission, comparable
 from kubectl_secaudit.apiserver.generated_names import stable_path, stable_value
 from kubectl_secaudit.apiserver.pod_fields import fields_along
+from kubectl_secaudit.diff.additions import additions_at
 from kubectl_secaudit.diff.compare import ARGUMENT_LISTS, Change, compare
 from kubectl_secaudit.diff.effects import loss_sentence
 from kubectl_secaudit.diff.severity import Rating, authored_value, is_security_setting, rate
+from kubectl_secaudit.model.additions import Addition
+from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.checks import CHANGE_CHECKS
+from kubectl_secaudit.model.conflicts import Fix
 from kubectl_secaudit.model.details import ChangeDetail
 from kubectl_secaudit.model.field_path import ABSENT, Path, is_indexed, render, value_at
 from kubectl_secaudit.model.finding import Finding
@@ -23,9 +27,13 @@ from kubectl_secaudit.model.results import SEVERITY_RANK, Severity, Source, Subj
 class RatedChange(Change):
     """Logic reads its raw values. Only `finding` may be shown."""
 
+    check: ChangeCheck
     severity: Severity
     message: str
     source: Source
+    # These two are as in Finding.
+    former_message: str | None = None
+    additions: tuple[Addition, ...] = ()
     # `before` and `after`, masked by the Rater, since a secret can depend on the rest of the pod.
     shown_before: Any
     shown_after: Any
@@ -42,6 +50,10 @@ class RatedChange(Change):
             mask_text(self.message),
             stable_path(self.path),
             self.source,
+            Fix(self.check.next_step) if self.severity in ("high", "medium") else None,
+            change_check=self.check,
+            additions=self.additions,
+            former_message=self.former_message and mask_text(self.former_message),
             detail=ChangeDetail(
                 self.op,
                 self.shown_before,
@@ -53,7 +65,8 @@ class RatedChange(Change):
         )
 
     def with_sentence(self, sentence: str) -> "RatedChange":
-        return replace(self, message=f"{self.message} {sentence}")
+        former = self.former_message and f"{self.former_message} {sentence}"
+        return replace(self, message=f"{self.message} {sentence}", former_message=former)
 
 
 class Rater:
@@ -66,7 +79,10 @@ class Rater:
     def rated(self, change: Change, source: Source) -> RatedChange:
         if source.type == "builtin":
             who = source.name or " or ".join(source.candidates) or "the API server"
-            return self.rated_as(change, ("info", f"Kubernetes itself does this ({who})."), source)
+            message = f"Kubernetes itself does this ({who})."
+            return self.rated_as(
+                change, Rating(ChangeCheck.BUILTIN_CHANGE, "info", message), source
+            )
         rating = rate(change, self._submitted, self._admitted)
         if change.op == "removed":
             authored = authored_value(change, self._submitted)
@@ -83,7 +99,8 @@ class Rater:
             )
         else:
             message = "The server drops this unknown field; check its spelling and indentation."
-        rating: Rating = ("high" if is_security_setting(path) else "medium", message)
+        severity: Severity = "high" if is_security_setting(path) else "medium"
+        rating = Rating(ChangeCheck.UNKNOWN_FIELD, severity, message)
         source = Source("unknown-field", evidence="server")
         rated = self.rated_as(Change(path, "removed", value), rating, source)
         masked = _shown(mask_foreign(value, path), path, self._submitted)
@@ -91,14 +108,16 @@ class Rater:
 
     def rated_as(self, change: Change, rating: Rating, source: Source) -> RatedChange:
         path, op, before, after = change.path, change.op, change.before, change.after
-        severity, message = rating
         return RatedChange(
             path,
             op,
             before,
             after,
-            severity=severity,
-            message=message,
+            check=rating.check,
+            severity=rating.severity,
+            message=rating.message,
+            former_message=rating.former_message,
+            additions=additions_at(path, self._admitted) if op == "added" else (),
             source=source,
             shown_before=_shown(before, path, self._submitted),
             shown_after=_shown(after, path, self._admitted),

@@ -23,6 +23,7 @@ from kubectl_secaudit.diff.explain_step import ExplainedStep, explain_step, is_a
 from kubectl_secaudit.diff.running import across_pods, odd_pod_notes, running_changes
 from kubectl_secaudit.diff.trace_entries import trace_entries
 from kubectl_secaudit.kube.parallel import Progress
+from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.details import TraceEntry
 from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json
@@ -196,9 +197,11 @@ def _with_effect_on_owner(workload: Workload, explained: ExplainedStep) -> list[
         return explained.changes
     sentence = _ENDLESS_REPLICA_SETS.format(kind=workload.subject.kind)
     return [
-        replace(change, severity="high" if change.severity == "high" else "medium").with_sentence(
-            sentence
-        )
+        replace(
+            change,
+            check=ChangeCheck.REPLICA_SET_CHANGED,
+            severity="high" if change.severity == "high" else "medium",
+        ).with_sentence(sentence)
         if change.source.type not in ("builtin", "feature-gate", "unknown-field")
         else change
         for change in explained.changes

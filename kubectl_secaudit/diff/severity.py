@@ -1,19 +1,26 @@
 """Rates a change, and gives one sentence on what it does to the pod."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from kubectl_secaudit.admission.plugins import covers, token_volume_name
 from kubectl_secaudit.apiserver.defaults import is_fixed_default
+from kubectl_secaudit.apiserver.pod_resources import amount
+from kubectl_secaudit.diff.additions import additions_at
 from kubectl_secaudit.diff.compare import ARGUMENT_LISTS, Change
 from kubectl_secaudit.diff.effects import (
-    HOST_NAMESPACES,
     brief,
     broken_reference,
     inheritance_sentence,
     loss_sentence,
-    privilege_in,
-    privileges_of,
 )
+from kubectl_secaudit.diff.privileges import (
+    HOST_NAMESPACES,
+    container_privileges,
+    host_paths,
+    host_ports,
+    privileges_in,
+)
+from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.field_path import (
     ABSENT,
     Path,
@@ -28,7 +35,14 @@ from kubectl_secaudit.model.objects import CONTAINER_LISTS, Json
 from kubectl_secaudit.model.results import Severity
 from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION
 
-Rating = tuple[Severity, str]
+
+class Rating(NamedTuple):
+    check: ChangeCheck
+    severity: Severity
+    message: str
+    # What an earlier release said in place of `message`. Exceptions may be pinned to it.
+    former_message: str | None = None
+
 
 _HANDLERS = ("exec", "grpc", "httpGet", "sleep", "tcpSocket")
 
@@ -39,6 +53,8 @@ _SECURITY_FIELDS = frozenset(
         *("serviceAccount", "serviceAccountName", "shareProcessNamespace"),
     )
 )
+_REPLACED = "The value that was written is replaced."
+_ADDED = "Admission adds this; the template does not ask for it."
 _READ_ONLY_FIELDS = ("readOnly", "recursiveReadOnly")
 _TOKEN_STAYS = "The token is still mounted: the API server added its volume before this was set."
 
@@ -60,23 +76,42 @@ def rate(change: Change, submitted: Json, admitted: Json) -> Rating:
         return _rate_move(change, submitted, admitted)
     path = change.path
     authored = authored_value(change, submitted)
-    if privilege := privilege_in(path, change.after):
-        return "high", f"The pod gains {privilege}."
+    if privilege := _granted(path, change.after):
+        return Rating(ChangeCheck.PRIVILEGE_GAINED, "high", f"The pod gains {privilege}.")
     if authored is ABSENT:
         verb = "removed" if change.op == "removed" else "replaced"
-        return "low", f"A value that the API server filled in is {verb}."
+        return Rating(
+            ChangeCheck.VALUE_REPLACED, "low", f"A value that the API server filled in is {verb}."
+        )
     if is_security_setting(path, authored):
         if change.op != "removed":
-            return "high", _swap(change, admitted)
-        inheritance = inheritance_sentence(path, authored, admitted)
-        return "high", inheritance or loss_sentence(path, authored)
+            return Rating(ChangeCheck.SECURITY_SETTING_REPLACED, "high", _swap(change, admitted))
+        effect = inheritance_sentence(path, authored, admitted) or loss_sentence(path, authored)
+        return Rating(ChangeCheck.SECURITY_SETTING_LOST, "high", effect)
     if replacement := _replacement(change, submitted, admitted):
-        return "low", replacement
+        return Rating(ChangeCheck.VALUE_REPLACED, "low", replacement)
     if change.op == "removed":
-        return "medium", loss_sentence(path, authored)
+        return Rating(ChangeCheck.FIELD_LOST, "medium", loss_sentence(path, authored))
     if is_fixed_default(path, change.after):
-        return "medium", "The value that was written is lost, and the default applies."
-    return "low", "The value that was written is replaced."
+        message = "The value that was written is lost, and the default applies."
+        return Rating(ChangeCheck.FIELD_LOST, "medium", message)
+    return _resized(change) or Rating(ChangeCheck.VALUE_REPLACED, "low", _REPLACED)
+
+
+def _granted(path: Path, value: Any) -> str:
+    return ", ".join(each.phrase for each in privileges_in(path, value))
+
+
+def _resized(change: Change) -> Rating | None:
+    if change.path[-3:-1] not in (("resources", "limits"), ("resources", "requests")):
+        return None
+    was, now = amount(change.before), amount(change.after)
+    check, verb = (
+        (ChangeCheck.RESOURCES_LOWERED, "Lowered")
+        if now < was
+        else (ChangeCheck.RESOURCES_RAISED, "Raised")
+    )
+    return Rating(check, "low", f"{verb} from {change.before} to {change.after}.", _REPLACED)
 
 
 def authored_value(change: Change, submitted: Json) -> Any:
@@ -141,21 +176,35 @@ def _is_rerouted(was: Json, now: Json) -> bool:
 def _rate_addition(change: Change, submitted: Json, admitted: Json) -> Rating:
     path, value = change.path, change.after
     if is_container(path) or (len(path) == 2 and path[1] in CONTAINER_LISTS):
-        return "low", _injection(value if isinstance(value, list) else [value], admitted)
-    if privilege := privilege_in(path, value):
+        return _injection(value if isinstance(value, list) else [value], admitted["spec"])
+    if privilege := _granted(path, value):
         owner = "container" if path[1] in CONTAINER_LISTS else "pod"
-        return "high", f"The {owner} gains {privilege}."
+        return Rating(ChangeCheck.PRIVILEGE_GAINED, "high", f"The {owner} gains {privilege}.")
     if len(path) == 5 and path[3] == "securityContext":
         shared = value_at(submitted, ("spec", *path[3:]))
         if shared is not ABSENT and shared != value:
-            return "high", f"It overrides {render(('spec', *path[3:]))} for this container."
+            message = f"It overrides {render(('spec', *path[3:]))} for this container."
+            return Rating(ChangeCheck.SECURITY_SETTING_REPLACED, "high", message)
     if _token_outlives(change, admitted):
-        return "low", _TOKEN_STAYS
+        return Rating(ChangeCheck.TOKEN_STILL_MOUNTED, "low", _TOKEN_STAYS)
     if path[3:4] == ("env",) and len(path) == 5 and _overrides(value, path, submitted):
-        return "medium", "It comes later than the variable that was written, so it wins."
+        message = "It comes later than the variable that was written, so it wins."
+        return Rating(ChangeCheck.VARIABLE_OVERRIDDEN, "medium", message)
     if path[3:4] == ("env",) and (broken := broken_reference(path, submitted, admitted)):
-        return "medium", broken
-    return "low", "Admission adds this; the template does not ask for it."
+        return Rating(ChangeCheck.VARIABLE_UNEXPANDED, "medium", broken)
+    if reach := _reach_into_node(change, admitted):
+        return Rating(ChangeCheck.FIELD_ADDED, "low", f"This gives the pod {reach}.", _ADDED)
+    return Rating(ChangeCheck.FIELD_ADDED, "low", _ADDED)
+
+
+def _reach_into_node(change: Change, admitted: Json) -> str:
+    """The node's paths and ports that an added volume, mount or port gives access to."""
+    if {"volumes", "volumeMounts", "ports"}.isdisjoint(change.path):
+        return ""
+    added = additions_at(change.path, admitted)
+    paths = [f"the node's {path}" for each in added for path in each.host_paths]
+    ports = [name.partition(":")[2] for each in added for name in each.privileges]
+    return ", ".join([*paths, *(f"the node's port {port}" for port in ports)])
 
 
 def _overrides(variable: Json, path: Path, submitted: Json) -> bool:
@@ -163,20 +212,27 @@ def _overrides(variable: Json, path: Path, submitted: Json) -> bool:
     return own is not ABSENT and own != variable
 
 
-def _injection(containers: list[Json], admitted: Json) -> str:
-    sentences = []
-    for container in containers:
-        privileges = ", ".join(privileges_of(container, admitted["spec"]))
-        sentences.append(
-            f"Container {container.get('name')} is injected, "
-            f"with {privileges or 'no special privileges'}."
-        )
-    return " ".join(sentences)
+def _injection(containers: list[Json], spec: Json) -> Rating:
+    def sentence(container: Json, ports: list[Json]) -> str:
+        privileges = [
+            *(each.phrase for each in container_privileges(container)),
+            *(f"the node's {path}" for path in host_paths(container.get("volumeMounts", []), spec)),
+            *(each.phrase for each in host_ports(ports, spec)),
+        ]
+        granted = ", ".join(privileges) or "no special privileges"
+        return f"Container {container.get('name')} is injected, with {granted}."
+
+    message = " ".join(sentence(each, each.get("ports", [])) for each in containers)
+    without_ports = " ".join(sentence(each, []) for each in containers)
+    former = without_ports if without_ports != message else None
+    return Rating(ChangeCheck.CONTAINER_INJECTED, "low", message, former)
 
 
 def _rate_move(change: Change, submitted: Json, admitted: Json) -> Rating:
     if change.path[1:-1] == ("initContainers",):
-        return "medium", "Init containers start in another order than was written."
+        message = "Init containers start in another order than was written."
+        return Rating(ChangeCheck.INIT_CONTAINERS_REORDERED, "medium", message)
     if broken := broken_reference(change.path, submitted, admitted):
-        return "medium", broken
-    return "low", "The variable has another place in the list."
+        return Rating(ChangeCheck.VARIABLE_UNEXPANDED, "medium", broken)
+    message = "The variable has another place in the list."
+    return Rating(ChangeCheck.VARIABLES_REORDERED, "low", message)

@@ -11,6 +11,7 @@ from kubectl_secaudit.diff.changes import RatedChange, Rater, by_server
 from kubectl_secaudit.diff.compare import Change, compare
 from kubectl_secaudit.diff.effects import inheritance_sentence, loss_sentence
 from kubectl_secaudit.diff.severity import Rating, is_security_setting
+from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.field_path import starts_with
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.results import Source
@@ -35,7 +36,7 @@ def step_changes(blame: Blame, pod: Json) -> tuple[list[RatedChange], list[Rated
     record = blame.longest_record()
     if record is None:
         return changes, []
-    rating: Rating = ("low", "It is changed after its injection.")
+    rating = Rating(ChangeCheck.VALUE_REPLACED, "low", "It is changed after its injection.")
     inner = [
         rater.rated_as(change, rating, proven(mutator, record.evidence))
         for change, mutator in inner_changes(record, pod)
@@ -73,5 +74,6 @@ def _undone_additions(record: Mutations, rater: Rater, pod: Json) -> Iterator[Ra
             lost = removal.path, removal.before
             effect = inheritance_sentence(*lost, pod) or loss_sentence(*lost)
             message = f"{adder} added it, and {remover.name} then removed it. {effect}"
-            rated = rater.rated_as(removal, ("medium", message), proven(remover, record.evidence))
+            rating = Rating(ChangeCheck.ADDITION_UNDONE, "medium", message)
+            rated = rater.rated_as(removal, rating, proven(remover, record.evidence))
             yield replace(rated, added_by=proven(adder, record.evidence))

@@ -98,7 +98,7 @@ def _values(matcher: str, glob: str, finding: Finding, subject: Subject) -> Sequ
             return [finding.path_text]
         case "message":
             message = finding.message.strip()
-            return [message, released_wording(message)]
+            return [message, released_wording(finding.former_message or message)]
     plain = {
         "namespace": namespace_of(subject),
         "workload": subject.name,

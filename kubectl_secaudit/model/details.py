@@ -99,6 +99,8 @@ class ProbeDetail:
 @dataclass(frozen=True, slots=True)
 class ViolationDetail:
     enforcement_level: EnforcementLevel
+    # For the `admission` pack: the change, as `diff` shows it.
+    change: ChangeDetail | None = None
 
 
 @dataclass(frozen=True, slots=True)

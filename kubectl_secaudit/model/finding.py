@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
+from kubectl_secaudit.model.additions import Addition
+from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.checks import Check, conflict_check
 from kubectl_secaudit.model.conflicts import Conflict, Fix, SharedVolume
 from kubectl_secaudit.model.details import ChangeDetail, ViolationDetail
@@ -33,6 +35,12 @@ class Finding:
     source: Source | None = None
     fix: Fix | None = None
     detail: ChangeDetail | Conflict | ViolationDetail | None = None
+    # What kind of change it reports, if it reports one.
+    change_check: ChangeCheck | None = None
+    # Set only if the finding is wholly about things that admission added.
+    additions: tuple[Addition, ...] = ()
+    # What an earlier release said in place of `message`. Exceptions may be pinned to it.
+    former_message: str | None = None
     # Both are set when the finding is that its subject is denied or unchecked.
     status: Literal["denied", "unchecked"] | None = None
     reason_code: ReasonCode | None = None
@@ -40,6 +48,11 @@ class Finding:
     policy_groups: tuple[str, ...] = ()
     # The entries of exceptions files that excuse it. A conflict may need one for each subject.
     excepted: tuple[Entry, ...] = ()
+
+    @property
+    def check_id(self) -> str:
+        """What JSON and exceptions call `check`: the kind of change, or else the policy id."""
+        return (self.change_check or self.check).id
 
     @property
     def path_text(self) -> str | None:

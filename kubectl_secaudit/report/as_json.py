@@ -155,6 +155,7 @@ def _finding(finding: Finding) -> Json:
 def _change(finding: Finding) -> Json:
     change = typed(finding.detail, ChangeDetail)
     return {
+        "check": finding.check_id,
         "path": finding.path_text,
         "op": change.op,
         "before": change.before,
@@ -266,6 +267,7 @@ def _violation(finding: Finding) -> Json:
     return {
         "pack": finding.check.pack,
         "policy": finding.check.name,
+        "check": finding.check_id,
         "enforcementLevel": typed(finding.detail, ViolationDetail).enforcement_level,
         "path": finding.path_text,
         "message": finding.message,

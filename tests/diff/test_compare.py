@@ -130,7 +130,7 @@ CASES = [
 @pytest.mark.parametrize(("written", "admitted", "expected"), CASES)
 def test_paths_and_severities(written, admitted, expected):
     found = [
-        f"{rate(d, written, admitted)[0]} {d.op} {render(d.path)}"
+        f"{rate(d, written, admitted).severity} {d.op} {render(d.path)}"
         for d in compare(written, admitted)
     ]
     assert sorted(found) == sorted(expected)

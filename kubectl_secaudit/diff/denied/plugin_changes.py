@@ -9,6 +9,8 @@ from kubectl_secaudit.apiserver.pod_resources import amount
 from kubectl_secaudit.diff.blame.attribute import Blame
 from kubectl_secaudit.diff.changes import RatedChange, Rater, by_server
 from kubectl_secaudit.diff.compare import Change, compare
+from kubectl_secaudit.diff.severity import Rating
+from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.field_path import ABSENT, Path, named, value_at
 from kubectl_secaudit.model.objects import Json, containers_of, dig
 
@@ -119,5 +121,6 @@ def _from_classes(blame: Blame, pod: Json) -> Iterator[RatedChange]:
 
 def _rated(blame: Blame, pod: Json, change: Change, plugin: str, message: str) -> RatedChange:
     rater = Rater(blame.submission.submitted, pod)
-    rated = rater.rated_as(change, ("medium", message), by_server(plugin))
+    rating = Rating(ChangeCheck.DENIED_BY_DEFAULT, "medium", message)
+    rated = rater.rated_as(change, rating, by_server(plugin))
     return replace(rated, caused_denial=True)

@@ -45,7 +45,12 @@ class AdmissionPack(Pack):
         for audited in audited_objects:
             violations = [
                 Violation(
-                    audited, finding.check.name, finding.message, finding.path, finding.source
+                    audited,
+                    finding.check.name,
+                    finding.message,
+                    finding.path,
+                    finding.source,
+                    change=finding,
                 )
                 for finding in (change.finding(audited.subject) for change in audited.changes())
                 if finding.check.name in settings
