@@ -17,7 +17,7 @@ def pod(shared, own=None, annotations=None):
 
 def sentence(submitted, admitted):
     (change,) = compare(submitted, admitted)
-    severity, text = rate(change, submitted, admitted)
+    _, severity, text, _ = rate(change, submitted, admitted)
     assert severity == "high"
     return text
 

@@ -42,7 +42,7 @@ class OpenShift(FakeCluster):
 def change_message(before, after):
     submitted, admitted = ({"spec": {"containers": [], **spec}} for spec in (before, after))
     (change,) = compare(submitted, admitted)
-    return rate(change, submitted, admitted)[1]
+    return rate(change, submitted, admitted).message
 
 
 def app(**settings):
