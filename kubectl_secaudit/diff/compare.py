@@ -4,10 +4,10 @@ deepdiff walks the pods. Each list is given to it as a map by merge key, so the 
 """
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from kubectl_secaudit.apiserver.defaults import QUANTITY_FIELDS, RESOURCE_LISTS, vanishes
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 # Maps that are compared key by key, even when one side lacks the map itself.
 _ALWAYS_OPENED = (("metadata", "annotations"), ("metadata", "labels"))
 _ORDERED_KEYED_LISTS = ("env", "initContainers")
+# If more items than this move, one change stands for the whole list.
+MOST_LISTED_MOVES = 10
 ARGUMENT_LISTS = ("command", "args")
 # An item added to a list with no merge key may take the index of one that was removed.
 _ADDED_MARK = "+"
@@ -44,6 +46,14 @@ class Change:
     op: Op
     before: Any = ABSENT
     after: Any = ABSENT
+
+    @property
+    def is_reordering(self) -> bool:
+        """Whether many items of the list at `path` moved. Its values are their keys, in order.
+
+        The values of one item's move are its two indexes.
+        """
+        return self.op == "moved" and not isinstance(self.path[-1], Item)
 
 
 def compare(before: Any, after: Any, root: Path = (), *, exact: bool = False) -> list[Change]:
@@ -123,18 +133,25 @@ def _is_only_form(change: Change) -> bool:
     return False
 
 
-def _moves(path: Path, old_steps: list[Item], new_steps: list[Item]) -> Iterator[Change]:
+def _moves(path: Path, old_steps: list[Item], new_steps: list[Item]) -> list[Change]:
     """Items whose order among the others changed. Being pushed along by an addition is no move."""
-    old_order = [step for step in old_steps if step in new_steps]
-    new_order = [step for step in new_steps if step in old_steps]
-    if old_order == new_order:
-        return
-    # Matching from the new order makes the item that went later the one that moved, in a swap.
-    blocks = SequenceMatcher(None, new_order, old_order, autojunk=False).get_matching_blocks()
-    stayed = {step for start, _, size in blocks for step in new_order[start : start + size]}
-    for step in old_order:
-        if step not in stayed:
-            yield Change((*path, step), "moved", old_steps.index(step), new_steps.index(step))
+    was_at, now_at = (
+        {step: at for at, step in enumerate(steps)} for steps in (old_steps, new_steps)
+    )
+    old_order = [step for step in old_steps if step in now_at]
+    new_order = [step for step in new_steps if step in was_at]
+    # One move parts at most three pairs of neighbours. Matching is slow if many are parted.
+    parted = set(pairwise(old_order)) - set(pairwise(new_order))
+    if not parted:
+        return []
+    if len(parted) <= 3 * MOST_LISTED_MOVES:
+        # Matching from the new order makes the item that went later the one that moved, in a swap.
+        blocks = SequenceMatcher(None, new_order, old_order, autojunk=False).get_matching_blocks()
+        stayed = {step for start, _, size in blocks for step in new_order[start : start + size]}
+        moved = [step for step in old_order if step not in stayed]
+        if len(moved) <= MOST_LISTED_MOVES:
+            return [Change((*path, step), "moved", was_at[step], now_at[step]) for step in moved]
+    return [Change(path, "moved", list(map(str, old_order)), list(map(str, new_order)))]
 
 
 def _aligned(before: list[Any], after: list[Any], *, ordered: bool) -> tuple[Json, Json]:
@@ -142,6 +159,7 @@ def _aligned(before: list[Any], after: list[Any], *, ordered: bool) -> tuple[Jso
     old_texts, new_texts = (
         [json.dumps(item, sort_keys=True) for item in items] for items in (before, after)
     )
+    in_both = set(old_texts) & set(new_texts)
     old: Json = {}
     new: Json = {}
     matcher = SequenceMatcher(None, old_texts, new_texts, autojunk=False)
@@ -150,8 +168,8 @@ def _aligned(before: list[Any], after: list[Any], *, ordered: bool) -> tuple[Jso
             continue
         gone, come = list(range(old_start, old_end)), list(range(new_start, new_end))
         if not ordered:
-            gone = [index for index in gone if old_texts[index] not in new_texts]
-            come = [index for index in come if new_texts[index] not in old_texts]
+            gone = [index for index in gone if old_texts[index] not in in_both]
+            come = [index for index in come if new_texts[index] not in in_both]
         old.update((indexed(index), before[index]) for index in gone)
         if len(gone) == len(come):
             new.update((indexed(was), after[now]) for was, now in zip(gone, come, strict=True))

@@ -79,27 +79,41 @@ def inheritance_sentence(path: Path, value: Any, admitted: Json) -> str | None:
 
 def _unexpanded(env: list[Json]) -> set[tuple[str, str]]:
     """Each (variable, reference) where the reference is defined only later."""
-    names = [variable.get("name", "") for variable in env]
+    users = [(at, each) for at, each in enumerate(env) if "$(" in each.get("value", "")]
+    if not users:
+        return set()
+    first_at = {each.get("name", ""): at for at, each in reversed(list(enumerate(env)))}
+    last_at = {each.get("name", ""): at for at, each in enumerate(env)}
     return {
-        (names[index], reference)
-        for index, variable in enumerate(env)
-        for reference in _REFERENCE.findall(variable.get("value", ""))
-        if reference not in names[:index] and reference in names[index + 1 :]
+        (variable.get("name", ""), reference)
+        for at, variable in users
+        for reference in _REFERENCE.findall(variable["value"])
+        if first_at.get(reference, -1) >= at and last_at[reference] > at
     }
 
 
 def broken_reference(path: Path, submitted: Json, admitted: Json) -> str | None:
     """A sentence, if adding or moving the variable at `path` leaves a reference unexpanded.
 
-    A variable's `$(NAME)` expands only if NAME comes before it.
+    A variable's `$(NAME)` expands only if NAME comes before it. The path of the whole list stands
+    for a new order of the variables that were written.
     """
     was, now = (value_at(pod, path[:4]) for pod in (submitted, admitted))
-    subject = value_at(admitted, (*path[:5], "name"))
-    already_broken = _unexpanded(was) if was is not ABSENT else set()
-    for user, reference in sorted(_unexpanded(now) - already_broken):
-        if subject in (user, reference):
-            return (
-                f"{user} refers to $({reference}), which now comes after it, "
-                "so the reference will not expand."
-            )
-    return None
+    was = [] if was is ABSENT else was
+    broken = sorted(_unexpanded(now) - _unexpanded(was))
+    if len(path) == 4:
+        written = {variable.get("name") for variable in was}
+        broken = [pair for pair in broken if written.issuperset(pair)]
+    elif broken:
+        subject = value_at(admitted, (*path[:5], "name"))
+        broken = [pair for pair in broken if subject in pair]
+    if not broken:
+        return None
+    user, reference = broken[0]
+    sentence = (
+        f"{user} refers to $({reference}), which now comes after it, "
+        "so the reference will not expand."
+    )
+    if len(path) == 4 and len(broken) > 1:
+        return f"{sentence} In all, {len(broken)} references stop expanding."
+    return sentence

@@ -229,10 +229,12 @@ def _injection(containers: list[Json], spec: Json) -> Rating:
 
 
 def _rate_move(change: Change, submitted: Json, admitted: Json) -> Rating:
-    if change.path[1:-1] == ("initContainers",):
+    if change.path[1] == "initContainers" and len(change.path) <= 3:
         message = "Init containers start in another order than was written."
         return Rating(ChangeCheck.INIT_CONTAINERS_REORDERED, "medium", message)
     if broken := broken_reference(change.path, submitted, admitted):
         return Rating(ChangeCheck.VARIABLE_UNEXPANDED, "medium", broken)
     message = "The variable has another place in the list."
+    if change.is_reordering:
+        message = f"The {len(change.after)} variables are in another order."
     return Rating(ChangeCheck.VARIABLES_REORDERED, "low", message)

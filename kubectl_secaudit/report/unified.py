@@ -42,7 +42,8 @@ def _workload(findings: list[Finding]) -> Iterator[str]:
 
 
 def _hunk(path: field_path.Path, change: ChangeDetail) -> list[str]:
-    if change.op == "moved":
+    # The values of a whole list's move are its items' keys, in order.
+    if change.op == "moved" and isinstance(change.before, int):
         *parents, item = _outline(path)
         return [
             *(f" {line}" for line in parents),

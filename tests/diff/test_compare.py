@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubectl_secaudit.diff.compare import compare
+from kubectl_secaudit.diff.compare import MOST_LISTED_MOVES, compare
 from kubectl_secaudit.diff.severity import rate
 from kubectl_secaudit.model.field_path import render
 
@@ -168,3 +168,34 @@ def test_lists_are_keyed_at_every_depth_and_the_pods_stay_as_they_are():
 def test_equal_pods_do_not_need_deepdiff(monkeypatch):
     monkeypatch.setitem(sys.modules, "deepdiff", None)
     assert compare(pod(env("A")), pod(env("A"))) == []
+
+
+def variables(numbers):
+    return pod({"env": [{"name": f"V{number}", "value": "x"} for number in numbers]})
+
+
+@pytest.mark.parametrize("count", [1, MOST_LISTED_MOVES])
+def test_a_few_moved_items_each_have_their_own_change(count):
+    last = list(range(20, 20 * count + 1, 20))
+    order = [number for number in range(800) if number not in last] + last
+    found = compare(variables(range(800)), variables(order))
+    assert [(render(c.path), c.op, c.before) for c in found] == [
+        (f"{APP}.env[V{number}]", "moved", number) for number in last
+    ]
+
+
+@pytest.mark.parametrize("order", [[*range(100, 800), *range(100)], [*range(799, -1, -1)]])
+def test_many_moved_items_are_one_change_of_the_list(order):
+    written, admitted = variables(range(800)), variables([*order, 800])
+    added, moved = compare(written, admitted)
+    assert (added.op, render(moved.path), moved.op) == ("added", f"{APP}.env", "moved")
+    assert (moved.before, moved.after) == ([f"V{n}" for n in range(800)], [f"V{n}" for n in order])
+    assert rate(moved, written, admitted).severity == "low"
+
+
+def test_many_moved_init_containers_are_one_medium_change():
+    containers = [{"name": f"step-{number}"} for number in range(20)]
+    written, admitted = pod(initContainers=containers), pod(initContainers=containers[::-1])
+    (moved,) = compare(written, admitted)
+    assert render(moved.path) == "spec.initContainers"
+    assert rate(moved, written, admitted).severity == "medium"

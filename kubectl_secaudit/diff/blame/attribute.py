@@ -242,10 +242,10 @@ def _not_cleared(
     if record is None:
         return everyone, ["Replay or --audit-log would tell; replay is off."] if everyone else []
     changers = touching(record, change)
-    reasons = [
-        *record.unobserved.values(),
-        *(f"{m} also changes this field, and gives a different value each time." for m in changers),
-    ]
+    what = "this field, and gives a different value each time"
+    if change.is_reordering:
+        what = "this list, but was not seen to give it this order by itself"
+    reasons = [*record.unobserved.values(), *(f"{m} also changes {what}." for m in changers)]
     left = {*changers, *record.unobserved}
     if record.unobserved and record.evidence == "replay":
         # An unobserved mutator may have added labels that select the ones we skipped.

@@ -125,7 +125,7 @@ def _changers(mutations: Mutations, observe: Callable[[Json], Any]) -> list[Hook
 def _scope(change: Change) -> Path:
     """The path, or the whole list where the path alone cannot follow an item through the steps."""
     path = change.path
-    if change.op == "moved":
+    if change.op == "moved" and not change.is_reordering:
         return path[:-1]
     return next((path[:at] for at, step in enumerate(path) if is_indexed(step)), path)
 
@@ -158,6 +158,8 @@ def touching(mutations: Mutations, change: Change) -> list[Hook]:
 
 def _maker(mutations: Mutations, change: Change) -> Hook | None:
     """The mutator whose step made the change that the record ends with."""
+    if change.is_reordering:
+        return _reorderer(mutations, change)
     shows = _shows(mutations, change)
     if not mutations.steps or not shows(mutations.final_pod):
         return None
@@ -171,6 +173,19 @@ def _maker(mutations: Mutations, change: Change) -> Hook | None:
     # Policies run in no fixed order, so of two that write one field either may have won.
     policies = {m.name for m in touching(mutations, change) if m.type == "admission-policy"}
     return None if changers[-1].name in policies and len(policies) > 1 else changers[-1]
+
+
+def _reorderer(mutations: Mutations, change: Change) -> Hook | None:
+    """The mutator that gave a list's items their order, if no other one moved any of them."""
+    keys = set(change.after)
+
+    def order(pod: Json) -> list[str]:
+        items = children(value_at(pod, change.path), change.path)
+        return [step for step, _ in items if step in keys]
+
+    movers = set(_changers(mutations, order))
+    is_reproduced = order(mutations.final_pod) == change.after
+    return movers.pop() if is_reproduced and len(movers) == 1 else None
 
 
 def _parts(change: Change) -> list[Change]:

@@ -22,7 +22,9 @@ def _detail(change: Finding) -> ChangeDetail:
 def _row(change: Finding) -> tuple[str, ...]:
     detail = _detail(change)
     before, after = short_value(detail.before), short_value(detail.after)
-    if detail.op == "moved":
+    if detail.op == "moved" and isinstance(detail.before, list):
+        before, after = f"{len(detail.before)} items", "another order"
+    elif detail.op == "moved":
         before, after = f"position {before}", f"position {after}"
     path = change.path_text or ""
     by = source_name(change.source)

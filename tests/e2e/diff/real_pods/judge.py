@@ -109,7 +109,7 @@ def _unreported(said: dict, fate: Fate) -> Iterator[str]:
 def _wrong_source(change: dict, fate: Fate) -> Iterator[tuple[str, str]]:
     """The true source is the last to change the path in one step, or the last to add it."""
     path, source = parse(change["path"]), change["source"]
-    if change["op"] == "moved":
+    if change["op"] == "moved" and isinstance(change["after"], int):
         path = path[:-1]
     true = []
     for step in fate.steps:
