@@ -20,7 +20,7 @@ from kubectl_secaudit.model.field_path import (
     is_container,
     walk,
 )
-from kubectl_secaudit.model.masking import mask_value
+from kubectl_secaudit.model.masking import mask_part, mask_value
 from kubectl_secaudit.model.objects import Json, dig
 
 _ITEM_KINDS: dict[str, AdditionKind] = {
@@ -64,7 +64,7 @@ def _addition(path: Path, value: Any, pod: Json, position: int | None) -> Additi
     privileges = privileges_in(path, value)
     if path[3:4] == ("ports",) and (len(path) == 5 or path[5] == "hostPort"):
         privileges += host_ports([value if len(path) == 5 else {"hostPort": value}], spec)
-    name, text = _name_and_text(kind, path, stable_value(mask_value(value, path)))
+    name, text = _name_and_text(kind, path, stable_value(mask_part(value, path, pod)))
     names = tuple(each.name for each in privileges)
     addition = Addition(kind, stable_path(path), name, text, position, privileges=names)
     if kind == "mount":

@@ -18,7 +18,7 @@ from kubectl_secaudit.model.conflicts import Fix
 from kubectl_secaudit.model.details import ChangeDetail
 from kubectl_secaudit.model.field_path import ABSENT, Path, is_indexed, render, value_at
 from kubectl_secaudit.model.finding import Finding
-from kubectl_secaudit.model.masking import mask_foreign, mask_text, mask_value
+from kubectl_secaudit.model.masking import mask_foreign, mask_part, mask_text
 from kubectl_secaudit.model.objects import Json, clone
 from kubectl_secaudit.model.results import SEVERITY_RANK, Severity, Source, Subject
 
@@ -153,11 +153,4 @@ def worst_first(changes: Iterable[RatedChange]) -> tuple[RatedChange, ...]:
 def _shown(value: Any, path: Path, pod: Json) -> Any:
     if value is ABSENT:
         return None
-    if isinstance(value, str) and is_indexed(path[-1]) and path[-2] in ARGUMENT_LISTS:
-        # Whether an argument is secret depends on the flag before it.
-        words = value_at(pod, path[:-1])
-        if isinstance(words, list) and value in words:
-            return mask_value(words, path[:-1])[words.index(value)]
-    if path[-1] == "value" and isinstance(name := value_at(pod, (*path[:-1], "name")), str):
-        return mask_value({"name": name, "value": value})["value"]
-    return stable_value(mask_value(value, path))
+    return stable_value(mask_part(value, path, pod))

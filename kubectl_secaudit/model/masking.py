@@ -1,75 +1,51 @@
 """Keeps secrets out of reports. Whoever builds a result masks what goes into it."""
 
 import json
-import re
-from collections.abc import Iterator
-from functools import cache
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from kubectl_secaudit.model.field_path import Item, Path
+from kubectl_secaudit.model.field_path import Item, Path, value_at
+from kubectl_secaudit.model.secret_patterns import (
+    Client,
+    Span,
+    client_named,
+    is_secret,
+    is_secret_name,
+    looks_like_attached_password,
+    secret_spans,
+)
 from kubectl_secaudit.model.wellknown import LAST_APPLIED
 
 MASK = "***"
 
-_SECRET_WORD = (
-    r"passw(?:or)?d|passphrase|secret|token|credential|api[_.-]?key|private[_.-]?key"
-    r"|(?:admin|db|master|require|root|user)pass|(?:account|license)key"
-    r"|access[_.-]?key|authorization|cookie|connection[_.-]?string"
-    r"|(?<![a-z])(?:pass|pwd|pw|auth|dsn|salt|creds)(?![a-z])|(?<=[a-z0-9][_-])key(?![a-z])"
-)
-# In free text, `key=` and `topologyKey=` are too common to count.
-_SECRET_NAME = re.compile(rf"(?i:{_SECRET_WORD})|^KEY$|(?<=[a-z])(?:Pass|Pwd|Auth|Key)$")
-# Each pattern's last group is the secret.
-_SECRET_TEXT = (
-    r"(-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|$))",
-    r"://[^/\s:@]{0,200}:([^\s/]{1,500})(?=@)",
-    r"(?<![\w/])\w{1,64}:([^\s/]{1,500})(?=@(?:tcp|unix)\()",
-    r"(?<!\S)(?:-u|--user)[ =][\"']?[a-zA-Z][\w.@-]{0,63}:([^\s\"']+)",
-    r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)",
-    r"\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
-    r"\b((?:AKIA|ASIA)[0-9A-Z]{16}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}"
-    r"|xox[abprs]-[\w-]{10,}|[sr]k[-_](?:live|test|proj|ant)[-_][\w-]{10,}|sk-\w{20,}"
-    r"|AIza[\w-]{30,}|hv[sb]\.[\w-]{20,})",
-    r"\b(?:Bearer|Basic) ((?=[\w.~+/=-]*[0-9A-Z=])[\w.~+/=-]{8,})",
-    rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}='([^'\n]{{1,500}})(?=')",
-    rf'(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}="([^"\n]{{1,500}})(?=")',
-    # A flag's value in a shell line. A plain word after a flag is more likely prose.
-    rf"(?<!\S)--[\w-]{{0,40}}?(?i:{_SECRET_WORD}) +(?![-/$])[\"']?([a-z]*[0-9A-Z][^\s\"']*)",
-    rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}=(?!=)(?!(?:true|false)\b)[\"']?([^\s\"'&;,]+)",
-    rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}\\?\": ?\\?\"([^\"\\]+)",
-    # A line of YAML, and a variable or header as Go, JSON or Python prints it.
-    rf"(?im)^[ \t]{{0,40}}[\w.-]{{0,40}}?(?:{_SECRET_WORD}): +(?!(?:true|false)$)(\S+)$",
-    rf"(?i)(?:{_SECRET_WORD})[\w.-]{{0,40}}[\\\"', ]{{1,8}}value[\\\"']{{0,2}}: ?[\\\"']{{0,2}}"
-    r"([^\s\\\"',}\]]+)",
-)
-_LONG_TOKEN = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/_-]{32,}={0,2}")
-_NEVER_SECRET = frozenset(("", "true", "false"))
 _SHORTEST_SCRUBBED = 4
-
-
-@cache
-def _text_patterns() -> list[re.Pattern[str]]:
-    """Compiled on first use, which a run with no findings never reaches."""
-    return [re.compile(pattern) for pattern in _SECRET_TEXT]
 
 
 def mask_text(text: str) -> str:
     """Mask what is recognisably a secret in free text: keys, tokens, `password=...`."""
-    for pattern in _text_patterns():
-        text = pattern.sub(_mask_last_group, text)
-    return text
+    return _masked(text, secret_spans(text))
 
 
-def _mask_last_group(match: re.Match[str]) -> str:
-    return match[0][: match.start(1) - match.start()] + MASK
+def mask_glob(glob: str) -> str:
+    """Mask a pattern for messages, so that it matches them once they are masked too.
+
+    The mask is itself a wildcard. A part that already has one inside is no literal secret.
+    """
+    spans = secret_spans(glob)
+    literal = ((start, end, glob[start:end].rstrip("*")) for start, end in spans)
+    return _masked(glob, [(start, end) for start, end, text in literal if text and "*" not in text])
+
+
+def _masked(text: str, spans: Iterable[Span]) -> str:
+    parts, position = [], 0
+    for start, end in spans:
+        parts += text[position:start], MASK
+        position = end
+    return "".join([*parts, text[position:]])
 
 
 def _mask_named(name: object, value: str) -> str:
-    if value.lower() in _NEVER_SECRET:
-        return value
-    is_token = _LONG_TOKEN.fullmatch(value) and not value.startswith("/")
-    return MASK if is_token or _SECRET_NAME.search(str(name)) else mask_text(value)
+    return MASK if is_secret(str(name), value) else _masked(value, secret_spans(value, str(name)))
 
 
 def mask_value(value: Any, path: Path = ()) -> Any:
@@ -83,12 +59,33 @@ def mask_value(value: Any, path: Path = ()) -> Any:
     masked = {key: mask_value(child, (*path, key)) for key, child in value.items()}
     if isinstance(value.get("value"), str) and "name" in value:
         masked["value"] = _mask_named(value["name"], value["value"])
+    if isinstance(command := value.get("command"), list) and isinstance(value.get("args"), list):
+        masked["args"] = _mask_list([*command, *value["args"]], path)[len(command) :]
     if value.get("kind") == "Secret":
         for field in {"data", "stringData"} & value.keys():
             masked[field] = (
                 dict.fromkeys(value[field], MASK) if isinstance(value[field], dict) else MASK
             )
     return masked
+
+
+def mask_part(value: Any, path: Path, pod: Any) -> Any:
+    """As `mask_value`, for a part of this pod. What stands beside a value can make it a secret."""
+    if path[-1:] == ("args",) and isinstance(value, list):
+        return mask_value({"command": _words(pod, path[:-1], "command"), "args": value})["args"]
+    if path[-2:-1] in (("command",), ("args",)) and isinstance(value, str):
+        line = _words(pod, path[:-2], "command") + _words(pod, path[:-2], "args")
+        # The word may be there twice, and be a secret only once.
+        forms = (_mask_word(*each) for each in _in_context(line) if each[0] == value)
+        return next((form for form in forms if form != value), mask_text(value))
+    if path[-1:] == ("value",) and isinstance(name := value_at(pod, (*path[:-1], "name")), str):
+        return mask_value({"name": name, "value": value})["value"]
+    return mask_value(value, path)
+
+
+def _words(pod: Any, holder: Path, field: str) -> list[str]:
+    words = value_at(pod, (*holder, field))
+    return [word for word in words if isinstance(word, str)] if isinstance(words, list) else []
 
 
 def mask_foreign(value: Any, path: Path) -> Any:
@@ -98,7 +95,7 @@ def mask_foreign(value: Any, path: Path) -> Any:
     if isinstance(value, list):
         return [mask_foreign(child, path) for child in mask_value(value)]
     is_flag = value is None or isinstance(value, bool)
-    names_secret = not is_flag and any(_SECRET_NAME.search(step) for step in path[-2:])
+    names_secret = not is_flag and any(is_secret_name(step) for step in path[-2:])
     return MASK if names_secret else mask_value(value, path)
 
 
@@ -113,14 +110,36 @@ def _mask_string(value: str, path: Path) -> str:
 
 
 def _mask_list(values: list[Any], path: Path) -> list[Any]:
-    masked = [mask_value(value, (*path, Item(""))) for value in values]
-    for index, (flag, value) in enumerate(pairwise(values), start=1):
-        is_flag = isinstance(flag, str) and flag.startswith("-") and "=" not in flag
-        if is_flag and isinstance(value, str) and not value.startswith("-"):
-            in_context = mask_text(f"{flag} {value}").removeprefix(f"{flag} ")
-            by_name = _mask_named(flag, value)
-            masked[index] = in_context if by_name == value else by_name
-    return masked
+    words = _in_context(value if isinstance(value, str) else "" for value in values)
+    return [
+        _mask_word(*word) if isinstance(value, str) else mask_value(value, (*path, Item("")))
+        for value, word in zip(values, words, strict=True)
+    ]
+
+
+def _in_context(words: Iterable[str]) -> Iterator[tuple[str, str, Client | None]]:
+    """Each word of a command line, with the one before it and the program that reads it."""
+    previous, client = "", None
+    for word in words:
+        yield word, previous, client
+        previous, client = word, client_named(word) or client
+
+
+def _mask_word(word: str, previous: str, client: Client | None) -> str:
+    if client and word.startswith(client.flag):
+        return client.flag + _mask_named("password", word.removeprefix(client.flag))
+    if word.startswith("-"):
+        return f"-p{MASK}" if looks_like_attached_password(word) else mask_text(word)
+    if client and client.may_be_apart and previous == client.flag:
+        return _mask_named("password", word)
+    if not previous.startswith("-") or "=" in previous:
+        return mask_text(word)
+    if is_secret(previous, word):
+        return MASK
+    start = len(previous) + 1
+    after_flag = (span for span in secret_spans(f"{previous} {word}") if span[1] > start)
+    masked = _masked(word, ((max(begin - start, 0), end - start) for begin, end in after_flag))
+    return mask_text(masked)
 
 
 class Secrets:
@@ -146,11 +165,23 @@ def _masked_strings(value: Any, masked: Any) -> Iterator[str]:
         return
     if isinstance(value, str):
         yield value
-        for pattern in _text_patterns():
-            yield from (match[1] for match in pattern.finditer(value))
+        yield from (value[start:end] for start, end in secret_spans(value))
+        yield from _hidden_parts(value, masked)
     elif isinstance(value, dict) and isinstance(masked, dict):
         for key, child in value.items():
             yield from _masked_strings(child, masked[key])
     elif isinstance(value, list) and isinstance(masked, list):
         for child, masked_child in zip(value, masked, strict=True):
             yield from _masked_strings(child, masked_child)
+
+
+def _hidden_parts(value: str, masked: str) -> Iterator[str]:
+    """What each mask in `masked` stands for."""
+    first, *shown = masked.split(MASK)
+    position = len(first)
+    for index, part in enumerate(shown, start=1):
+        end = len(value) - len(part) if index == len(shown) else value.find(part, position)
+        if end < position:
+            return
+        yield value[position:end]
+        position = end + len(part)

@@ -1,10 +1,13 @@
 import json
 
+import jsonpatch
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubectl_secaudit.model.masking import MASK, Secrets, mask_text, mask_value
+from kubectl_secaudit.exception_files.match import matches
+from kubectl_secaudit.model.masking import MASK, Secrets, mask_glob, mask_part, mask_text, mask_value
+from kubectl_secaudit.model.field_path import descendants, value_at
 from kubectl_secaudit.model.objects import clone
 from tests.paths import parse
 
@@ -82,6 +85,141 @@ def test_ordinary_text_is_left_alone(text):
 )
 def test_secrets_elsewhere_in_an_object(value):
     assert "hunter2" not in json.dumps(mask_value(value))
+
+
+# Each has `PW` in the place of a secret.
+AROUND_A_SECRET = [
+    *("mysql://me@corp.example:PW@db", "amqp://me:PW@mq/vhost?from=a@b", "me:PW@db:5432/shop"),
+    *("https://PW@host/repo.git", "https://PW:@host"),
+    *("redis://PW@cache", "jdbc:oracle:thin:me/PW@db"),
+    *("password = PW", "password= PW", "password := PW", "'password' => 'PW'", 'token = "PW"'),
+    *("{'password': 'PW'}", '{"password" : "PW"}', '{\\"token\\": \\"PW\\"}', "-DdbPass=PW"),
+    *("bad password: PW in the file", "- token: PW", "api_key: 'PW' is short"),
+    *("map[password:PW user:me]", "<password>PW</password>", "requirepass PW"),
+    *("CREATE USER me IDENTIFIED BY 'PW'", "ALTER ROLE me PASSWORD 'PW'", "-passin pass:PW"),
+    *("mysql -pPW", "mkdir -p /d && /bin/mysqldump -h db \\\n -p'PW' shop", "[mysql -uroot -pPW db]"),
+    *('["mariadb","-pPW"]', "sshpass -p PW ssh host", '["redis-cli", "-a", "PW"]'),
+    *("docker login -u me -p PW host", "sqlcmd -P PW", "curl -ume:PW host", "run -token PW"),
+    *("OTEL_EXPORTER_OTLP_HEADERS=x-team=PW", "OTEL_EXPORTER_OTLP_HEADERS='a=PW,b=PW' run"),
+    *("{Name:OTEL_EXPORTER_OTLP_HEADERS Value:x-team=PW}", "--otlp-headers x-team=PW"),
+    '{"name":"OTEL_EXPORTER_OTLP_HEADERS","value":"x-team=PW"}',
+    *("curl -H 'X-Api-Key: PW' host", "Authorization: token PW", "TOKEN_FILE=PW"),
+]
+
+
+@pytest.mark.parametrize("template", AROUND_A_SECRET)
+def test_only_the_secret_is_masked(template):
+    text, masked = template.replace("PW", "hunter2"), template.replace("PW", MASK)
+    assert mask_text(text) == masked
+    assert mask_text(masked) == masked
+    assert mask_text(f"denied: {text} is not allowed").count("hunter2") == 0
+    assert Secrets({"args": [text]}).scrub("weak one, hunter2") == "weak one, ***"
+
+
+@pytest.mark.parametrize("template", AROUND_A_SECRET)
+def test_a_glob_with_the_secret_matches_the_masked_message(template):
+    text = template.replace("PW", "hunter2")
+    for glob in (f"denied: {text} at last", f"* {text}*"):
+        assert "hunter2" not in mask_glob(glob)
+        assert mask_glob(mask_glob(glob)) == mask_glob(glob)
+        assert matches(mask_glob(glob), mask_text(f"denied: {text} at last"))
+
+
+def test_a_glob_keeps_what_follows_its_own_wildcard():
+    assert mask_glob("token=*expired") == "token=*expired"
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("postgres://me:hun/ter2@db/shop", "postgres://me:***@db/shop"),
+        (f"https://me:{'a' * 900}@host", "https://me:***@host"),
+        ("https://hunter2:x-oauth-basic@host", "https://***:***@host"),
+        ("password = swordfish", "password = ***"),
+        ("wrong password: swordfish", "wrong password: ***"),
+        ("mysql -p'two words' shop", "mysql -p'***' shop"),
+        ("PASSWORD=/var/hunter2", "PASSWORD=***"),
+    ],
+)
+def test_a_secret_of_unusual_form(text, masked):
+    assert mask_text(text) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("mkdir -p /data", "mysql -h db -p shop", "mysql -e x; cp -pr a b", "ssh -p22 host"),
+        *("ssh://git@host/repo", "https://git@host/repo", "postgres://app@db/shop"),
+        *("https://host:8443/users/@me", "https://host?to=me@example.com", "git@host:team/repo"),
+        *(f"{each}app:1.2@sha256:{'ab12' * 16}" for each in ("", "docker://", "oci://host:5000/")),
+        *("AWS_WEB_IDENTITY_TOKEN_FILE=/var/run/token", "--tls-key=/etc/tls/tls.key"),
+        *("--secret-name=db-1", "--token-ttl=24h", "--token-url=https://id.example.com/v2/token"),
+        *("PASSWORD=$(DB_PASSWORD)", "mysql -p${DB_PASSWORD}", "https://$(TOKEN)@host"),
+        *("invalid token: expired", "cannot read the secret: not found", "image example/auth:1.2"),
+        'failed calling webhook "auth.example.com": Post "https://auth:8443/mutate": EOF',
+        "spec.volumes[0].secret.secretName: Required value",
+        "CORS_HEADERS=Content-Type,Accept",
+    ],
+)
+def test_what_readers_need_is_shown(text):
+    assert mask_text(text) == text
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "shown"),
+    [
+        ("OTEL_EXPORTER_OTLP_HEADERS", "x-team=hunter2,x-set=two", "x-team=***,x-set=***"),
+        ("EXTRA_HEADERS", "X-Team: hunter2", "X-Team: ***"),
+        ("TOKEN_FILE", "hunter2", MASK),
+        ("API_TOKEN", "/hunter2/x", MASK),
+        ("AUTH_URL", "https://host/Hunter2x", MASK),
+        ("AWS_WEB_IDENTITY_TOKEN_FILE", "/var/run/secrets/token", None),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/gcp/key.json", None),
+        ("TLS_SECRET_NAME", "web-tls", None),
+        ("DB_PASSWORD", "$(OTHER)", None),
+    ],
+)
+def test_a_variable_is_judged_by_its_name_and_its_value(name, value, shown):
+    assert mask_value({"name": name, "value": value})["value"] == (shown or value)
+
+
+@pytest.mark.parametrize(
+    ("command", "args", "shown"),
+    [
+        (["/usr/bin/mysql"], ["-u", "me", "-pswordfish"], ["-u", "me", "-p***"]),
+        (["redis-cli", "-a"], ["swordfish", "ping"], [MASK, "ping"]),
+        ([], ["-phunter2"], ["-p***"]),
+        ([], ["me", "--password", "me"], [MASK, "--password", MASK]),
+        (["mysql"], ["-p", "shop"], None),
+        (["mkdir"], ["-p", "/data"], None),
+        ([], ["-port=80", "-p8080:80", "-pidFile", "-pretty", "--token-file", "/t/token"], None),
+    ],
+)
+def test_an_argument_is_judged_by_its_command_line(command, args, shown):
+    pod = {"spec": {"containers": [{"name": "a", "command": command, "args": args}]}}
+    path = parse("spec.containers[a].args")
+    alone = [
+        mask_part(word, parse(f"spec.containers[a].args[#{index}]"), pod)
+        for index, word in enumerate(args)
+    ]
+    assert alone == (shown or args)
+    assert mask_part(args, path, pod)[1:] == value_at(mask_value(pod), path)[1:] == alone[1:]
+
+
+def test_of_what_real_injectors_add_only_vaults_whole_configuration_is_masked(shared_data):
+    masked = set()
+    for file in (shared_data / "injectors").glob("*/*-patched.json"):
+        recording = json.loads(file.read_text())
+        sent = recording["admissionReview"]["request"]["object"]
+        pod = jsonpatch.apply_patch(sent, recording["replies"][0]["patch"])
+        shown = dict(descendants(mask_value(pod)))
+        written = dict(descendants(sent))
+        masked |= {
+            path[-2]
+            for path, value in descendants(pod)
+            if isinstance(value, str) and value not in (shown[path], written.get(path))
+        }
+    assert masked == {"VAULT_CONFIG"}
 
 
 def test_references_and_switches_stay_readable():
