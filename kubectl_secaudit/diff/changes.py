@@ -8,7 +8,7 @@ from kubectl_secaudit.admission.submission import Submission, comparable
 from kubectl_secaudit.apiserver.generated_names import stable_path, stable_value
 from kubectl_secaudit.apiserver.pod_fields import fields_along
 from kubectl_secaudit.diff.additions import additions_at
-from kubectl_secaudit.diff.compare import ARGUMENT_LISTS, Change, compare
+from kubectl_secaudit.diff.compare import Change, compare
 from kubectl_secaudit.diff.effects import loss_sentence
 from kubectl_secaudit.diff.severity import Rating, authored_value, is_security_setting, rate
 from kubectl_secaudit.model.additions import Addition
@@ -16,7 +16,7 @@ from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.checks import CHANGE_CHECKS
 from kubectl_secaudit.model.conflicts import Fix
 from kubectl_secaudit.model.details import ChangeDetail
-from kubectl_secaudit.model.field_path import ABSENT, Path, is_indexed, render, value_at
+from kubectl_secaudit.model.field_path import ABSENT, Path, render
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.masking import mask_foreign, mask_part, mask_text
 from kubectl_secaudit.model.objects import Json, clone

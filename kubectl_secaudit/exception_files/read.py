@@ -10,7 +10,7 @@ from kubectl_secaudit.manifests.document import Document
 from kubectl_secaudit.manifests.read import read_documents
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.exceptions import API_VERSION, KIND, MATCHERS, Entry
-from kubectl_secaudit.model.masking import mask_text
+from kubectl_secaudit.model.masking import mask_glob, mask_text
 
 _FILE_KEYS = ("apiVersion", "kind", "exceptions")
 _ENTRY_KEYS = (*MATCHERS, "reason", "expires")
@@ -70,6 +70,9 @@ def _entry(item: Any, at: tuple[str, int], name: str, document: Document) -> Ent
         raise _Fault(
             "write `workload` as NAME or Kind/NAME, and `namespace` apart", *at, "workload"
         )
+    if "message" in globs:
+        # An earlier release masked less, and reports repeat an entry's matchers.
+        globs["message"] = mask_glob(globs["message"])
     reason = mask_text(_text(item, "reason", at))
     return Entry(globs, reason, _expiry(item, at), name, document.line(at))
 

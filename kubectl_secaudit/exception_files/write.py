@@ -13,6 +13,7 @@ from kubectl_secaudit.model.details import ViolationDetail
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.masking import mask_glob
 from kubectl_secaudit.model.results import Subject
 
 _REASON = "Present when the exceptions were recorded; not yet reviewed."
@@ -69,7 +70,7 @@ def _globs_for(finding: Finding, subject: Subject) -> tuple[tuple[str, str], ...
     is_violation = isinstance(finding.detail, ViolationDetail)
     if is_violation and (not finding.path or finding.path[-1] == "add"):
         # Only the message tells this one from the next: another container, another capability.
-        globs["message"] = finding.message.strip()
+        globs["message"] = mask_glob(finding.message.strip())
     globs["reasonCode"] = finding.reason_code and str(finding.reason_code)
     return tuple((matcher, glob) for matcher, glob in globs.items() if glob)
 

@@ -37,7 +37,8 @@ def mask_glob(glob: str) -> str:
 
 
 def _masked(text: str, spans: Iterable[Span]) -> str:
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     for start, end in spans:
         parts += text[position:start], MASK
         position = end

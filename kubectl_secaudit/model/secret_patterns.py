@@ -106,7 +106,7 @@ _BY_NAME = (
     rf"{_LAST_WORD} ?: +{_NO_WORD}(?P<secret>[^\s\"',;}}\]]+)",
     rf"(?P<name>(?i:{_PASSWORD_WORD})): (?P<secret>[a-z]+)(?=$|[,;}}\]\"'])",
     # A Go map or struct. `auth:8080` and `token:v1` are a host and an image.
-    rf"(?<![^\s\[{{])[\w-]{{0,40}}?(?P<name>(?i:passw(?:or)?d|token|api[_-]?key|secret)):"
+    r"(?<![^\s\[{])[\w-]{0,40}?(?P<name>(?i:passw(?:or)?d|token|api[_-]?key|secret)):"
     r"(?!v?[\d.]+\b|latest\b|map\[|nil\b|[/<&{\[])(?P<secret>[^\s\"',;}\]]+)",
     rf"{_NAME}>(?P<secret>[^<>\n]{{1,500}})(?=</)",
     r"\b(?P<name>requirepass|masterauth|PASSWORD(?= ')) +[\"']?(?P<secret>[^\s\"']+)",

@@ -6,8 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubectl_secaudit.exception_files.match import matches
-from kubectl_secaudit.model.masking import MASK, Secrets, mask_glob, mask_part, mask_text, mask_value
 from kubectl_secaudit.model.field_path import descendants, value_at
+from kubectl_secaudit.model.masking import (
+    MASK,
+    Secrets,
+    mask_glob,
+    mask_part,
+    mask_text,
+    mask_value,
+)
 from kubectl_secaudit.model.objects import clone
 from tests.paths import parse
 
@@ -97,7 +104,11 @@ AROUND_A_SECRET = [
     *("bad password: PW in the file", "- token: PW", "api_key: 'PW' is short"),
     *("map[password:PW user:me]", "<password>PW</password>", "requirepass PW"),
     *("CREATE USER me IDENTIFIED BY 'PW'", "ALTER ROLE me PASSWORD 'PW'", "-passin pass:PW"),
-    *("mysql -pPW", "mkdir -p /d && /bin/mysqldump -h db \\\n -p'PW' shop", "[mysql -uroot -pPW db]"),
+    *(
+        "mysql -pPW",
+        "mkdir -p /d && /bin/mysqldump -h db \\\n -p'PW' shop",
+        "[mysql -uroot -pPW db]",
+    ),
     *('["mariadb","-pPW"]', "sshpass -p PW ssh host", '["redis-cli", "-a", "PW"]'),
     *("docker login -u me -p PW host", "sqlcmd -P PW", "curl -ume:PW host", "run -token PW"),
     *("OTEL_EXPORTER_OTLP_HEADERS=x-team=PW", "OTEL_EXPORTER_OTLP_HEADERS='a=PW,b=PW' run"),
