@@ -1,4 +1,4 @@
-"""`make bench`. Name some of diff, selinux, audit and start to run only those."""
+"""`make bench`. Name some of diff, mesh, selinux, audit and start to run only those."""
 
 import json
 import sys
@@ -10,7 +10,9 @@ from pathlib import Path
 import yaml
 
 from benchmarks import scenes
+from benchmarks.injectors import Injectors
 from benchmarks.measure import Command, Timing, side_by_side
+from benchmarks.slow_link import slow_link
 from tests.sandbox import tools
 from tests.sandbox.cluster import Sandbox
 from tests.sandbox.commands import SCRIPTS, Secaudit
@@ -19,6 +21,8 @@ from tests.sandbox.webhooks import Webhooks
 Row = tuple[str, Timing, float | None]
 
 DEPLOYMENTS, PODS, KUBECTL_SAMPLE = 1000, 5000, 20
+MESHED, LATENCY = 500, 0.1
+FLOOR = Path(__file__).with_name("floor.py")
 MOST_MEGABYTES = 250
 KUBE_LINTER = "golang.stackrox.io/kube-linter"
 KUBE_LINTER_VERSION = "v0.6.4"
@@ -50,13 +54,7 @@ def diff() -> Iterator[Row]:
     with scenes.quiet_cluster() as cluster:
         scenes.add_deployments(cluster, DEPLOYMENTS)
         everything = plugin(cluster, "diff", "-A")
-        floor = on(
-            cluster,
-            sys.executable,
-            Path(__file__).with_name("floor.py"),
-            cluster.kubeconfig,
-            cluster.ca_file,
-        )
+        floor = on(cluster, sys.executable, FLOOR, cluster.kubeconfig, cluster.ca_file, 8)
         yield "diff -A / the floor", side_by_side(everything, floor, 7), 2
 
         pod = cluster.folder / "pod.json"
@@ -90,6 +88,31 @@ def diff() -> Iterator[Row]:
 def slow_webhook(pod: dict, _request: dict) -> None:
     time.sleep(0.05)
     pod["metadata"].setdefault("annotations", {})["example.com/seen"] = "true"
+
+
+def mesh() -> Iterator[Row]:
+    def commands(
+        cluster: Sandbox, injectors: Injectors, kubeconfig: Path
+    ) -> tuple[Command, Command]:
+        ours = plugin(cluster, "diff", "-A", "--replay=all", "--kubeconfig", kubeconfig)
+        return ours, on(
+            cluster, sys.executable, FLOOR, kubeconfig, cluster.ca_file, 16, *injectors.urls
+        )
+
+    with scenes.meshed_cluster(MESHED) as (cluster, injectors):
+        ours, floor = commands(cluster, injectors, cluster.kubeconfig)
+        yield "diff -A, three injectors / the floor", side_by_side(ours, floor, 5), 1.5
+
+        with slow_link(cluster.port, LATENCY) as port:
+            kubeconfig = cluster.write_kubeconfig(cluster={"server": f"https://127.0.0.1:{port}"})
+            injectors.replay_delay = LATENCY
+            distant = commands(cluster, injectors, kubeconfig)
+            yield "the same, 100 ms away / the floor", side_by_side(*distant, 3), 1.5
+            injectors.replay_delay = 0
+
+        with scenes.meshed_cluster(10 * MESHED) as (large, _):
+            ten_times = plugin(large, "diff", "-A", "--replay=all")
+            yield "the same, ten times / itself", side_by_side(ten_times, ours, 1), 11
 
 
 def selinux() -> Iterator[Row]:
@@ -146,7 +169,7 @@ def line_for(title: str, timing: Timing, target: float | None) -> str:
 
 
 def main(names: list[str]) -> None:
-    suites = {suite.__name__: suite for suite in (diff, selinux, audit, start)}
+    suites = {suite.__name__: suite for suite in (diff, mesh, selinux, audit, start)}
     if unknown := set(names) - suites.keys():
         raise SystemExit(
             f"No such benchmark: {', '.join(unknown)}. Choose from {', '.join(suites)}."

@@ -1,10 +1,14 @@
 """The clusters and files that are measured."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
+from benchmarks.injectors import Injectors
 from tests import builders
 from tests.e2e.selinux import scenes as storage
 from tests.sandbox.cluster import Sandbox, manifest
+from tests.sandbox.webhooks import Webhooks
 
 NAMESPACES = [f"team-{number}" for number in range(10)]
 # A server that logged each request would be slower for both sides, and flatter every ratio.
@@ -67,6 +71,13 @@ def add_deployments(cluster: Sandbox, count: int) -> None:
     for namespace in NAMESPACES:
         cluster.make_namespace(namespace)
     create_all(cluster, map(deployment, range(count)))
+
+
+@contextmanager
+def meshed_cluster(count: int) -> Iterator[tuple[Sandbox, Injectors]]:
+    with quiet_cluster() as cluster, Webhooks(cluster, None) as webhooks:
+        add_deployments(cluster, count)
+        yield cluster, Injectors(webhooks)
 
 
 def add_pods(cluster: Sandbox, count: int) -> None:
