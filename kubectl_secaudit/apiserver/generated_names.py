@@ -1,6 +1,7 @@
 """Replaces generated names with stable ones, so that two runs print the same bytes."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from kubectl_secaudit.model.field_path import Path
@@ -33,5 +34,6 @@ def stable_value(value: Any) -> Any:
     return value
 
 
+@lru_cache(maxsize=4096)
 def stable_path(path: Path) -> Path:
     return tuple(type(step)(stable_text(step)) for step in path)

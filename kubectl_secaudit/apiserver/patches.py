@@ -18,13 +18,18 @@ def apply_operation(obj: Any, operation: Any) -> Any:
     import jsonpatch
     import jsonpointer
 
-    pointer = dig(operation, "path")
+    op, pointer = dig(operation, "op"), dig(operation, "path")
     try:
-        if dig(operation, "op") == "replace" and isinstance(pointer, str) and pointer:
+        if op in ("add", "replace") and isinstance(pointer, str) and "value" in operation:
+            parent, key = jsonpointer.JsonPointer(pointer).to_last(obj)
             # Unlike the standard's, the server's `replace` also creates a key that is missing.
-            parent, _ = jsonpointer.JsonPointer(pointer).to_last(obj)
-            if isinstance(parent, dict):
-                operation = {**operation, "op": "add"}
+            if isinstance(parent, dict) and pointer:
+                parent[key] = clone(operation["value"])
+                return obj
+            # The library takes ten times as long to copy a sidecar.
+            if isinstance(parent, list) and (op, key) == ("add", "-"):
+                parent.append(clone(operation["value"]))
+                return obj
         return jsonpatch.apply_patch(obj, [clone(operation)], in_place=True)
     except jsonpatch.JsonPatchTestFailed:
         raise PatchTestFailed(f"its test fails at {pointer}") from None

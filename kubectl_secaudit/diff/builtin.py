@@ -11,8 +11,20 @@ from kubectl_secaudit.apiserver.limit_ranger import LIMIT_RANGER_ANNOTATION
 from kubectl_secaudit.apiserver.pod_resources import amount, pod_total
 from kubectl_secaudit.diff.compare import Change
 from kubectl_secaudit.model.field_path import Item, is_container, remove_at, value_at, walk
-from kubectl_secaudit.model.objects import Json, annotations_of, clone, dig, labels_of
-from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION, JOB_FINALIZER, TOPOLOGY_LABELS
+from kubectl_secaudit.model.objects import (
+    CONTAINER_LISTS,
+    Json,
+    annotations_of,
+    clone,
+    dig,
+    labels_of,
+)
+from kubectl_secaudit.model.wellknown import (
+    APPARMOR_ANNOTATION,
+    JOB_FINALIZER,
+    TOKEN_VOLUME_PREFIX,
+    TOPOLOGY_LABELS,
+)
 
 _SCC_RECORDS = (
     SCC_ANNOTATION,
@@ -67,7 +79,7 @@ def _is_pod_level_default(view: ClusterView, pod: Json, change: Change) -> bool:
 def _refilled(submission: Submission, pod: Json, change: Change) -> bool:
     """Whether defaults and plugins, run again after a webhook, would put this very value there."""
     path = change.path
-    if is_container(path) or not _NEVER_REFILLED.isdisjoint(path):
+    if not _may_be_refilled(change):
         return False
     if change.op == "changed" and path[-1] not in _FOLLOWERS:
         return False  # A webhook took the old value away, whatever then filled the gap.
@@ -77,6 +89,16 @@ def _refilled(submission: Submission, pod: Json, change: Change) -> bool:
     if isinstance(submission, PodSubmission):
         submission.plugins.run(again)
     return bool(value_at(again, path) == change.after)
+
+
+def _may_be_refilled(change: Change) -> bool:
+    path = change.path
+    if is_container(path) or path[-1] in CONTAINER_LISTS or not _NEVER_REFILLED.isdisjoint(path):
+        return False
+    if isinstance(path[-1], Item) and path[-2] in ("volumes", "volumeMounts"):
+        # The only volume that a plugin adds is the account's token.
+        return str(dig(change.after, "name")).startswith(TOKEN_VOLUME_PREFIX)
+    return True
 
 
 def _profile_from(annotation: str | None) -> Json | None:

@@ -107,6 +107,9 @@ class _KeyLists:
             if key == "securityContext" or (*path, key) in _ALWAYS_OPENED:
                 for side in (old, new):
                     side[key] = side[key] if isinstance(side.get(key), dict) else {}
+        # deepdiff takes far longer to reach an equal value than this takes to drop it.
+        for key in [key for key in old if key in new and old[key] == new[key]]:
+            del old[key], new[key]
         return old, new
 
 

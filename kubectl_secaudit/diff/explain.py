@@ -50,7 +50,7 @@ class Explanation:
     outcome: Outcome
     # Worst first, with the `info` changes that were found on the way. See `with_builtin_changes`.
     changes: tuple[RatedChange, ...] = ()
-    # What later mutators did inside an injected container or volume.
+    # What later mutators did inside an injected container or volume, if the Explainer was asked.
     inner_changes: tuple[RatedChange, ...] = ()
     # For a denied pod: whether the template would pass unchanged. None where that is not known.
     template_passes: bool | None = None
@@ -66,9 +66,15 @@ class Explainer:
     """A context manager, since it holds the audit log open. Enter it before the dry-runs."""
 
     def __init__(
-        self, view: ClusterView, options: AdmissionOptions, *, with_trace: bool = False
+        self,
+        view: ClusterView,
+        options: AdmissionOptions,
+        *,
+        with_inner_changes: bool = True,
+        with_trace: bool = False,
     ) -> None:
         self._with_trace = with_trace
+        self._with_inner_changes = with_inner_changes
         self._view = view
         self._options = options
         self._log: AuditLog | None = None
@@ -113,7 +119,7 @@ class Explainer:
             notes = odd_pod_notes(changes, submissions)
             return Explanation(result.outcome.with_notes(*notes), changes)
         explained = [self._explain_step(result, step) for step in result.trace.steps]
-        explanation = _combined_steps(result, explained)
+        explanation = _combined_steps(result, explained, with_inner=self._with_inner_changes)
         if self._with_trace:
             return replace(explanation, trace=tuple(trace_entries(result.workload, explained)))
         return explanation
@@ -129,7 +135,8 @@ class Explainer:
 
     def _explain_step(self, result: AdmissionResult, step: Step) -> ExplainedStep:
         submission = result.submission(self._view, step)
-        is_stale = result.outcome.reason_code == ReasonCode.ADMISSION_CHANGED
+        failure = result.trace.failure
+        is_stale = failure is not None and failure.code == ReasonCode.ADMISSION_CHANGED
 
         def blame_for(step: Step) -> Blame:
             mode, log = self._options.replay, self._log
@@ -161,7 +168,9 @@ def _awaited_audit_ids(result: AdmissionResult) -> Iterator[str]:
             yield from filter(None, (step.request.audit_id, taken))
 
 
-def _combined_steps(result: AdmissionResult, explained: Sequence[ExplainedStep]) -> Explanation:
+def _combined_steps(
+    result: AdmissionResult, explained: Sequence[ExplainedStep], *, with_inner: bool
+) -> Explanation:
     pods = [each for each in explained if not each.step.holder]
     main = next((each for each in pods if each.step.failure), pods[0])
     changes: list[RatedChange] = []
@@ -169,9 +178,10 @@ def _combined_steps(result: AdmissionResult, explained: Sequence[ExplainedStep])
         if each.step.holder:
             changes = _combined(changes, _with_effect_on_owner(result.workload, each))
     changes = _combined(changes, _across_ordinals(pods))
-    trace = replace(result.trace, steps=tuple(each.step for each in explained))
-    outcome = replace(result, trace=trace).outcome
-    outcome = outcome.with_notes(*(note for each in explained for note in each.notes))
+    if any(each.step is not step for each, step in zip(explained, result.trace.steps, strict=True)):
+        trace = replace(result.trace, steps=tuple(each.step for each in explained))
+        result = replace(result, trace=trace)
+    outcome = result.outcome.with_notes(*(note for each in explained for note in each.notes))
     if outcome.reason and (record := main.blame.longest_record()):
         # The server may quote a secret that a webhook had injected.
         outcome = replace(outcome, reason=Secrets(record.final_pod).scrub(outcome.reason))
@@ -183,7 +193,7 @@ def _combined_steps(result: AdmissionResult, explained: Sequence[ExplainedStep])
     return Explanation(
         outcome,
         worst_first(changes),
-        tuple(change for each in pods for change in each.inner_changes),
+        tuple(change for each in pods for change in each.inner_changes) if with_inner else (),
         main.template_passes,
         rebuilt,
         newest_kept(main.blame.submission.submitted, pod) if has_loss and pod else 0,

@@ -1,5 +1,6 @@
 """Explains one dry-run step, whether the server returned its object or denied it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from kubectl_secaudit.admission.result import AdmissionResult
@@ -20,7 +21,8 @@ class ExplainedStep:
     step: Step
     blame: Blame
     changes: list[RatedChange] = field(default_factory=list)
-    inner_changes: list[RatedChange] = field(default_factory=list)
+    # They can be read only once.
+    inner_changes: Iterable[RatedChange] = ()
     # The compared parts of the pod as the mutators left it, if that is known.
     pod: Json | None = None
     # Whether `pod` comes from a replay or the audit log, and not from the server's reply.
@@ -58,7 +60,8 @@ def explain_step(result: AdmissionResult, step: Step, blame: Blame) -> Explained
         )
     else:
         explained = _denied_only_as_dry_run(result, step, blame)
-    return replace(explained, notes=(*explained.notes, *blame.notes()))
+    notes = blame.notes()
+    return replace(explained, notes=(*explained.notes, *notes)) if notes else explained
 
 
 def _admitted(result: AdmissionResult, step: Step, blame: Blame) -> ExplainedStep:

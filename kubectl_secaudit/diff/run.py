@@ -38,7 +38,9 @@ def run_diff(options: DiffOptions, listener: Listener) -> Report:
     )
     view = ClusterView(cluster, targets.others)
     source = pod_source(view, options.admission)
-    with Explainer(view, options.admission, with_trace=options.show_trace) as explainer:
+    with Explainer(
+        view, options.admission, with_inner_changes=False, with_trace=options.show_trace
+    ) as explainer:
         read = partial(_checked, view, options)
         pairs = explainer.each(source, targets.workloads, read, listener.progress)
     report = Report(DIFF, tuple(checked for checked, _ in pairs))

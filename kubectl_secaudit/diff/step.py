@@ -5,22 +5,27 @@ from dataclasses import replace
 
 from kubectl_secaudit.apiserver.pod_fields import fields_along
 from kubectl_secaudit.diff.blame.attribute import API_SERVER, Blame, proven
-from kubectl_secaudit.diff.blame.mutations import Mutations, inner_changes, undone_additions
+from kubectl_secaudit.diff.blame.mutations import (
+    Mutations,
+    inner_changes,
+    later_mutators,
+    undone_additions,
+)
 from kubectl_secaudit.diff.builtin import builtin_cause
 from kubectl_secaudit.diff.changes import RatedChange, Rater, by_server
 from kubectl_secaudit.diff.compare import Change, compare
 from kubectl_secaudit.diff.effects import inheritance_sentence, loss_sentence
 from kubectl_secaudit.diff.severity import Rating, is_security_setting
 from kubectl_secaudit.model.change_checks import ChangeCheck
-from kubectl_secaudit.model.field_path import starts_with
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.results import Source
 
 
-def step_changes(blame: Blame, pod: Json) -> tuple[list[RatedChange], list[RatedChange]]:
+def step_changes(blame: Blame, pod: Json) -> tuple[list[RatedChange], Iterator[RatedChange]]:
     """How `pod` differs from the expected pod; and what was changed inside its injected parts.
 
     An injected container or volume is one change in the first list, whoever changed it later.
+    Few callers need the inner changes, so they are found only as they are read.
     """
     view, submission = blame.view, blame.submission
     rater = Rater(submission.submitted, pod)
@@ -35,14 +40,9 @@ def step_changes(blame: Blame, pod: Json) -> tuple[list[RatedChange], list[Rated
             changes += (_rated(rater, part, source) for part, source in blame.sources(change, pod))
     record = blame.longest_record()
     if record is None:
-        return changes, []
-    rating = Rating(ChangeCheck.VALUE_REPLACED, "low", "It is changed after its injection.")
-    inner = [
-        rater.rated_as(change, rating, proven(mutator, record.evidence))
-        for change, mutator in inner_changes(record, pod)
-    ]
-    changes = [_with_later_mutators(change, inner) for change in changes]
-    return [*changes, *_undone_additions(record, rater, pod)], inner
+        return changes, iter(())
+    changes = [_with_later_mutators(change, record, pod) for change in changes]
+    return [*changes, *_undone_additions(record, rater, pod)], _inner_changes(record, rater, pod)
 
 
 def _rated(rater: Rater, change: Change, source: Source) -> RatedChange:
@@ -55,14 +55,18 @@ def _rated(rater: Rater, change: Change, source: Source) -> RatedChange:
     return rated
 
 
-def _with_later_mutators(change: RatedChange, inner: list[RatedChange]) -> RatedChange:
+def _inner_changes(record: Mutations, rater: Rater, pod: Json) -> Iterator[RatedChange]:
+    rating = Rating(ChangeCheck.VALUE_REPLACED, "low", "It is changed after its injection.")
+    for change, mutator in inner_changes(record, pod):
+        yield rater.rated_as(change, rating, proven(mutator, record.evidence))
+
+
+def _with_later_mutators(change: RatedChange, record: Mutations, pod: Json) -> RatedChange:
     """Name who changed an injected part, so that its injector is not blamed for their work."""
-    names = {
-        str(later.source.name)
-        for later in inner
-        if starts_with(later.path, change.path) and later.source.name != change.source.name
-    }
-    if change.op != "added" or not names:
+    if change.op != "added":
+        return change
+    names = {each.name for each in later_mutators(record, change.path, pod)} - {change.source.name}
+    if not names:
         return change
     return change.with_sentence(f"{', '.join(sorted(names))} then changes it.")
 

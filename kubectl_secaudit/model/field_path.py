@@ -6,6 +6,7 @@ A list item goes by its merge key where it has one, so a path survives an inject
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, Final
 
 from kubectl_secaudit.model.objects import CONTAINER_LISTS
@@ -42,6 +43,7 @@ MERGE_KEYS: Final = {
 _PLAIN = re.compile(r"[\w*:@+=-]+", re.ASCII)
 
 
+@lru_cache(maxsize=4096)
 def named(key: str) -> Item:
     """The step to the list item with this merge key."""
     return Item(key if _PLAIN.fullmatch(key) else json.dumps(key))
@@ -69,6 +71,25 @@ def item_steps(list_name: str, items: Sequence[Any]) -> list[Item]:
     return steps
 
 
+@lru_cache(maxsize=4096)
+def _key_of(step: Item) -> str:
+    """The reverse of `named`."""
+    return str(json.loads(step) if step.startswith('"') else step)
+
+
+def _index_of(step: Item, list_name: str, items: Sequence[Any]) -> int | None:
+    merge_key = MERGE_KEYS.get(list_name)
+    if merge_key is None or list_name == "ports" or "#" in step:
+        steps = item_steps(list_name, items)
+        return steps.index(step) if step in steps else None
+    # Most steps name the first item with a key, which is found without naming all the others.
+    key = _key_of(step)
+    for index, item in enumerate(items):
+        if isinstance(item, dict) and merge_key in item and str(item[merge_key]) == key:
+            return index
+    return None
+
+
 def render(path: Path) -> str:
     parts = []
     for step in path:
@@ -87,11 +108,9 @@ def walk(root: Any, path: Path) -> Iterator[tuple[str | int, Any]]:
     for step in path:
         key: str | int
         if isinstance(value, list) and isinstance(step, Item):
-            steps = item_steps(parent_name, value)
-            if step not in steps:
+            if (index := _index_of(step, parent_name, value)) is None:
                 return
-            key = steps.index(step)
-            value = value[key]
+            key, value = index, value[index]
         elif isinstance(value, dict) and step in value:
             key, value = step, value[step]
         else:
@@ -102,8 +121,17 @@ def walk(root: Any, path: Path) -> Iterator[tuple[str | int, Any]]:
 
 def value_at(root: Any, path: Path) -> Any:
     """The value at a path, or ABSENT."""
-    values = [root, *(value for _, value in walk(root, path))]
-    return values[-1] if len(values) > len(path) else ABSENT
+    value, parent_name = root, ""
+    for step in path:
+        if isinstance(value, dict):
+            value = value.get(step, ABSENT)
+        elif isinstance(value, list) and isinstance(step, Item):
+            index = _index_of(step, parent_name, value)
+            value = ABSENT if index is None else value[index]
+        else:
+            return ABSENT
+        parent_name = step
+    return value
 
 
 def remove_at(root: Any, path: Path) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from kubectl_secaudit.admission.calls import Caller, ReplayFailed
 from kubectl_secaudit.admission.chain import Chain, Hook, chain_of
@@ -212,6 +213,7 @@ class Blame:
         return replace(source, possible_gate=gates.possible_gate)
 
 
+@lru_cache(maxsize=256)
 def proven(mutator: Hook, evidence: Evidence) -> Source:
     return Source(mutator.type, mutator.name, evidence, parent=mutator.parent)
 
@@ -232,7 +234,8 @@ def _proof(record: Mutations, mutator: Hook, pod: Json) -> Source | None:
     if earlier and not mutator.selects_object(labels_of(pod)):
         return None  # An earlier mutator may have changed the labels, so that this one never ran.
     reasons = tuple(f"{m} runs earlier and was not observed. It may do the same." for m in earlier)
-    return replace(proven(mutator, "replay"), reasons=reasons)
+    source = proven(mutator, "replay")
+    return replace(source, reasons=reasons) if reasons else source
 
 
 def _not_cleared(
@@ -263,4 +266,6 @@ def _identity(mutator: Hook) -> tuple[str, str | None]:
 
 
 def _without(chain: Chain, left_out: Collection[Hook]) -> Chain:
+    if not left_out:
+        return chain
     return replace(chain, mutators=tuple(each for each in chain.mutators if each not in left_out))

@@ -1,7 +1,8 @@
 """What each mutator did to one object, and which of them reproduces a change of the server's."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+import json
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -59,6 +60,8 @@ class Mutations:
     notes: list[str] = field(default_factory=list)
     # 2 once the server has begun to call `IfNeeded` mutators again.
     round: int = 1
+    # A cache, by a list's path and the identity of one of this record's pods.
+    compared_lists: dict[tuple[Path, int], set[Hashable]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.current = self.submission.before_mutators
@@ -136,18 +139,29 @@ def _shows(mutations: Mutations, change: Change) -> Callable[[Json], bool]:
     if scope == change.path:
         return lambda pod: bool(value_at(pod, scope) == change.after)
 
-    def items(pod: Json) -> list[Any]:
-        return [] if (value := value_at(pod, scope)) is ABSENT else value
+    essence = _essence(change, scope)
+    return lambda pod: essence in _list_changes(mutations, scope, pod)
 
-    def essence(found: Change) -> Change:
-        # Where an item lands depends on what others add around it.
-        if found.op == "moved":
-            return replace(found, after=None)
-        is_new_item = found.op == "added" and is_indexed(found.path[-1])
-        return replace(found, path=scope) if is_new_item else found
 
-    start = items(mutations.submission.expected)
-    return lambda pod: essence(change) in map(essence, compare(start, items(pod), scope))
+def _list_changes(mutations: Mutations, scope: Path, pod: Json) -> set[Hashable]:
+    """How a list differs from the expected one. A long list's every change asks this."""
+
+    def items(holder: Json) -> list[Any]:
+        return [] if (value := value_at(holder, scope)) is ABSENT else value
+
+    key = scope, id(pod)
+    if key not in mutations.compared_lists:
+        changes = compare(items(mutations.submission.expected), items(pod), scope)
+        mutations.compared_lists[key] = {_essence(change, scope) for change in changes}
+    return mutations.compared_lists[key]
+
+
+def _essence(change: Change, scope: Path) -> Hashable:
+    """The change without the place where an item lands, which depends on what others add."""
+    is_new_item = change.op == "added" and is_indexed(change.path[-1])
+    values = change.before, None if change.op == "moved" else change.after
+    text = json.dumps(values, sort_keys=True, default=repr)
+    return scope if is_new_item else change.path, change.op, text
 
 
 def touching(mutations: Mutations, change: Change) -> list[Hook]:
@@ -208,6 +222,8 @@ def undone_additions(mutations: Mutations, admitted: Json) -> Iterator[tuple[Cha
     """What one mutator added and a later one removed: (the removal, its adder, its remover)."""
     pods = _pods(mutations)
     for index, step in enumerate(mutations.steps[1:], start=1):
+        if _keeps_every_path(pods[index], step.pod):
+            continue
         for removal in compare(pods[index], step.pod):
             path = removal.path
             if removal.op != "removed" or any(map(is_indexed, path)):
@@ -218,6 +234,45 @@ def undone_additions(mutations: Mutations, admitted: Json) -> Iterator[tuple[Cha
             if value_at(mutations.final_pod, path[:-1]) == value_at(admitted, path[:-1]):
                 first = next(s for s in mutations.steps if value_at(s.pod, path) is not ABSENT)
                 yield removal, first.mutator, step.mutator
+
+
+def _keeps_every_path(before: Any, after: Any, path: Path = ()) -> bool:
+    """Whether nothing was removed. Most mutators only add, and this is quicker than `compare`."""
+    if before == after:
+        return True
+    if isinstance(before, list) and isinstance(after, list) and after[: len(before)] == before:
+        return True
+    kept = dict(children(after, path))
+    return all(
+        step in kept and _keeps_every_path(child, kept[step], (*path, step))
+        for step, child in children(before, path)
+    )
+
+
+def later_mutators(mutations: Mutations, path: Path, admitted: Json) -> Iterator[Hook]:
+    """Those whose work the server's pod shows inside the containers or volumes added at `path`."""
+    if len(path) not in (2, 3) or path[1] not in _WHOLE_ITEMS:
+        return
+    items = children(value_at(admitted, path), path) if len(path) == 2 else []
+    for item in [(*path, step) for step, _ in items] or [path]:
+        first, *values = (value_at(pod, item) for pod in _pods(mutations))
+        if first is ABSENT and values and values[-1] == value_at(admitted, item):
+            for step, (was, now) in zip(mutations.steps[1:], pairwise(values), strict=True):
+                if was is not ABSENT and _lasts(was, now, values[-1], item):
+                    yield step.mutator
+
+
+def _lasts(before: Any, after: Any, final: Any, path: Path) -> bool:
+    """Whether `final` still has some part of the change from `before` to `after`."""
+    if before == after or after == final:
+        return bool(before != after)
+    if before is ABSENT:
+        return False
+    was, now, end = (dict(children(value, path)) for value in (before, after, final))
+    return any(
+        _lasts(was.get(step, ABSENT), now.get(step, ABSENT), end.get(step, ABSENT), (*path, step))
+        for step in was.keys() | now.keys()
+    )
 
 
 def inner_changes(mutations: Mutations, admitted: Json) -> Iterator[tuple[Change, Hook]]:

@@ -20,7 +20,7 @@ _WOULD_DENY = "In a replay it denies what the server admitted."
 def verified(step: Step, blame: Blame) -> Step:
     if blame.annotations is not None:
         return replace(step, calls=_as_logged(step, blame.annotations))
-    if step.request.reply is None:
+    if step.request.reply is None or all(call.outcome != "unknown" for call in step.calls):
         return step
     return replace(step, calls=tuple(_replayed(call, blame) for call in step.calls))
 

@@ -1,7 +1,7 @@
 """Explains a denied pod: which changes caused the denial, and whether the template would pass."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -40,7 +40,7 @@ _PLUGIN_FIELDS = {
 @dataclass(frozen=True, slots=True)
 class Denial:
     changes: list[RatedChange]
-    inner_changes: list[RatedChange]
+    inner_changes: Iterable[RatedChange]
     # Whether the pod would have passed if admission had not changed it. None if that is not known.
     template_passes: bool | None
     # The denied pod, if every mutator was observed.

@@ -1,6 +1,11 @@
 """A webhook that works on a list of hundreds of items."""
 
+from collections import Counter
+
+import pytest
+
 from tests.builders import deployment
+from tests.e2e.mutators import innocent
 from tests.e2e.results import only_workload, rows
 
 ENV = "spec.containers[app].env"
@@ -47,3 +52,21 @@ def test_an_order_that_two_webhooks_made_is_blamed_on_neither(webhooks, diff):
     (change,) = found["changes"]
     assert change["source"]["name"] is None
     assert change["source"]["candidates"] == ["mover.example.com", "sorter.example.com"]
+
+
+@pytest.mark.slow
+def test_each_of_many_added_items_has_its_source(webhooks, diff):
+    def add_many(pod, _request):
+        app = pod["spec"]["containers"][0]
+        app["env"] += unsorted_variables()
+        app["args"] += [f"--option-{number}" for number in range(800)]
+        app["volumeMounts"] += [{"name": "data", "mountPath": f"/{n}"} for n in range(800)]
+
+    webhooks.mutating("innocent", innocent)
+    webhooks.mutating("agent", add_many)
+    app = {"args": ["run"], "env": [{"name": "URL", "value": "http://$(V412)"}]}
+    found = only_workload(diff(deployment(app=app, volumes=[{"name": "data"}]), "--replay=all"))
+    assert Counter((severity, op, by) for severity, op, _, by in rows(found)) == {
+        ("medium", "added", "agent.example.com"): 1,
+        ("low", "added", "agent.example.com"): 2399,
+    }
