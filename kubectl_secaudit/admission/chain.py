@@ -194,13 +194,17 @@ def all_hooks(view: ClusterView) -> list[Hook]:
 
 def unread_hooks(view: ClusterView) -> dict[str, ClusterError]:
     """The lists of webhooks and policies that could not be read, each with its error."""
-    all_hooks(view)
-    plurals = (
-        f"{prefix}{name}"
-        for prefix in ("mutating", "validating")
-        for name in ("webhookconfigurations", "admissionpolicies")
-    )
-    return {plural: error for plural in plurals if (error := view.error_of(plural))}
+
+    def find() -> dict[str, ClusterError]:
+        all_hooks(view)
+        plurals = (
+            f"{prefix}{name}"
+            for prefix in ("mutating", "validating")
+            for name in ("webhookconfigurations", "admissionpolicies")
+        )
+        return {plural: error for plural in plurals if (error := view.error_of(plural))}
+
+    return view.once("unread hooks", find)
 
 
 def changed_mutators(view: ClusterView) -> list[Hook]:

@@ -74,20 +74,24 @@ def send(cluster: Cluster, request: WriteRequest) -> WriteRequest:
     started = time.monotonic()
     try:
         reply = _exchange(cluster, request)
-        answered = replace(
-            request, reply=reply.object, warnings=reply.warnings, audit_id=reply.audit_id
-        )
     except ApiError as error:
-        answered = replace(
+        return replace(
             request,
             failure=classify(error),
             warnings=error.warnings,
             causes=error.causes,
             audit_id=error.audit_id,
+            seconds=time.monotonic() - started,
         )
     except ClusterError as error:
-        answered = replace(request, failure=classify(error))
-    return replace(answered, seconds=time.monotonic() - started)
+        return replace(request, failure=classify(error), seconds=time.monotonic() - started)
+    return replace(
+        request,
+        reply=reply.object,
+        warnings=reply.warnings,
+        audit_id=reply.audit_id,
+        seconds=time.monotonic() - started,
+    )
 
 
 def _exchange(cluster: Cluster, request: WriteRequest) -> DryRunReply:

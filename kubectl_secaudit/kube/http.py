@@ -32,6 +32,8 @@ from kubectl_secaudit.model.objects import Json
 
 _USER_AGENT = ("User-Agent", f"kubectl-secaudit/{__version__}")
 _CONNECT_TIMEOUT = 10.0
+# The seconds by which a reply may overrun its time. Most then need no system call to enforce it.
+_DEADLINE_SLACK = 0.1
 _CHUNK = 1 << 20
 
 # The log of -v. It is never given a header or a body.
@@ -172,6 +174,7 @@ class _DeadlineReader(io.RawIOBase):
     def __init__(self, stream: io.RawIOBase, sock: socket.socket, seconds: float) -> None:
         self._stream = stream
         self._socket = sock
+        self._timeout = seconds
         self._deadline = time.monotonic() + seconds
 
     def readable(self) -> bool:
@@ -181,7 +184,9 @@ class _DeadlineReader(io.RawIOBase):
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise TimeoutError
-        self._socket.settimeout(left)
+        if left < self._timeout - _DEADLINE_SLACK:
+            self._socket.settimeout(left)
+            self._timeout = left
         return self._stream.readinto(buffer)
 
     def close(self) -> None:

@@ -20,11 +20,11 @@ class Once:
         self._outcomes: dict[Hashable, tuple[Any, SecauditError | None]] = {}
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
-        if key not in self._outcomes:
+        if (outcome := self._outcomes.get(key)) is None:
             with self._locks.setdefault(key, threading.Lock()):
-                if key not in self._outcomes:
-                    self._outcomes[key] = _outcome(compute)
-        value, error = self._outcomes[key]
+                if (outcome := self._outcomes.get(key)) is None:
+                    outcome = self._outcomes[key] = _outcome(compute)
+        value, error = outcome
         if error is not None:
             raise error.with_traceback(None)
         return cast(T, value)

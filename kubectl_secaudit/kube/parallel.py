@@ -2,8 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from itertools import islice
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -12,8 +11,6 @@ R = TypeVar("R")
 # Is told how many items are done, and how many there are.
 Progress = Callable[[int, int], None]
 
-# Submitting no more than this keeps memory flat. `Executor.map` would submit every item at once.
-_MOST_PENDING = 512
 _SECONDS_BETWEEN_REPORTS = 0.1
 
 
@@ -28,28 +25,31 @@ def parallel_map(
     failures: dict[int, BaseException] = {}
     stop = threading.Event()
 
-    def run(index: int) -> None:
-        if stop.is_set():
-            return
-        try:
-            results[index] = function(items[index])
-        except BaseException as error:
-            failures[index] = error
-            stop.set()
+    # Each thread takes the next item itself. A future for each item would cost time and memory.
+    waiting = iter(range(len(items)))
+    taking = threading.Lock()
 
-    indexes = iter(range(len(items)))
-    pending: set[Future[None]] = set()
+    def next_index() -> int | None:
+        with taking:
+            return None if stop.is_set() else next(waiting, None)
+
+    def work() -> None:
+        while (index := next_index()) is not None:
+            try:
+                results[index] = function(items[index])
+            except BaseException as error:
+                failures[index] = error
+                stop.set()
+
     pool = ThreadPoolExecutor(threads)
     try:
+        workers = {pool.submit(work) for _ in range(min(threads, len(items)))}
         while True:
-            if not stop.is_set():
-                room = _MOST_PENDING - len(pending)
-                pending |= {pool.submit(run, index) for index in islice(indexes, room)}
             if progress:
                 progress(len(results), len(items))
-            if not pending:
+            if not workers:
                 break
-            pending = wait(pending, _SECONDS_BETWEEN_REPORTS).not_done
+            workers = wait(workers, _SECONDS_BETWEEN_REPORTS).not_done
     finally:
         stop.set()
         # Ctrl-C must not wait for a stalled request, as leaving a `with` block would.

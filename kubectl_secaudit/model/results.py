@@ -142,6 +142,8 @@ class Outcome:
         return replace(self, assumptions=tuple(dict.fromkeys((*self.assumptions, *assumptions))))
 
     def with_notes(self, *notes: str) -> "Outcome":
+        if not notes:
+            return self
         return replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
 
 

@@ -145,7 +145,8 @@ def _identify(obj: Json) -> Json:
     metadata = obj["metadata"]
     if not metadata.get("name"):
         metadata["name"] = metadata["generateName"][:LONGEST_NAME_PREFIX] + _made_up_hash(obj, 5)
-    metadata.setdefault("uid", str(uuid.UUID(bytes=_digest(obj)[:16], version=4)))
+    if "uid" not in metadata:
+        metadata["uid"] = str(uuid.UUID(bytes=_digest(obj)[:16], version=4))
     return obj
 
 

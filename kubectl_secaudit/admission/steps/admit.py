@@ -109,7 +109,9 @@ class Admitter:
             failure = borrowed_constraint(view, request)
         if failure and request.namespace != namespace:
             failure = failure_in_real_namespace(view, failure, request.namespace, namespace)
-        step = as_real_request(view, workload, replace(step, failure=failure))
+        if failure is not step.failure:
+            step = replace(step, failure=failure)
+        step = as_real_request(view, workload, step)
         if step.holder:
             return step
         step = with_unapplied_objects(view, workload, after_input_is_applied(view, namespace, step))
@@ -125,7 +127,7 @@ class Admitter:
         if not any(step.failure for step in steps):
             replies = (s.stably_named(s.request.reply) for s in trace.pod_steps if s.request.reply)
             pods = [with_limits_of_injected(view, pod, namespace) for pod in replies]
-            trace = replace(trace, failure=_unread_hooks_failure(view))
+            trace = Trace("dry-run", steps, _unread_hooks_failure(view))
             assumptions += _unread_hooks_assumptions(view)
         notes = (
             *(note for step in steps for note in owner_notes(step)),

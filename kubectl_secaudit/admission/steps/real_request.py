@@ -48,8 +48,9 @@ def as_real_request(view: ClusterView, workload: Workload, step: Step) -> Step:
     if not (step.request.reply or step.request.code == ReasonCode.POLICY_DENIED):
         return step
     namespace = changed_namespace(view, workload.subject.namespace)
-    judge = _Judge(view, workload, step, namespace)
-    step = judge.with_policies_judged(judge.with_other_hooks_compared(step))
+    if all_hooks(view):
+        judge = _Judge(view, workload, step, namespace)
+        step = judge.with_policies_judged(judge.with_other_hooks_compared(step))
     if step.holder or is_real_user(workload, step):
         return step
     return _with_exemption_noticed(view, step, namespace)
