@@ -4,13 +4,14 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from kubectl_secaudit.apiserver.generated_names import stable_path, stable_value
+from kubectl_secaudit.apiserver.generated_names import stable_path
 from kubectl_secaudit.diff.privileges import (
     container_privileges,
     host_paths,
     host_ports,
     privileges_in,
 )
+from kubectl_secaudit.diff.shown import shown_text, shown_value
 from kubectl_secaudit.model.additions import Addition, AdditionKind
 from kubectl_secaudit.model.field_path import (
     MERGE_KEYS,
@@ -20,7 +21,6 @@ from kubectl_secaudit.model.field_path import (
     is_container,
     walk,
 )
-from kubectl_secaudit.model.masking import mask_part, mask_value
 from kubectl_secaudit.model.objects import Json, dig
 
 _ITEM_KINDS: dict[str, AdditionKind] = {
@@ -64,7 +64,7 @@ def _addition(path: Path, value: Any, pod: Json, position: int | None) -> Additi
     privileges = privileges_in(path, value)
     if path[3:4] == ("ports",) and (len(path) == 5 or path[5] == "hostPort"):
         privileges += host_ports([value if len(path) == 5 else {"hostPort": value}], spec)
-    name, text = _name_and_text(kind, path, stable_value(mask_part(value, path, pod)))
+    name, text = _name_and_text(kind, path, shown_value(value, path, pod))
     names = tuple(each.name for each in privileges)
     addition = Addition(kind, stable_path(path), name, text, position, privileges=names)
     if kind == "mount":
@@ -75,7 +75,7 @@ def _addition(path: Path, value: Any, pod: Json, position: int | None) -> Additi
 
 
 def _container(path: Path, container: Json, spec: Json, position: int | None) -> Addition:
-    image = mask_value(container.get("image", ""))
+    image = shown_text(container.get("image", ""))
     privileges = [*container_privileges(container), *host_ports(container.get("ports", []), spec)]
     return Addition(
         "init container" if path[1] == "initContainers" else "container",

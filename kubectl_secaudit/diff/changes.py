@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kubectl_secaudit.admission.submission import Submission, comparable
-from kubectl_secaudit.apiserver.generated_names import stable_path, stable_value
+from kubectl_secaudit.apiserver.generated_names import stable_path
 from kubectl_secaudit.apiserver.pod_fields import fields_along
 from kubectl_secaudit.diff.additions import additions_at
 from kubectl_secaudit.diff.compare import Change, compare
 from kubectl_secaudit.diff.effects import loss_sentence
 from kubectl_secaudit.diff.severity import Rating, authored_value, is_security_setting, rate
+from kubectl_secaudit.diff.shown import shown_text, shown_value
 from kubectl_secaudit.model.additions import Addition
 from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.checks import CHANGE_CHECKS
@@ -18,7 +19,7 @@ from kubectl_secaudit.model.conflicts import Fix
 from kubectl_secaudit.model.details import ChangeDetail
 from kubectl_secaudit.model.field_path import ABSENT, Path, render
 from kubectl_secaudit.model.finding import Finding
-from kubectl_secaudit.model.masking import mask_foreign, mask_part, mask_text
+from kubectl_secaudit.model.masking import mask_foreign
 from kubectl_secaudit.model.objects import Json, clone
 from kubectl_secaudit.model.results import SEVERITY_RANK, Severity, Source, Subject
 
@@ -47,13 +48,13 @@ class RatedChange(Change):
             CHANGE_CHECKS[self.severity],
             self.severity,
             (subject,),
-            mask_text(self.message),
+            shown_text(self.message),
             stable_path(self.path),
             self.source,
             Fix(self.check.next_step) if self.severity in ("high", "medium") else None,
             change_check=self.check,
             additions=self.additions,
-            former_message=self.former_message and mask_text(self.former_message),
+            former_message=self.former_message and shown_text(self.former_message),
             detail=ChangeDetail(
                 self.op,
                 self.shown_before,
@@ -103,7 +104,7 @@ class Rater:
         rating = Rating(ChangeCheck.UNKNOWN_FIELD, severity, message)
         source = Source("unknown-field", evidence="server")
         rated = self.rated_as(Change(path, "removed", value), rating, source)
-        masked = _shown(mask_foreign(value, path), path, self._submitted)
+        masked = shown_value(mask_foreign(value, path), path, self._submitted)
         return replace(rated, shown_before=masked)
 
     def rated_as(self, change: Change, rating: Rating, source: Source) -> RatedChange:
@@ -119,8 +120,8 @@ class Rater:
             former_message=rating.former_message,
             additions=additions_at(path, self._admitted) if op == "added" else (),
             source=source,
-            shown_before=_shown(before, path, self._submitted),
-            shown_after=_shown(after, path, self._admitted),
+            shown_before=shown_value(before, path, self._submitted),
+            shown_after=shown_value(after, path, self._admitted),
         )
 
 
@@ -148,9 +149,3 @@ def worst_first(changes: Iterable[RatedChange]) -> tuple[RatedChange, ...]:
         return -SEVERITY_RANK[change.severity], render(stable_path(change.path)), change.op
 
     return tuple(sorted(changes, key=order))
-
-
-def _shown(value: Any, path: Path, pod: Json) -> Any:
-    if value is ABSENT:
-        return None
-    return stable_value(mask_part(value, path, pod))

@@ -57,9 +57,13 @@ def mask_value(value: Any, path: Path = ()) -> Any:
         return _mask_list(value, path)
     if not isinstance(value, dict):
         return value
-    masked = {key: mask_value(child, (*path, key)) for key, child in value.items()}
-    if isinstance(value.get("value"), str) and "name" in value:
-        masked["value"] = _mask_named(value["name"], value["value"])
+    is_named = "name" in value and isinstance(value.get("value"), str)
+    masked = {
+        key: _mask_named(value["name"], child)
+        if is_named and key == "value"
+        else mask_value(child, (*path, key))
+        for key, child in value.items()
+    }
     if isinstance(command := value.get("command"), list) and isinstance(value.get("args"), list):
         masked["args"] = _mask_list([*command, *value["args"]], path)[len(command) :]
     if value.get("kind") == "Secret":
