@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from kubectl_secaudit.apiserver.generated_names import stable_path
+from kubectl_secaudit.diff.hardening import hardening_of, read_only_host_paths, relaxations_in
 from kubectl_secaudit.diff.privileges import (
     container_privileges,
     host_paths,
@@ -45,8 +46,8 @@ def additions_at(path: Path, pod: Json) -> tuple[Addition, ...]:
     key, value = found[-1]
     if isinstance(value, list) and path[-1] in MERGE_KEYS:
         items = enumerate(children(value, path), start=1)
-        return tuple(_addition((*path, step), item, pod, at) for at, (step, item) in items)
-    return (_addition(path, value, pod, key + 1 if isinstance(key, int) else None),)
+        return tuple(_described((*path, step), item, pod, at) for at, (step, item) in items)
+    return (_described(path, value, pod, key + 1 if isinstance(key, int) else None),)
 
 
 def image_repository(image: str) -> str:
@@ -54,6 +55,17 @@ def image_repository(image: str) -> str:
     name = image.partition("@")[0]
     before, _, after = name.rpartition(":")
     return before if before and "/" not in after else name
+
+
+def _described(path: Path, value: Any, pod: Json, position: int | None) -> Addition:
+    addition = _addition(path, value, pod, position)
+    if addition.host_paths:
+        read_only = read_only_host_paths(path, value, pod["spec"])
+        addition = replace(addition, read_only_host_paths=read_only)
+    if addition.kind == "field" or is_container(path):
+        hardening = hardening_of(value) if is_container(path) else ()
+        addition = replace(addition, relaxations=relaxations_in(path, value), hardening=hardening)
+    return addition
 
 
 def _addition(path: Path, value: Any, pod: Json, position: int | None) -> Addition:

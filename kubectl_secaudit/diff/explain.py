@@ -23,6 +23,7 @@ from kubectl_secaudit.diff.explain_step import ExplainedStep, explain_step, is_a
 from kubectl_secaudit.diff.running import across_pods, odd_pod_notes, running_changes
 from kubectl_secaudit.diff.trace_entries import trace_entries
 from kubectl_secaudit.kube.parallel import Progress
+from kubectl_secaudit.model.additions import merged_additions
 from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.details import TraceEntry
 from kubectl_secaudit.model.masking import Secrets
@@ -227,7 +228,9 @@ def _across_ordinals(pods: Sequence[ExplainedStep]) -> list[RatedChange]:
         for change in each.changes:
             key = stable_path(change.path), change.op, change.severity, change.source
             first = merged.get(key, replace(change, pods=()))
-            merged[key] = replace(first, pods=(*first.pods, each.step.pod_name))
+            additions = merged_additions(first.additions, change.additions)
+            names = (*first.pods, each.step.pod_name)
+            merged[key] = replace(first, pods=names, additions=additions)
     return [replace(c, pods=()) if len(c.pods) == len(pods) else c for c in merged.values()]
 
 

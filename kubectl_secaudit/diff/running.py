@@ -14,6 +14,7 @@ from kubectl_secaudit.diff.blame.attribute import unproven
 from kubectl_secaudit.diff.builtin import builtin_cause, later_cause, possible_plugins
 from kubectl_secaudit.diff.changes import RatedChange, Rater, by_server
 from kubectl_secaudit.diff.compare import Change, compare
+from kubectl_secaudit.model.additions import merged_additions
 from kubectl_secaudit.model.field_path import render
 from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.results import Source
@@ -50,7 +51,9 @@ def across_pods(
                 repr(values),
             )
             first = merged.get(key, change)
-            merged[key] = replace(first, pods=(*first.pods, _pod_name(submission)))
+            additions = merged_additions(first.additions, change.additions)
+            pods = (*first.pods, _pod_name(submission))
+            merged[key] = replace(first, pods=pods, additions=additions)
     return list(merged.values())
 
 

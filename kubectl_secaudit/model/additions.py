@@ -1,6 +1,6 @@
 """One thing that admission added to a pod, reduced to what a reader or an exception needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from kubectl_secaudit.model.field_path import Path
@@ -28,3 +28,22 @@ class Addition:
     privileges: tuple[str, ...] = ()
     # The node's paths that a volume is, or that a container or a mount reaches.
     host_paths: tuple[str, ...] = ()
+    # Those of `host_paths` that nothing can write to through it.
+    read_only_host_paths: tuple[str, ...] = ()
+    # Names from `diff.hardening`. Exceptions pin them, and reports do not show them.
+    relaxations: tuple[str, ...] = ()
+    hardening: tuple[str, ...] = ()
+
+
+def merged_additions(*groups: tuple[Addition, ...]) -> tuple[Addition, ...]:
+    """The additions of one finding that several pods share, so that none hides behind another.
+
+    Those that differ only in their value or position count once.
+    """
+    if not all(groups):
+        return ()
+    distinct: dict[Addition, Addition] = {}
+    for additions in groups:
+        for each in additions:
+            distinct.setdefault(replace(each, value="", position=None), each)
+    return tuple(distinct.values())
