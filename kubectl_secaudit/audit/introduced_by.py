@@ -53,6 +53,12 @@ def introduced_by(
     return _source_or_candidates(needed or sources)
 
 
+def with_changes_undone(admitted: Json, defaulted: Json, changes: Sequence[RatedChange]) -> Json:
+    """Return the pod with these changes undone, whoever made them."""
+    sources = [change.source for change in changes]
+    return _without_changes(admitted, defaulted, list(changes), sources)
+
+
 def _can_be_undone(change: RatedChange, defaulted: Json) -> bool:
     """Leave out what the controller and the defaults did: the defaulted pod has that too."""
     if change.op == "moved":

@@ -17,6 +17,7 @@ from kubectl_secaudit.audit.config import (
     resolve,
 )
 from kubectl_secaudit.kube.options import ConnectionOptions
+from kubectl_secaudit.model.additions import Addition
 from kubectl_secaudit.model.details import EnforcementLevel, PolicyInfo
 from kubectl_secaudit.model.errors import SecauditError
 from kubectl_secaudit.model.field_path import Path
@@ -92,6 +93,8 @@ class Violation:
     identity: Hashable = None
     # For the `admission` pack: the finding of `diff` that it repeats.
     change: Finding | None = None
+    # What admission added that causes it, if nothing else has a part in it.
+    additions: tuple[Addition, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from kubectl_secaudit.audit.audited import AuditedObject, outcome_without_pod
 from kubectl_secaudit.audit.pack import Context, PackResult, Unchecked, Violation, reported_level
 from kubectl_secaudit.audit.plan import Assignment, UnusablePack
+from kubectl_secaudit.model.additions import Addition, merged_additions
 from kubectl_secaudit.model.checks import policy_check
 from kubectl_secaudit.model.details import (
     ChangeDetail,
@@ -29,6 +30,8 @@ class _Merged:
 
     pack: str
     violation: Violation
+    # Those of all the pods that have the violation.
+    additions: tuple[Addition, ...]
     level: EnforcementLevel = "advisory"
     policy_groups: set[str] = field(default_factory=set)
 
@@ -111,7 +114,10 @@ class ReportBuilder:
     ) -> None:
         pack = assignment.pack.name
         key = (pack, violation.policy, violation.path, violation.identity or violation.message)
-        merged = self._violations[owner].setdefault(key, _Merged(pack, violation))
+        first = _Merged(pack, violation, violation.additions)
+        merged = self._violations[owner].setdefault(key, first)
+        if merged is not first:
+            merged.additions = merged_additions(merged.additions, violation.additions)
         if reported_level(assignment.settings[violation.policy]) == "mandatory":
             merged.level = "mandatory"
         if assignment.group:
@@ -140,6 +146,7 @@ class ReportBuilder:
             violation.path,
             violation.introduced_by,
             detail=ViolationDetail(merged.level),
+            additions=merged.additions,
             policy_groups=tuple(sorted(merged.policy_groups)),
         )
         if not (change := violation.change):
@@ -148,7 +155,6 @@ class ReportBuilder:
             finding,
             detail=ViolationDetail(merged.level, typed(change.detail, ChangeDetail)),
             change_check=change.change_check,
-            additions=change.additions,
             former_message=change.former_message,
         )
 

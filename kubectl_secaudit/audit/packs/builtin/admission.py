@@ -51,6 +51,7 @@ class AdmissionPack(Pack):
                     finding.path,
                     finding.source,
                     change=finding,
+                    additions=finding.additions,
                 )
                 for finding in (change.finding(audited.subject) for change in audited.changes())
                 if finding.check.name in settings

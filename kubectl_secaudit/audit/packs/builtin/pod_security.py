@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from kubectl_secaudit.apiserver.podsecurity.evaluate import FailedCheck, Version, checks, evaluate
+from kubectl_secaudit.audit.added import additions_behind
 from kubectl_secaudit.audit.audited import AuditedObject
 from kubectl_secaudit.audit.config import Policy, Settings
 from kubectl_secaudit.audit.introduced_by import introduced_by
@@ -30,8 +31,12 @@ class PodSecurityPack(Pack):
             for each in audited.pods(need_defaults=False):
                 for failure in self._failures(each.pod, settings):
                     path, fails = failure.path, partial(self._has_failure, failure, settings)
-                    source = introduced_by(each, fails, [path, *failure.related])
-                    yield Violation(audited, failure.check, failure.message, path, source, path)
+                    fields = [path, *failure.related]
+                    source = introduced_by(each, fails, fields)
+                    additions = additions_behind(each, fails, fields) if source else ()
+                    yield Violation(
+                        audited, failure.check, failure.message, path, source, path, None, additions
+                    )
 
     def _failures(self, pod: Json, settings: Settings) -> list[FailedCheck]:
         failures = evaluate(pod, self.name, self._version)

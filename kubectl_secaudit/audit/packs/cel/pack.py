@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from kubectl_secaudit.audit.added import additions_behind
 from kubectl_secaudit.audit.audited import AuditedObject, AuditedPod
 from kubectl_secaudit.audit.config import ALL, Config, Settings
-from kubectl_secaudit.audit.introduced_by import introduced_by
+from kubectl_secaudit.audit.introduced_by import ViolationTest, introduced_by
 from kubectl_secaudit.audit.pack import (
     Context,
     Matched,
@@ -25,6 +26,7 @@ from kubectl_secaudit.audit.packs.cel.requests import ObjectRequests, RequestBui
 from kubectl_secaudit.kube.errors import ClusterError
 from kubectl_secaudit.manifests.inputs import read_inputs
 from kubectl_secaudit.manifests.read import read_documents, read_file
+from kubectl_secaudit.model.additions import Addition
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.masking import Secrets
 from kubectl_secaudit.model.objects import Json, dig
@@ -114,7 +116,8 @@ class _Evaluator:
         inputs: list[tuple[Json, AuditedPod | None]] = [(each.pod, each) for each in audited.pods()]
         if not audited.has_only_pods:
             inputs.insert(0, (audited.stored() or as_stored(audited.object()), None))
-        reported: set[tuple[PackPolicy, int]] = set()
+        # For each validation that has failed: its messages that are about additions.
+        reported: dict[tuple[PackPolicy, int], set[str]] = {}
         for obj, pod in inputs:
             requests = self._requests(audited, obj, of_pod=pod is not None)
             results = {each: each.evaluate(requests, self._params[each]) for each in self._params}
@@ -130,11 +133,18 @@ class _Evaluator:
                     why = secrets.scrub(result.error)
                     yield policy_failed(audited, f"{self._pack}/{name}", why, result.reason_code)
                 for index, message in result.failed.items():
-                    is_first = (policy, index) not in reported
-                    if is_first or self._has_new_message(audited, pod, policy, index, message):
-                        reported.add((policy, index))
-                        source = self._source(audited, pod, policy, index)
-                        yield Violation(audited, name, secrets.scrub(message), None, source)
+                    text = secrets.scrub(message)
+                    earlier = reported.get((policy, index))
+                    is_new = earlier is None or self._has_new_message(
+                        audited, pod, policy, index, message
+                    )
+                    # Another pod may fail in the same words because of something else.
+                    if is_new or (earlier and text in earlier):
+                        source, added = self._cause(audited, pod, policy, index)
+                        pinned = reported.setdefault((policy, index), set())
+                        if added:
+                            pinned.add(text)
+                        yield Violation(audited, name, text, None, source, additions=added)
 
     def _requests(self, audited: AuditedObject, obj: Json, *, of_pod: bool) -> ObjectRequests:
         return ObjectRequests(audited, obj, self._builder, self._needs, of_pod=of_pod)
@@ -154,9 +164,9 @@ class _Evaluator:
         requests = self._requests(audited, submitted, of_pod=True)
         return policy.evaluate(requests, self._params[policy]).failed.get(index) != message
 
-    def _source(
+    def _cause(
         self, audited: AuditedObject, pod: AuditedPod | None, policy: PackPolicy, index: int
-    ) -> Source | None:
+    ) -> tuple[Source | None, tuple[Addition, ...]]:
         def fails(obj: Json, *, of_pod: bool = True) -> bool:
             requests = self._requests(audited, obj, of_pod=of_pod)
             result = policy.evaluate(requests, self._params[policy])
@@ -166,7 +176,7 @@ class _Evaluator:
             return fails(_workload_with_template(audited, template), of_pod=False)
 
         if pod:
-            return introduced_by(pod, fails)
+            return _source_and_additions(pod, fails)
         # A webhook for the workload's own kind may have changed its template.
         if (
             audited.outcome.status == "offline"
@@ -174,8 +184,15 @@ class _Evaluator:
             or audited.is_live
             or fails(as_stored(audited.object()), of_pod=False)
         ):
-            return None
-        return introduced_by(audited.pods()[-1], workload_fails)
+            return None, ()
+        return _source_and_additions(audited.pods()[-1], workload_fails)
+
+
+def _source_and_additions(
+    pod: AuditedPod, fails: ViolationTest
+) -> tuple[Source | None, tuple[Addition, ...]]:
+    source = introduced_by(pod, fails)
+    return source, additions_behind(pod, fails) if source else ()
 
 
 def _workload_with_template(audited: AuditedObject, pod: Json) -> Json:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from kubectl_secaudit.audit.added import additions_behind
 from kubectl_secaudit.audit.audited import AuditedObject, AuditedPod
 from kubectl_secaudit.audit.config import Config, ConfigEntry, Policy, Settings
 from kubectl_secaudit.audit.introduced_by import introduced_by
@@ -179,7 +180,9 @@ class PulumiPack(Pack):
             for name, message in diagnostics:
                 fails = partial(self._reports, resource, settings, (name, message), diagnostics)
                 source = introduced_by(resource.pod, fails) if resource.pod else None
-                yield Violation(resource.audited, name, secrets.scrub(message), None, source)
+                added = additions_behind(resource.pod, fails) if resource.pod and source else ()
+                text = secrets.scrub(message)
+                yield Violation(resource.audited, name, text, None, source, additions=added)
             yield from self._unchecked([resource.audited], replies, secrets)
             names = [name for name in names if name not in replies.failures]
 
