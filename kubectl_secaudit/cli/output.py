@@ -81,11 +81,10 @@ def _tell_what_a_diff_cannot(report: "Report") -> None:
 def _record(path: str, report: "Report") -> None:
     from kubectl_secaudit.exception_files.write import can_record, record
 
-    findings = [finding for finding in report.standing() if finding.severity != "info"]
-    recordable = list(filter(can_record, findings))
-    added = record(path, recordable)
+    findings = [finding for finding in report.all_findings() if finding.severity != "info"]
+    added = record(path, filter(can_record, findings))
     terminal.tell(f"Added {count(added, 'entry', 'entries')} to {path}; use it with --exceptions.")
-    if left := len(findings) - len(recordable):
+    if left := sum(not each.excepted and not can_record(each) for each in findings):
         terminal.warn(
             f"{count(left, 'finding')} not recorded: what is unchecked, demanded by a "
             "PolicyGroup or has no exact name is never recorded."

@@ -2,15 +2,18 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import yaml
 
 from kubectl_secaudit.manifests.yaml import plain_value
 from kubectl_secaudit.model.exceptions import API_VERSION, KIND, Entry
+from kubectl_secaudit.model.objects import Json
 
 _HEADER = f"apiVersion: {API_VERSION}\nkind: {KIND}\nexceptions:\n"
-_PLAIN = re.compile(r"[A-Za-z](?:[\w ./\[\];,*-]*[\w.\]*])?", re.ASCII)
+_PLAIN = re.compile(r'[A-Za-z/](?:[\w ./\[\];,*"-]*[\w.\]*])?', re.ASCII)
+_PLAIN_IN_BRACKETS = re.compile(r"[\w./-]+", re.ASCII)
+_LONGEST_BRACKETS = 80
 _DASH = re.compile(r"^( *)-(?:\s|$)", re.MULTILINE)
 _EMPTY_LIST = re.compile(r"|~|null|Null|NULL|\[\s*\]")
 
@@ -24,7 +27,7 @@ def with_entries(data: bytes, entries: Sequence[Entry]) -> bytes:
         # This codec names the byte order, and leaves a BOM in the text, so both are kept.
         encoding = str(yaml.reader.Reader(data).encoding)
         text = data.decode(encoding)
-        edits = _edits(text, [{**entry.globs, "reason": entry.reason} for entry in entries])
+        edits = _edits(text, [{**entry.matchers(), "reason": entry.reason} for entry in entries])
     except (yaml.YAMLError, StopIteration) as error:
         raise ValueError(error) from None
     newline = "\r\n" if "\r\n" in text else "\n"
@@ -35,7 +38,7 @@ def with_entries(data: bytes, entries: Sequence[Entry]) -> bytes:
 
 # The start and the end of a part of the text, and what replaces it.
 _Edit = tuple[int, int, str]
-_Items = Sequence[dict[str, str]]
+_Items = Sequence[Json]
 
 
 def _edits(text: str, items: _Items) -> list[_Edit]:
@@ -83,10 +86,29 @@ def _flow(items: _Items, indent: str) -> str:
 
 def _block(items: _Items, indent: str) -> str:
     return "".join(
-        f"{indent}{' ' if index else '-'} {key}: {_scalar(value)}\n"
+        f"{indent}{' ' if index else '-'} {line}\n"
         for item in items
-        for index, (key, value) in enumerate(item.items())
+        for index, line in enumerate(_mapping_lines(item))
     )
+
+
+def _mapping_lines(mapping: Json) -> Iterator[str]:
+    for key, value in mapping.items():
+        if isinstance(value, dict):
+            yield f"{key}:"
+            yield from (f"  {line}" for line in _mapping_lines(value))
+        elif not isinstance(value, list):
+            yield f"{key}: {'true' if value is True else _scalar(value)}"
+        elif _fits_in_brackets(value):
+            yield f"{key}: [{', '.join(map(_scalar, value))}]"
+        else:
+            yield f"{key}:"
+            yield from (f"  - {_scalar(each)}" for each in value)
+
+
+def _fits_in_brackets(texts: list[str]) -> bool:
+    is_short = len(", ".join(texts)) <= _LONGEST_BRACKETS
+    return is_short and all(map(_PLAIN_IN_BRACKETS.fullmatch, texts))
 
 
 def _scalar(text: str) -> str:

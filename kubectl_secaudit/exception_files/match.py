@@ -4,13 +4,37 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timezone
+from functools import lru_cache
+from typing import NamedTuple
 
+from kubectl_secaudit.exception_files.facts import (
+    accepts,
+    facts_of,
+    facts_of_replacement,
+    needs_own_entry,
+)
+from kubectl_secaudit.exception_files.globs import matches_any
 from kubectl_secaudit.exception_files.released_wording import released_wording
+from kubectl_secaudit.model.additions import Addition
 from kubectl_secaudit.model.exceptions import Entry
-from kubectl_secaudit.model.field_path import is_container
+from kubectl_secaudit.model.field_path import Path, is_container, render
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.model.results import Subject
+
+
+class Part(NamedTuple):
+    """A finding is excused only if each of its parts is covered, by one entry or by several."""
+
+    finding: Finding
+    subject: Subject
+    # None if the finding is not about what admission added.
+    addition: Addition | None
+
+
+def parts_of(finding: Finding) -> list[Part]:
+    additions = finding.additions or (None,)
+    return [Part(finding, subject, each) for subject in finding.subjects for each in additions]
 
 
 def apply_exceptions(report: Report, entries: Sequence[Entry], today: date | None = None) -> Report:
@@ -24,13 +48,13 @@ def apply_exceptions(report: Report, entries: Sequence[Entry], today: date | Non
     overruled: set[Entry] = set()
 
     def excusing(finding: Finding) -> tuple[Entry, ...]:
-        by_subject = [index.covering(finding, subject) for subject in finding.subjects]
-        matched = tuple(dict.fromkeys(entry for found in by_subject for entry in found))
+        by_part = [index.covering(part) for part in parts_of(finding)]
+        matched = tuple(dict.fromkeys(entry for found in by_part for entry in found))
         if finding.policy_groups:
             overruled.update(matched)
             return ()
         used.update(matched)
-        return matched if all(by_subject) else ()
+        return matched if all(by_part) else ()
 
     report = report.with_excepted(excusing)
     idle = [entry for entry in current if entry not in used]
@@ -43,59 +67,94 @@ def apply_exceptions(report: Report, entries: Sequence[Entry], today: date | Non
 
 
 class EntryIndex:
-    """Entries by workload, since a recorded file has about as many as there are findings."""
+    """Entries by workload and check, since a file can have as many as there are findings."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._entries: defaultdict[tuple[str, str], list[Entry]] = defaultdict(list)
+        self._by_check: dict[tuple[str, str, str], list[Entry]] = {}
         for entry in entries:
-            namespace = entry.globs.get("namespace", "*")
-            name = entry.globs.get("workload", "*").rpartition("/")[2]
+            namespace = str(entry.globs.get("namespace", "*"))
+            name = str(entry.globs.get("workload", "*")).rpartition("/")[2]
             self._entries[
                 "*" if "*" in namespace else namespace, "*" if "*" in name else name
             ].append(entry)
 
-    def covering(self, finding: Finding, subject: Subject) -> list[Entry]:
+    def covering(self, part: Part) -> list[Entry]:
+        check = part.finding.check_id
         return [
             entry
-            for namespace in (namespace_of(subject), "*")
-            for name in (subject.name, "*")
-            for entry in self._entries.get((namespace, name), ())
-            if _covers(entry, finding, subject)
+            for namespace in (namespace_of(part.subject), "*")
+            for name in (part.subject.name, "*")
+            if (namespace, name) in self._entries
+            for entry in self._for_check(namespace, name, check)
+            if _covers(entry, part)
         ]
+
+    def _for_check(self, namespace: str, name: str, check: str) -> list[Entry]:
+        if (namespace, name, check) not in self._by_check:
+            self._by_check[namespace, name, check] = [
+                entry
+                for entry in self._entries[namespace, name]
+                if matches_any(entry.globs_of("check") or ("*",), check)
+            ]
+        return self._by_check[namespace, name, check]
 
 
 def namespace_of(subject: Subject) -> str:
     return subject.name if subject.kind == "Namespace" else subject.namespace
 
 
-def _covers(entry: Entry, finding: Finding, subject: Subject) -> bool:
+def _covers(entry: Entry, part: Part) -> bool:
+    """Try every matcher but `check`, which the index has tried."""
+    finding = part.finding
     # Accepting a workload's findings does not accept that it is denied or unchecked.
     if ("reasonCode" in entry.globs) != (finding.status is not None):
         return False
-    return all(
-        any(value and matches(glob, value) for value in _values(matcher, glob, finding, subject))
-        for matcher, glob in entry.globs.items()
-    )
+    if entry.added_by_admission and part.addition is None:
+        return False
+    pins_additions = entry.added_by_admission or bool(entry.value)
+    # The other entries go by the finding's own path alone, as they always have.
+    if part.addition and not pins_additions and "check" not in entry.globs:
+        part = part._replace(addition=None)
+    if not all(_matches(entry, matcher, part) for matcher in entry.globs if matcher != "check"):
+        return False
+    is_broad = pins_additions and entry.globs.keys().isdisjoint(("check", "policy"))
+    if is_broad and needs_own_entry(finding):
+        return False
+    if not entry.value:
+        return True
+    facts = facts_of(part.addition) if part.addition else facts_of_replacement(finding)
+    return facts is not None and accepts(entry.value, facts)
 
 
-def _values(matcher: str, glob: str, finding: Finding, subject: Subject) -> Sequence[str | None]:
-    """The texts that a matcher's glob is tried on. With no slash, it sees no prefix."""
-    path = finding.path or ()
+def _matches(entry: Entry, matcher: str, part: Part) -> bool:
+    globs, source = entry.globs_of(matcher), part.finding.source
+    if matcher == "possibleSource":
+        if source and not source.name:
+            return True
+        matcher = "source"
+    return any(text and matches_any(globs, text) for text in _texts(matcher, "/" in globs[0], part))
+
+
+def _texts(matcher: str, with_prefix: bool, part: Part) -> Sequence[str | None]:
+    """The texts that a matcher's globs are tried on. A glob with no slash sees no prefix."""
+    finding, subject, addition = part
+    paths = [path for path in (addition and addition.path, finding.path) if path]
     match matcher:
-        case "workload" if "/" in glob:
+        case "path":
+            return [_rendered(path) for path in paths]
+        case "container":
+            return [path[2] for path in paths if is_container(path[:3])]
+        case "workload" if with_prefix:
             return [f"{kind}/{subject.name}" for kind in (subject.kind, subject.kind.lower())]
-        case "container" if is_container(path[:3]):
-            return [path[2]]
         case "volume" if finding.volume:
             return [finding.volume.id, *finding.volume.claims]
         case "policy":
-            return [finding.check.id if "/" in glob else finding.check.id.rpartition("/")[2]]
-        case "source" if finding.source and "/" in glob:
+            return [finding.check.id if with_prefix else finding.check.id.rpartition("/")[2]]
+        case "source" if finding.source and with_prefix:
             return [finding.source.qualified_name, finding.source.name]
         case "source" if finding.source:
             return [finding.source.name]
-        case "path":
-            return [finding.path_text]
         case "message":
             message = finding.message.strip()
             return [message, released_wording(finding.former_message or message)]
@@ -108,17 +167,11 @@ def _values(matcher: str, glob: str, finding: Finding, subject: Subject) -> Sequ
     return [plain.get(matcher)]
 
 
-def matches(glob: str, text: str) -> bool:
-    """Only `*` is special. No regular expression, so no glob can make this slow."""
-    if "*" not in glob:
-        return glob == text
-    first, *middle, last = glob.split("*")
-    position, end = len(first), len(text) - len(last)
-    if position > end or not text.startswith(first) or not text.endswith(last):
-        return False
-    for part in middle:
-        position = text.find(part, position, end)
-        if position < 0:
-            return False
-        position += len(part)
-    return True
+def _rendered(path: Path) -> str:
+    # An item's step equals a field's of the same name, so the cache needs their types as well.
+    return _render_typed(*path)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _render_typed(*steps: str) -> str:
+    return render(steps)

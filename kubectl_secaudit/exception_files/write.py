@@ -1,22 +1,21 @@
-"""`--write-exceptions`: the narrowest entries for today's findings, added to a file."""
+"""`--write-exceptions`: entries for today's findings, added to a file."""
 
 import contextlib
 import os
 import shutil
 from collections.abc import Iterable, Sequence
 
+from kubectl_secaudit.exception_files.broad import broad_entries, is_routine
 from kubectl_secaudit.exception_files.editing import with_entries
-from kubectl_secaudit.exception_files.match import EntryIndex, namespace_of
+from kubectl_secaudit.exception_files.facts import facts_of, facts_of_replacement
+from kubectl_secaudit.exception_files.match import EntryIndex, parts_of
+from kubectl_secaudit.exception_files.narrow import narrow_entry
 from kubectl_secaudit.exception_files.read import read_entries
 from kubectl_secaudit.manifests.read import read_file
-from kubectl_secaudit.model.details import ViolationDetail
 from kubectl_secaudit.model.errors import InputError
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.finding import Finding
-from kubectl_secaudit.model.masking import mask_glob
-from kubectl_secaudit.model.results import Subject
-
-_REASON = "Present when the exceptions were recorded; not yet reviewed."
+from kubectl_secaudit.model.masking import mask_text
 
 
 def can_record(finding: Finding) -> bool:
@@ -25,8 +24,11 @@ def can_record(finding: Finding) -> bool:
         return False
     if finding.status == "denied" and not finding.reason_code:
         return False
-    # A `*` cannot be escaped, so the entry would cover other workloads as well.
-    return not any("*" in f"{finding.check.id}{subject}" for subject in finding.subjects)
+    facts = [*map(facts_of, finding.additions), facts_of_replacement(finding) or {}]
+    names = [name for each in facts for names in each.values() for name in names]
+    names += (f"{finding.check.id}{subject}" for subject in finding.subjects)
+    # A `*` cannot be escaped, so the entry would cover other workloads or values as well.
+    return not any("*" in name for name in names)
 
 
 def read_existing(path: str) -> bytes:
@@ -36,48 +38,34 @@ def read_existing(path: str) -> bytes:
 
 
 def record(path: str, findings: Iterable[Finding]) -> int:
-    """Add an entry for each finding that has none, and say how many that was.
+    """Add entries for the findings that have none, and say how many entries that was.
 
-    An expired entry counts as one, so that recording never renews it unseen.
+    An expired entry counts as one, so that recording never renews it unseen. Findings that are
+    excepted already get none, but they show what is usual in the cluster.
     """
     data = read_existing(path)
     existing = read_entries(data, path, _ignore)
     index = EntryIndex(existing)
-    wanted = (
-        _globs_for(finding, subject)
-        for finding in findings
-        for subject in finding.subjects
-        if not index.covering(finding, subject)
-    )
-    added = [Entry(dict(globs), _REASON) for globs in dict.fromkeys(wanted)]
+    parts = [part for finding in findings for part in parts_of(finding)]
+    routine = []
+    narrow: dict[str, Entry] = {}
+    for part in parts:
+        if part.finding.excepted or index.covering(part):
+            continue
+        if is_routine(part):
+            routine.append(part)
+        else:
+            entry = narrow_entry(part)
+            narrow.setdefault(str(entry.matchers()), entry)
+    added = [*broad_entries(routine, parts), *narrow.values()]
     if added or not data:
         _replace(path, _edited(data, path, existing, added))
     return len(added)
 
 
-def _globs_for(finding: Finding, subject: Subject) -> tuple[tuple[str, str], ...]:
-    globs: dict[str, str | None] = {"namespace": namespace_of(subject)}
-    globs["workload"] = f"{subject.kind}/{subject.name}"
-    globs["template"] = subject.template
-    globs["path"] = finding.path_text
-    if finding.volume:
-        # A claim keeps its name when it is bound; the volume's id does not.
-        globs["volume"] = (*finding.volume.claims, finding.volume.id)[0]
-    globs["policy"] = finding.check.id
-    if finding.source and finding.source.has_shared_name:
-        # Only then, since an entry with a source fails in a run that lacks the rights to prove it.
-        globs["source"] = finding.source.qualified_name
-    is_violation = isinstance(finding.detail, ViolationDetail)
-    if is_violation and (not finding.path or finding.path[-1] == "add"):
-        # Only the message tells this one from the next: another container, another capability.
-        globs["message"] = mask_glob(finding.message.strip())
-    globs["reasonCode"] = finding.reason_code and str(finding.reason_code)
-    return tuple((matcher, glob) for matcher, glob in globs.items() if glob)
-
-
 def _edited(data: bytes, path: str, existing: Sequence[Entry], added: Sequence[Entry]) -> bytes:
     def meaning(entries: Sequence[Entry]) -> list[object]:
-        return [(entry.globs, entry.reason, entry.expires) for entry in entries]
+        return [(entry.matchers(), mask_text(entry.reason), entry.expires) for entry in entries]
 
     with contextlib.suppress(ValueError, InputError):
         edited = with_entries(data, added)

@@ -291,7 +291,7 @@ def _entry(entry: Entry) -> Json:
     return {
         "file": entry.file,
         "line": entry.line,
-        "match": dict(entry.globs),
+        "match": entry.matchers(),
         "reason": entry.reason,
         "expires": entry.expires.isoformat() if entry.expires else None,
     }

@@ -160,5 +160,6 @@ def exception_warnings(report: Report) -> list[str]:
 
 
 def _entry_name(entry: Entry) -> str:
-    globs = ", ".join(f"{matcher}: {glob}" for matcher, glob in entry.globs.items())
-    return f"The exception at {entry.file}:{entry.line} ({globs})"
+    globs = [f"{matcher}: {' or '.join(entry.globs_of(matcher))}" for matcher in entry.globs]
+    name = f"The exception at {entry.file}:{entry.line}"
+    return f"{name} ({', '.join(globs)})" if globs else name

@@ -4,7 +4,8 @@ from datetime import date
 import pytest
 
 from kubectl_secaudit.diff.effects import loss_sentence
-from kubectl_secaudit.exception_files.match import apply_exceptions, matches
+from kubectl_secaudit.exception_files.globs import matches
+from kubectl_secaudit.exception_files.match import apply_exceptions
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.finding import conflict_finding
 from kubectl_secaudit.model.results import Coverage, Gap, Subject

@@ -29,7 +29,8 @@ def validate(text):
 def test_a_v1alpha1_file_keeps_its_meaning():
     entries = read(V1ALPHA1.read_text())
     validate(V1ALPHA1.read_text())
-    assert {matcher for entry in entries for matcher in entry.globs} == set(MATCHERS) - {"template"}
+    later = {"template", "check", "possibleSource"}
+    assert {matcher for entry in entries for matcher in entry.globs} == set(MATCHERS) - later
     assert (entries[0].line, entries[0].expires) == (5, date(2099, 1, 31))
     for report in samples.REPORTS.values():
         assert len(apply_exceptions(report, entries).excepted()) == 1

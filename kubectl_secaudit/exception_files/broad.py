@@ -1,0 +1,132 @@
+"""A few entries for each source, which accept what it does today in any workload.
+
+None has a `source`, since a caller who cannot replay has no proof of one. The reason names it.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from itertools import takewhile
+
+from kubectl_secaudit.diff.additions import image_repository
+from kubectl_secaudit.exception_files.containers import container_entries, container_of
+from kubectl_secaudit.exception_files.entry_text import message_glob, one_or_list, stock_reason
+from kubectl_secaudit.exception_files.facts import (
+    change_of,
+    facts_of,
+    facts_of_replacement,
+    needs_own_entry,
+)
+from kubectl_secaudit.exception_files.match import Part
+from kubectl_secaudit.exception_files.path_globs import is_probe, path_glob
+from kubectl_secaudit.model.change_checks import ChangeCheck
+from kubectl_secaudit.model.exceptions import Entry, Facts, Globs
+from kubectl_secaudit.model.field_path import Path, is_container, render
+
+_RESIZED = (ChangeCheck.RESOURCES_LOWERED, ChangeCheck.RESOURCES_RAISED)
+_REROUTED = (ChangeCheck.FIELD_ADDED, ChangeCheck.VALUE_REPLACED)
+_ADDED = (ChangeCheck.CONTAINER_INJECTED, ChangeCheck.FIELD_ADDED)
+_REPLACED = (ChangeCheck.VALUE_REPLACED, ChangeCheck.VARIABLES_REORDERED, *_RESIZED)
+# The fields of a container and of a pod that meshes, agents and autoscalers rewrite as their job.
+_REWRITTEN_IN_CONTAINER = (
+    *("args", "command", "env", "image", "imagePullPolicy", "lifecycle", "resources"),
+    *("livenessProbe", "readinessProbe", "startupProbe"),
+)
+_REWRITTEN_IN_POD = ("annotations", "labels", "resources", "tolerations")
+
+
+def is_routine(part: Part) -> bool:
+    """Whether it is an injector's ordinary work, which is accepted for all workloads at once."""
+    finding, subject, addition = part
+    path = addition.path if addition else finding.path
+    # A `*` in a name cannot be escaped.
+    if not path or "*" in render(path) or subject.kind == "Namespace" or needs_own_entry(finding):
+        return False
+    if addition:
+        return finding.change_check is None or finding.change_check in _ADDED
+    if finding.change_check not in _REPLACED or len(path) < 2:
+        return False
+    if is_container(path[:3]):
+        return len(path) > 3 and path[3] in _REWRITTEN_IN_CONTAINER
+    return path[1] in _REWRITTEN_IN_POD
+
+
+def broad_entries(uncovered: Sequence[Part], everything: Sequence[Part]) -> list[Entry]:
+    """Return entries for the uncovered parts. `everything` shows what is usual in the cluster."""
+    fields: dict[Hashable, list[Part]] = defaultdict(list)
+    for part in uncovered:
+        if not container_of(part):
+            fields[_field_group(part)].append(part)
+    entries = [*container_entries(uncovered, everything), *map(_fields_entry, fields.values())]
+    # Each source's entries stand together, and the file does not depend on the workloads' order.
+    return sorted(entries, key=lambda entry: (entry.reason.partition(" ")[2], _order(entry)))
+
+
+def _order(entry: Entry) -> tuple[bool, str]:
+    return "container" not in entry.globs, str(entry.matchers())
+
+
+def _field_group(part: Part) -> Hashable:
+    """Parts with the same key share an entry, which lists their paths."""
+    source = part.finding.source
+    pins = _pins(part)
+    # One entry lists the repositories of all replaced images.
+    pinned = tuple((fact, fact == "imageRepository" or names) for fact, names in pins.items())
+    return source and source.name and source.identity, _checks(part), not part.finding.path, pinned
+
+
+def _checks(part: Part) -> tuple[str, ...]:
+    """Add the other checks that the same work falls under in another workload."""
+    if _is_rerouted_probe(part):
+        return tuple(each.id for each in _REROUTED)
+    if part.finding.change_check in _RESIZED:
+        return tuple(each.id for each in _RESIZED)
+    return (part.finding.check_id,)
+
+
+def _is_rerouted_probe(part: Part) -> bool:
+    """A mesh replaces a probe's fields, or removes one handler and adds another."""
+    return part.finding.change_check in _REROUTED and is_probe(part.finding.path or ())
+
+
+def _pins(part: Part) -> Facts:
+    facts = facts_of(part.addition) if part.addition else facts_of_replacement(part.finding) or {}
+    if _is_rerouted_probe(part):
+        return {"privileges": facts.get("privileges", ())}
+    if part.addition:
+        return facts
+    return {"imageRepository": (_mirror_glob(part),)} if "imageRepository" in facts else {}
+
+
+def _fields_entry(parts: Sequence[Part]) -> Entry:
+    first = parts[0]
+    globs: Globs = {"check": one_or_list(_checks(first))}
+    globs["path"] = one_or_list(sorted(set(map(_path_of, parts))))
+    if not first.finding.path:
+        globs["message"] = one_or_list(sorted(set(map(message_glob, parts))))
+    value = _pins(first)
+    if "imageRepository" in value:
+        value["imageRepository"] = tuple(sorted(set(map(_mirror_glob, parts))))
+    is_added = first.addition is not None and not _is_rerouted_probe(first)
+    reason = stock_reason("Added" if is_added else "Changed", parts)
+    return Entry(globs, reason, added_by_admission=is_added, value=value)
+
+
+def _path_of(part: Part) -> str:
+    """A violation goes by its own path, which says more: a volume's type, for one."""
+    finding = part.finding
+    path: Path = finding.path or ()
+    if part.addition and (finding.change_check or not path):
+        path = part.addition.path
+    return path_glob(path)
+
+
+def _mirror_glob(part: Part) -> str:
+    """Where a replaced image comes from: `mirror.example.com/*`, if it only got a new prefix."""
+    change = change_of(part.finding)
+    assert change
+    before, after = (
+        image_repository(str(each)).split("/") for each in (change.before, change.after)
+    )
+    from_the_end = zip(reversed(before), reversed(after), strict=False)
+    kept = len(list(takewhile(lambda pair: pair[0] == pair[1], from_the_end)))
+    return "/".join([*after[:-kept], "*"] if 0 < kept < len(after) else after)
