@@ -85,6 +85,9 @@ def _refilled(submission: Submission, pod: Json, change: Change) -> bool:
         return False  # A webhook took the old value away, whatever then filled the gap.
     again = clone(pod)
     remove_at(again, path)
+    if path == ("spec", "serviceAccountName"):
+        # Each of the two is copied from the other, so they would excuse each other.
+        remove_at(again, ("spec", "serviceAccount"))
     set_template_defaults(again)
     if isinstance(submission, PodSubmission):
         submission.plugins.run(again)

@@ -10,7 +10,13 @@ from kubectl_secaudit.apiserver.pod_fields import fields_along
 from kubectl_secaudit.diff.additions import additions_at
 from kubectl_secaudit.diff.compare import Change, compare
 from kubectl_secaudit.diff.effects import loss_sentence
-from kubectl_secaudit.diff.severity import Rating, authored_value, is_security_setting, rate
+from kubectl_secaudit.diff.severity import (
+    Rating,
+    authored_value,
+    is_security_setting,
+    rate,
+    refilled,
+)
 from kubectl_secaudit.diff.shown import shown_text, shown_value
 from kubectl_secaudit.model.additions import Addition
 from kubectl_secaudit.model.change_checks import ChangeCheck
@@ -90,6 +96,12 @@ class Rater:
             if authored is not ABSENT:
                 change = replace(change, before=authored)
         return self.rated_as(change, rating, source)
+
+    def refilled(self, change: RatedChange) -> RatedChange:
+        """Rate a change again, now that its new value is known to be a default."""
+        if authored_value(change, self._submitted) is ABSENT:
+            return change
+        return self.rated_as(change, refilled(change, self._admitted), change.source)
 
     def unknown_field(self, path: Path, value: Any, release: int | None) -> RatedChange:
         known = fields_along(path)

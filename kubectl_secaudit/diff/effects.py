@@ -77,6 +77,11 @@ def inheritance_sentence(path: Path, value: Any, admitted: Json) -> str | None:
     return f"The container loses its {lost} ({shown(value)}), and now inherits {now} from the pod."
 
 
+def referenced_names(text: str) -> list[str]:
+    """The variables that a text refers to as `$(NAME)`."""
+    return _REFERENCE.findall(text)
+
+
 def _unexpanded(env: list[Json]) -> set[tuple[str, str]]:
     """Each (variable, reference) where the reference is defined only later."""
     users = [(at, each) for at, each in enumerate(env) if "$(" in each.get("value", "")]
@@ -87,7 +92,7 @@ def _unexpanded(env: list[Json]) -> set[tuple[str, str]]:
     return {
         (variable.get("name", ""), reference)
         for at, variable in users
-        for reference in _REFERENCE.findall(variable["value"])
+        for reference in referenced_names(variable["value"])
         if first_at.get(reference, -1) >= at and last_at[reference] > at
     }
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeVar
 
 from kubectl_secaudit.admission.chain import Hook
@@ -12,6 +11,7 @@ from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import PodSource
 from kubectl_secaudit.admission.stand_ins import restored
+from kubectl_secaudit.admission.submission import Submission
 from kubectl_secaudit.admission.trace import Step
 from kubectl_secaudit.apiserver.generated_names import stable_path
 from kubectl_secaudit.apiserver.pod_fields import newest_kept
@@ -19,8 +19,10 @@ from kubectl_secaudit.diff.blame.attribute import Blame
 from kubectl_secaudit.diff.blame.audit_log import AuditLog
 from kubectl_secaudit.diff.blame.verify import verified
 from kubectl_secaudit.diff.changes import RatedChange, builtin_changes, stage_changes, worst_first
+from kubectl_secaudit.diff.checks import may_have_problems, problems_of, with_problems
+from kubectl_secaudit.diff.checks.pods import Pods
 from kubectl_secaudit.diff.explain_step import ExplainedStep, explain_step, is_answered
-from kubectl_secaudit.diff.running import across_pods, odd_pod_notes, running_changes
+from kubectl_secaudit.diff.running import across_pods, explain_running
 from kubectl_secaudit.diff.trace_entries import trace_entries
 from kubectl_secaudit.kube.parallel import Progress
 from kubectl_secaudit.model.additions import merged_additions
@@ -73,7 +75,10 @@ class Explainer:
         *,
         with_inner_changes: bool = True,
         with_trace: bool = False,
+        with_effects: bool = True,
     ) -> None:
+        """`with_effects` also asks whether each admitted pod will work."""
+        self._with_effects = with_effects
         self._with_trace = with_trace
         self._with_inner_changes = with_inner_changes
         self._view = view
@@ -115,12 +120,13 @@ class Explainer:
         if not _can_be_compared(result):
             return Explanation(result.outcome, trace=self._trace_of_failure(result))
         if result.trace.basis == "running":
-            submissions = result.submissions(self._view)
-            changes = worst_first(across_pods(submissions, partial(running_changes, self._view)))
-            notes = odd_pod_notes(changes, submissions)
-            return Explanation(result.outcome.with_notes(*notes), changes)
+            changes, outcome = explain_running(self._view, result)
+            return Explanation(outcome, changes)
         explained = [self._explain_step(result, step) for step in result.trace.steps]
         explanation = _combined_steps(result, explained, with_inner=self._with_inner_changes)
+        if self._with_effects:
+            submission = next(each.blame.submission for each in explained if not each.step.holder)
+            explanation = _with_effects(self._view, result, explanation, submission)
         if self._with_trace:
             return replace(explanation, trace=tuple(trace_entries(result.workload, explained)))
         return explanation
@@ -149,6 +155,34 @@ class Explainer:
         if blame.annotations is not None or _skipped(settled) != _skipped(step):
             blame = blame_for(settled)
         return explain_step(result, settled, blame)
+
+
+def _with_effects(
+    view: ClusterView, result: AdmissionResult, explanation: Explanation, submission: Submission
+) -> Explanation:
+    """Rate the changes again, by what they do to each admitted pod."""
+    changes, outcome = explanation.changes, explanation.outcome
+    problems = []
+    for step, pod in zip(result.trace.pod_steps, result.pods, strict=False):
+        if step.taken_name and explanation.mutated_pod:
+            pod = explanation.mutated_pod
+        if may_have_problems(pod, changes):
+            is_new = any(each.kind == "Namespace" for each in outcome.stand_ins)
+            submitted = result.submitted_pod()
+            pods = Pods(
+                view,
+                result.workload,
+                submitted,
+                pod,
+                changes,
+                step.mutators,
+                is_in_new_namespace=is_new,
+            )
+            problems += problems_of(pods)
+            outcome = outcome.with_assumptions(*pods.assumptions)
+    if problems:
+        changes = worst_first(with_problems(changes, problems, submission))
+    return replace(explanation, outcome=outcome, changes=changes)
 
 
 def _skipped(step: Step) -> list[Hook]:

@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from kubectl_secaudit.admission.plugins import covers, token_volume_name
+from kubectl_secaudit.admission.plugins import token_volume_name
 from kubectl_secaudit.apiserver.defaults import is_fixed_default
+from kubectl_secaudit.apiserver.limit_ranger import recorded_defaults
 from kubectl_secaudit.apiserver.pod_resources import amount
-from kubectl_secaudit.diff.additions import additions_at
-from kubectl_secaudit.diff.compare import ARGUMENT_LISTS, Change
+from kubectl_secaudit.diff.additions import additions_at, plain_text
+from kubectl_secaudit.diff.compare import Change
 from kubectl_secaudit.diff.effects import (
     brief,
     broken_reference,
@@ -19,6 +20,12 @@ from kubectl_secaudit.diff.privileges import (
     host_paths,
     host_ports,
     privileges_in,
+)
+from kubectl_secaudit.diff.replacements import (
+    is_reference,
+    is_resource,
+    renamed_to,
+    replacement_sentence,
 )
 from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.field_path import (
@@ -44,8 +51,6 @@ class Rating(NamedTuple):
     former_message: str | None = None
 
 
-_HANDLERS = ("exec", "grpc", "httpGet", "sleep", "tcpSocket")
-
 _SECURITY_FIELDS = frozenset(
     (
         *HOST_NAMESPACES,
@@ -55,6 +60,7 @@ _SECURITY_FIELDS = frozenset(
 )
 _REPLACED = "The value that was written is replaced."
 _ADDED = "Admission adds this; the template does not ask for it."
+_SERVICE_ACCOUNT = ("spec", "serviceAccountName")
 _READ_ONLY_FIELDS = ("readOnly", "recursiveReadOnly")
 _TOKEN_STAYS = "The token is still mounted: the API server added its volume before this was set."
 
@@ -79,39 +85,86 @@ def rate(change: Change, submitted: Json, admitted: Json) -> Rating:
     if privilege := _granted(path, change.after):
         return Rating(ChangeCheck.PRIVILEGE_GAINED, "high", f"The pod gains {privilege}.")
     if authored is ABSENT:
-        verb = "removed" if change.op == "removed" else "replaced"
-        return Rating(
-            ChangeCheck.VALUE_REPLACED, "low", f"A value that the API server filled in is {verb}."
-        )
+        return _rate_unwritten(change, submitted, admitted)
     if is_security_setting(path, authored):
         if change.op != "removed":
-            return Rating(ChangeCheck.SECURITY_SETTING_REPLACED, "high", _swap(change, admitted))
+            is_account = path == _SERVICE_ACCOUNT
+            check = (
+                ChangeCheck.SERVICE_ACCOUNT_REPLACED
+                if is_account
+                else ChangeCheck.SECURITY_SETTING_REPLACED
+            )
+            return Rating(check, "high", _swap(change, admitted))
         effect = inheritance_sentence(path, authored, admitted) or loss_sentence(path, authored)
         return Rating(ChangeCheck.SECURITY_SETTING_LOST, "high", effect)
-    if replacement := _replacement(change, submitted, admitted):
+    return _rate_written(change, authored, submitted, admitted)
+
+
+def _rate_written(change: Change, authored: Any, submitted: Json, admitted: Json) -> Rating:
+    """Rate a change to what the author wrote, other than a security setting."""
+    path, replacement = change.path, replacement_sentence(change, submitted, admitted)
+    if is_reference(path) and (change.op == "changed" or replacement):
+        now = "something else" if change.op == "removed" else brief(change.after)
+        message = f"The pod is pointed at {now} instead of {plain_text(change.before)}."
+        return Rating(ChangeCheck.REFERENCE_REPLACED, "medium", message, replacement or _REPLACED)
+    if replacement:
         return Rating(ChangeCheck.VALUE_REPLACED, "low", replacement)
     if change.op == "removed":
-        return Rating(ChangeCheck.FIELD_LOST, "medium", loss_sentence(path, authored))
+        effect = loss_sentence(path, authored)
+        if names := renamed_to(path, submitted, admitted):
+            message = f"The container gets {', '.join(names)} in its place."
+            return Rating(ChangeCheck.RESOURCE_RENAMED, "low", message, effect)
+        return Rating(ChangeCheck.FIELD_LOST, "medium", effect)
     if is_fixed_default(path, change.after):
         message = "The value that was written is lost, and the default applies."
         return Rating(ChangeCheck.FIELD_LOST, "medium", message)
-    return _resized(change) or Rating(ChangeCheck.VALUE_REPLACED, "low", _REPLACED)
+    if _is_from_limit_range(change, admitted):
+        return refilled(change, admitted)
+    return _resized(change, _REPLACED)
+
+
+def _is_from_limit_range(change: Change, admitted: Json) -> bool:
+    return is_resource(change.path) and recorded_defaults(admitted).get(change.path) == change.after
+
+
+def refilled(change: Change, admitted: Json) -> Rating:
+    """The rating of a value that was removed, after which the server filled the hole."""
+    was, now = brief(change.before), brief(change.after)
+    filler = "A LimitRange" if _is_from_limit_range(change, admitted) else "The API server"
+    message = f"The value that was written, {was}, is removed. {filler} then fills in {now}."
+    return Rating(ChangeCheck.FIELD_LOST, "medium", message, _REPLACED)
+
+
+def _rate_unwritten(change: Change, submitted: Json, admitted: Json) -> Rating:
+    """Rate a change to what the API server had filled in."""
+    verb = "removed" if change.op == "removed" else "replaced"
+    plain = f"A value that the API server filled in is {verb}."
+    if change.path == _SERVICE_ACCOUNT and change.op == "changed":
+        return _other_account(change.after, plain)
+    if change.op == "removed" and not replacement_sentence(change, submitted, admitted):
+        effect = loss_sentence(change.path, change.before)
+        message = f"Kubernetes had given this to the pod. {effect}"
+        return Rating(ChangeCheck.INHERITED_VALUE_LOST, "medium", message, plain)
+    return _resized(change, plain)
+
+
+def _other_account(name: str, former_message: str) -> Rating:
+    message = f"The pod runs as the service account {name} instead of default, with its rights."
+    return Rating(ChangeCheck.SERVICE_ACCOUNT_REPLACED, "high", message, former_message)
 
 
 def _granted(path: Path, value: Any) -> str:
     return ", ".join(each.phrase for each in privileges_in(path, value))
 
 
-def _resized(change: Change) -> Rating | None:
-    if change.path[-3:-1] not in (("resources", "limits"), ("resources", "requests")):
-        return None
-    was, now = amount(change.before), amount(change.after)
-    check, verb = (
-        (ChangeCheck.RESOURCES_LOWERED, "Lowered")
-        if now < was
-        else (ChangeCheck.RESOURCES_RAISED, "Raised")
-    )
-    return Rating(check, "low", f"{verb} from {change.before} to {change.after}.", _REPLACED)
+def _resized(change: Change, plain: str) -> Rating:
+    """`plain` is the sentence for a replaced value that is not a request or a limit."""
+    if change.op != "changed" or not is_resource(change.path):
+        return Rating(ChangeCheck.VALUE_REPLACED, "low", plain)
+    span = f"from {change.before} to {change.after}."
+    if amount(change.after) < amount(change.before):
+        return Rating(ChangeCheck.RESOURCES_LOWERED, "low", f"Lowered {span}", plain)
+    return Rating(ChangeCheck.RESOURCES_RAISED, "low", f"Raised {span}", plain)
 
 
 def authored_value(change: Change, submitted: Json) -> Any:
@@ -133,46 +186,6 @@ def _token_outlives(change: Change, admitted: Json) -> bool:
     return turned_off and token_volume_name(admitted["spec"]) is not None
 
 
-def _replacement(change: Change, submitted: Json, admitted: Json) -> str | None:
-    """A sentence, if something else now does the job of what was taken away."""
-    path = change.path
-    if len(path) < 4 or path[1] not in CONTAINER_LISTS:
-        kept = admitted["spec"].get("tolerations", ())
-        is_toleration = len(path) == 3 and path[1] == "tolerations"
-        if is_toleration and any(covers(other, change.before) for other in kept):
-            return "Another toleration covers it."
-        return None
-    was, now = value_at(submitted, path[:3]), value_at(admitted, path[:3])
-    if path[3] in ARGUMENT_LISTS and _is_wrapped(was, now):
-        return "The command is wrapped in another."
-    holder = next((path[:at] for at in (4, 5) if len(path) > at and path[at] in _HANDLERS), None)
-    if holder and _is_rerouted(value_at(submitted, holder), value_at(admitted, holder)):
-        return "The handler is replaced."
-    is_env_source = path[3] == "env" and path[5:] in (("value",), ("valueFrom",))
-    if is_env_source and value_at(admitted, path[:5]).keys() & {"value", "valueFrom"}:
-        return "The variable's value is replaced."
-    return None
-
-
-def _is_wrapped(was: Json, now: Json) -> bool:
-    old, new = ([word for key in ARGUMENT_LISTS for word in c.get(key, ())] for c in (was, now))
-    remaining = iter(new)
-    return all(word in remaining for word in old)
-
-
-def _is_rerouted(was: Json, now: Json) -> bool:
-    """Whether a probe or hook now calls something else, as a service mesh makes it do."""
-
-    def target(handlers: Json) -> list[tuple[str, Any, Any]]:
-        return [
-            (name, handlers[name].get("port"), handlers[name].get("path", "/"))
-            for name in _HANDLERS
-            if name in handlers
-        ]
-
-    return bool(target(now)) and target(now) != target(was)
-
-
 def _rate_addition(change: Change, submitted: Json, admitted: Json) -> Rating:
     path, value = change.path, change.after
     if is_container(path) or (len(path) == 2 and path[1] in CONTAINER_LISTS):
@@ -185,6 +198,8 @@ def _rate_addition(change: Change, submitted: Json, admitted: Json) -> Rating:
         if shared is not ABSENT and shared != value:
             message = f"It overrides {render(('spec', *path[3:]))} for this container."
             return Rating(ChangeCheck.SECURITY_SETTING_REPLACED, "high", message)
+    if path == _SERVICE_ACCOUNT and value != "default":
+        return _other_account(value, _ADDED)
     if _token_outlives(change, admitted):
         return Rating(ChangeCheck.TOKEN_STILL_MOUNTED, "low", _TOKEN_STAYS)
     if path[3:4] == ("env",) and len(path) == 5 and _overrides(value, path, submitted):

@@ -8,6 +8,7 @@ from kubectl_secaudit.diff.blame.attribute import API_SERVER, Blame, proven
 from kubectl_secaudit.diff.blame.mutations import (
     Mutations,
     inner_changes,
+    is_refilled,
     later_mutators,
     undone_additions,
 )
@@ -41,6 +42,7 @@ def step_changes(blame: Blame, pod: Json) -> tuple[list[RatedChange], Iterator[R
     record = blame.longest_record()
     if record is None:
         return changes, iter(())
+    changes = [_unless_refilled(record, rater, change) for change in changes]
     changes = [_with_later_mutators(change, record, pod) for change in changes]
     return [*changes, *_undone_additions(record, rater, pod)], _inner_changes(record, rater, pod)
 
@@ -53,6 +55,12 @@ def _rated(rater: Rater, change: Change, source: Source) -> RatedChange:
     if only_the_server and is_plain and rated.severity == "low":
         return rater.rated(change, Source("builtin", "defaults", "elimination"))
     return rated
+
+
+def _unless_refilled(record: Mutations, rater: Rater, change: RatedChange) -> RatedChange:
+    """A value that looks replaced is lost, if the new one is only a default."""
+    is_replaced = change.op == "changed" and change.severity == "low"
+    return rater.refilled(change) if is_replaced and is_refilled(record, change) else change
 
 
 def _inner_changes(record: Mutations, rater: Rater, pod: Json) -> Iterator[RatedChange]:

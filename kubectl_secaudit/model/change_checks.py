@@ -29,6 +29,25 @@ class ChangeCheck(Enum):
 
     # What the author wrote is lost.
     FIELD_LOST = ("A field that the author wrote is removed, or reset to its default.", _RESTORE)
+    REFERENCE_REPLACED = (
+        "The pod is pointed at another object than the one that was written, such as another "
+        "claim, Secret, ConfigMap or class.",
+        f"Reconfigure the source so that it keeps the reference. {_ACCEPT}",
+    )
+    INHERITED_VALUE_LOST = (
+        "Something that Kubernetes gives the pod is removed, such as its account's image pull "
+        "secrets or its token.",
+        f"Reconfigure the source so that it keeps what the pod already has. {_ACCEPT}",
+    )
+    PULL_SECRETS_LOST = (
+        "Image pull secrets are added to a workload's template, so its pods no longer inherit "
+        "those of their ServiceAccount.",
+        "List the account's secrets in the template too, or make the source change pods instead.",
+    )
+    ENV_FROM_OVERRIDDEN = (
+        "An injected variable wins over a key of a ConfigMap in the author's `envFrom`.",
+        "Set the variable under `env` in the template, where most injectors keep or extend it.",
+    )
     UNKNOWN_FIELD = (
         "The API server does not know a field, and drops it.",
         "Correct the field's spelling and indentation, or upgrade the cluster.",
@@ -51,6 +70,70 @@ class ChangeCheck(Enum):
     )
 
     # The pod will not work.
+    ROOT_FORBIDDEN = (
+        "A container runs as user 0 while `runAsNonRoot` is true, so the kubelet does not start "
+        "it.",
+        "Give the container another user, or `runAsNonRoot: false` of its own.",
+    )
+    SYSCTL_FORBIDDEN = (
+        "The pod gets a sysctl that kubelets reject by default, and none of its pods has run "
+        "with it.",
+        "Allow the sysctl on the kubelets, or reconfigure the source so that it does not add it.",
+    )
+    PORT_CONFLICT = (
+        "Two containers that run at the same time declare the same port.",
+        "Move one of them to another port. Most injectors have an annotation for theirs.",
+    )
+    PORT_NAME_MISSING = (
+        "A probe or hook calls a port by a name that its container does not have.",
+        "Use the port's number in the probe or hook, or make the source keep the port's name.",
+    )
+    SUB_PATH_UNEXPANDED = (
+        "A mount's `subPathExpr` needs a variable that has no value, so the kubelet does not "
+        "start the container.",
+        "Give the container that variable.",
+    )
+    MEMORY_LIMIT_TOO_SMALL = (
+        "A container gets a memory limit below 1Mi, with which it cannot start.",
+        "Correct the unit where the limit is configured: `128m` is a fraction of a byte.",
+    )
+    DEADLINE_ADDED = (
+        "A pod that is meant to keep running gets `activeDeadlineSeconds`.",
+        f"Limit the source to pods that run to completion. {_ACCEPT}",
+    )
+    CONFIG_MAP_MISSING = (
+        "Admission makes the pod depend on a ConfigMap, or a key of one, that does not exist.",
+        "Create the ConfigMap or the key in the pod's namespace.",
+    )
+    CLAIM_MISSING = (
+        "Admission makes the pod depend on a PersistentVolumeClaim that does not exist.",
+        "Create the claim in the pod's namespace.",
+    )
+    DAEMON_SET_NODES = (
+        "A DaemonSet's pod no longer suits some of the nodes that its controller makes pods for.",
+        "Put the same constraint in the DaemonSet's template, or keep it from these pods.",
+    )
+    NO_NODE = (
+        "The template suits some node, and the admitted pod suits none.",
+        "Add or label a node that suits the pod, or change the constraint where it comes from.",
+    )
+    TOO_FEW_NODES = (
+        "Replicas can no longer share a node, and there are more replicas than nodes.",
+        "Add nodes, run fewer replicas, or reconfigure the source.",
+    )
+    JOB_SIDECAR = (
+        "A pod that must finish gets an ordinary container, which may never exit.",
+        "Have it injected as a native sidecar (an init container with `restartPolicy: Always`), "
+        "or make the Job stop it when the work is done.",
+    )
+    JOB_RESTARTS = (
+        "A pod that must finish gets `restartPolicy: Always`.",
+        "Reconfigure the source so that it keeps the restart policy of Jobs.",
+    )
+    SELECTOR_UNMET = (
+        "A label changes so that the workload's own selector no longer finds its pod.",
+        "Reconfigure the source so that it leaves the selector's labels alone.",
+    )
     DENIED_BY_DEFAULT = (
         "A value from a LimitRange, a RuntimeClass or the default PriorityClass gets the pod "
         "denied.",
@@ -73,6 +156,10 @@ class ChangeCheck(Enum):
         f"Make sure that the container can run with less. {_ACCEPT}",
     )
     RESOURCES_RAISED = ("A request or limit is raised.", _ACCEPT)
+    RESOURCE_RENAMED = (
+        "An extended resource is replaced by another of the same domain, as device plugins do.",
+        _ACCEPT,
+    )
     VARIABLES_REORDERED = ("Variables are reordered, and every reference still expands.", _ACCEPT)
     TOKEN_STILL_MOUNTED = (
         "`automountServiceAccountToken` is turned off after the token's volume was added.",

@@ -89,5 +89,8 @@ class AssumptionCode(str, Enum):
     REPLAY_FAILED = "replay-failed"
     STEP_NOT_OBSERVED = "step-not-observed"
 
+    # Whether the admitted pod will work depends on an object that may not be read.
+    EFFECT_UNKNOWN = "effect-unknown"
+
     def __str__(self) -> str:
         return self.value

@@ -61,7 +61,7 @@ def run_probe(options: ProbeOptions, listener: Listener) -> Report:
     results: dict[str, NamespaceResults] = {}
     pods = [_ProbePod(name) for name in names]
     plainest: dict[str, _ProbePod] = {}
-    with Explainer(view, options.admission) as explainer:
+    with Explainer(view, options.admission, with_effects=False) as explainer:
         while pods:
             plainest |= {pod.namespace: pod for pod in pods if not pod.samples}
             workloads = [_workload(pod, options) for pod in pods]

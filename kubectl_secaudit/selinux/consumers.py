@@ -8,9 +8,10 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from kubectl_secaudit.apiserver.nodes import Term
 from kubectl_secaudit.selinux.labels import NO_LABEL, Label
 from kubectl_secaudit.selinux.owners import WorkloadPods
-from kubectl_secaudit.selinux.placement import Nodes, Placement, Term
+from kubectl_secaudit.selinux.placement import Nodes, Placement
 from kubectl_secaudit.selinux.pods import Mounts, PodSummary, PodVolumes
 from kubectl_secaudit.selinux.storage import Storage
 from kubectl_secaudit.selinux.volumes import Volume

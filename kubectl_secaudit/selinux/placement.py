@@ -1,20 +1,26 @@
 """Says which nodes have SELinux, where a pod may run, and whether two pods can share a node."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Literal, NamedTuple
 
-from kubectl_secaudit.apiserver.selectors import meets, requirements
+from kubectl_secaudit.apiserver.nodes import (
+    HOSTNAME,
+    NODE_NAME,
+    REQUIRED,
+    Requirement,
+    Term,
+    affinity_terms,
+    is_satisfiable,
+    selector_term,
+    term_of,
+)
+from kubectl_secaudit.apiserver.selectors import requirements
 from kubectl_secaudit.model.objects import Json, dig, labels_of
 
-# The key under which a node's name is kept among its labels.
-_NODE_NAME = "metadata.name"
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_HOSTNAME = "kubernetes.io/hostname"
-_NODE_KEYS = (_NODE_NAME, _HOSTNAME)
+_NODE_KEYS = (NODE_NAME, HOSTNAME)
 
 _SELINUX_IMAGES = re.compile(
     r"red hat|rhcos|rhel|fedora|centos|rocky|alma|bottlerocket|oracle linux|microos"
@@ -28,23 +34,6 @@ _FEATURE_LABELS = (
 
 Labels = tuple[tuple[str, str], ...]
 NodeLabels = Mapping[str, Mapping[str, str]]
-
-
-class Requirement(NamedTuple):
-    key: str
-    operator: str
-    values: tuple[str, ...]
-
-    @classmethod
-    def of(cls, expression: Json) -> "Requirement":
-        values = tuple(map(str, expression.get("values") or ()))
-        return cls(str(expression.get("key")), str(expression.get("operator")), values)
-
-    def holds(self, labels: Mapping[str, str]) -> bool:
-        return meets(self._asdict(), labels)
-
-
-Term = tuple[Requirement, ...]
 
 
 class AntiAffinity(NamedTuple):
@@ -67,7 +56,7 @@ class Placement(NamedTuple):
 
     def pinned_to(self, node: str) -> "Placement":
         """Add a nodeName. Such a pod skips the scheduler, so its anti-affinity has no effect."""
-        pin = Requirement(_NODE_NAME, "In", (node,))
+        pin = Requirement(NODE_NAME, "In", (node,))
         return self._replace(terms=tuple((*term, pin) for term in self.terms), anti_affinity=())
 
     def allows(self, node_labels: Mapping[str, str]) -> bool:
@@ -107,7 +96,7 @@ def summarize_nodes(nodes: Iterable[Json], *, enforcing: bool = False) -> Nodes:
     labels, plain, other_runtimes = {}, set(), False
     for node in nodes:
         name = str(dig(node, "metadata", "name"))
-        labels[name] = {**labels_of(node), _NODE_NAME: name}
+        labels[name] = {**labels_of(node), NODE_NAME: name}
         if enforcing or _shows_selinux(node):
             runtime = str(dig(node, "status", "nodeInfo", "containerRuntimeVersion") or "cri-o")
             other_runtimes |= not runtime.startswith("cri-o")
@@ -142,21 +131,12 @@ def placement_of(namespace: str, spec: Json, labels: Labels) -> Placement:
     """The spec's constraints. `nodeName` is left out, since the scheduler sets it too."""
     if not (spec.get("nodeSelector") or spec.get("affinity")):
         return Placement(namespace, labels=labels)
-    selector = _term(requirements({"matchLabels": spec.get("nodeSelector")}))
-    choices = dig(spec, "affinity", "nodeAffinity", _REQUIRED, "nodeSelectorTerms") or [{}]
-    terms = tuple(
-        selector + _term(term.get("matchExpressions")) + _term(term.get("matchFields"))
-        for term in choices
-    )
+    terms = tuple(selector_term(spec) + term for term in affinity_terms(spec))
     return Placement(namespace, terms, tuple(_anti_affinity(namespace, spec)), labels)
 
 
-def _term(expressions: Iterable[Json] | None) -> Term:
-    return tuple(map(Requirement.of, expressions or ()))
-
-
 def _anti_affinity(namespace: str, spec: Json) -> Iterator[AntiAffinity]:
-    for term in dig(spec, "affinity", "podAntiAffinity", _REQUIRED) or ():
+    for term in dig(spec, "affinity", "podAntiAffinity", REQUIRED) or ():
         if term.get("labelSelector") is None:
             continue
         named, chosen = tuple(term.get("namespaces") or ()), term.get("namespaceSelector")
@@ -164,7 +144,7 @@ def _anti_affinity(namespace: str, spec: Json) -> Iterator[AntiAffinity]:
         if chosen is not None:
             # Namespaces' labels are not read, so only the empty selector proves anything.
             namespaces = named if requirements(chosen) else None
-        selector = _term(requirements(term["labelSelector"]))
+        selector = term_of(requirements(term["labelSelector"]))
         yield AntiAffinity(str(term.get("topologyKey")), selector, namespaces)
 
 
@@ -186,27 +166,12 @@ def _avoids(one: Placement, other: Placement, nodes: NodeLabels) -> bool:
 
 def _on_every_node(label: str, nodes: NodeLabels) -> bool:
     """Whether all nodes have a topology label. Anti-affinity ignores nodes without it."""
-    return label == _HOSTNAME or (bool(nodes) and all(label in found for found in nodes.values()))
+    return label == HOSTNAME or (bool(nodes) and all(label in found for found in nodes.values()))
 
 
 def _satisfiable(term: Term, nodes: NodeLabels) -> bool:
-    """Whether any node could meet the term, one that joins tomorrow included."""
-    by_key: dict[str, list[Requirement]] = defaultdict(list)
+    """Whether any node could meet the term. A node that it names must do so as it is."""
     for need in term:
-        by_key[need.key].append(need)
-        if need.key == _NODE_NAME and need.operator == "In" and set(need.values) <= nodes.keys():
+        if need.key == NODE_NAME and need.operator == "In" and set(need.values) <= nodes.keys():
             return any(all(each.holds(nodes[name]) for each in term) for name in need.values)
-    return all(
-        any(all(need.holds(labels) for need in needs) for labels in _sample_labels(key, needs))
-        for key, needs in by_key.items()
-    )
-
-
-def _sample_labels(key: str, needs: list[Requirement]) -> Iterator[dict[str, str]]:
-    yield {}
-    yield {key: "\0any other value"}
-    named = [value for need in needs for value in need.values]
-    for value in named:
-        yield {key: value}
-        if value.isdecimal() and len(value) < 20:
-            yield from ({key: str(int(value) + step)} for step in (-1, 1))
+    return is_satisfiable(term)

@@ -80,15 +80,16 @@ class RunningPods:
         """The pods by name, without terminating ones, or finished ones if there are others."""
         if workload.is_running_pod:
             return [RunningPod(workload.object(), workload.object())]
-        found = [
-            each
-            for each in self._all_of(workload)
-            if not each.pod["metadata"].get("deletionTimestamp")
-        ]
+        found = self.all_of(workload)
         active = [each for each in found if dig(each.pod, "status", "phase") not in _FINISHED]
         return sorted(active or found, key=lambda each: each.pod["metadata"]["name"])
 
-    def _all_of(self, workload: Workload) -> Iterator[RunningPod]:
+    def all_of(self, workload: Workload) -> list[RunningPod]:
+        """The pods that are not being deleted, finished ones included."""
+        pods = self._owned(workload)
+        return [each for each in pods if not each.pod["metadata"].get("deletionTimestamp")]
+
+    def _owned(self, workload: Workload) -> Iterator[RunningPod]:
         obj, namespace = workload.object(), workload.subject.namespace
         pods = self._listing(POD.name, namespace)
         if workload.kind is POD:

@@ -19,7 +19,11 @@ from kubectl_secaudit.admission.stand_ins import (
 )
 from kubectl_secaudit.admission.steps.binding import with_binding_checked
 from kubectl_secaudit.admission.steps.fail_open import FailOpenWatch
-from kubectl_secaudit.admission.steps.notes import missing_object_notes, pod_notes
+from kubectl_secaudit.admission.steps.notes import (
+    missing_object_notes,
+    note_workload_mutators,
+    pod_notes,
+)
 from kubectl_secaudit.admission.steps.ordinals import other_indexes, spare_names
 from kubectl_secaudit.admission.steps.own_write import owner_notes
 from kubectl_secaudit.admission.steps.owners import OwnerSteps, PodOwner
@@ -129,6 +133,7 @@ class Admitter:
             pods = [with_limits_of_injected(view, pod, namespace) for pod in replies]
             trace = Trace("dry-run", steps, _unread_hooks_failure(view))
             assumptions += _unread_hooks_assumptions(view)
+        note_workload_mutators(view, workload)
         notes = (
             *(note for step in steps for note in owner_notes(step)),
             *pod_notes(view, workload, trace.pod_steps[0], self._options),

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from kubectl_secaudit.admission.chain import all_hooks
+from kubectl_secaudit.admission.chain import all_hooks, chain_of
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import WriteRequest
 from kubectl_secaudit.admission.options import AdmissionOptions
 from kubectl_secaudit.admission.stand_ins import planned_labels
 from kubectl_secaudit.admission.steps.real_request import is_real_user
 from kubectl_secaudit.admission.trace import Step
+from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import labels_of
 from kubectl_secaudit.model.results import StandIn, Subject
 from kubectl_secaudit.model.wellknown import POD_SECURITY_LABEL_PREFIX
@@ -17,6 +18,10 @@ from kubectl_secaudit.workloads.workload import Workload
 _AS_CALLER = (
     "Pods were sent as you, not as their controllers. "
     "If a webhook decides by user, add --as-controller."
+)
+_EDITS_WORKLOADS = (
+    "A webhook or policy also edits Deployments or other workloads, or may. A live template "
+    "already has those edits; check the original file with -f to see them. This concerns"
 )
 
 
@@ -34,6 +39,17 @@ def pod_notes(
             yield f"{hook} detects dry-runs (NoneOnDryRun), so it may treat a real pod differently."
     if step.request.namespace != workload.subject.namespace:
         yield from _namespace_notes(view, step.request, workload.subject)
+
+
+def note_workload_mutators(view: ClusterView, workload: Workload) -> None:
+    """A live template was changed when it was applied, and no dry-run of its pod shows how."""
+    if not (workload.live and workload.kind.has_server_defaults):
+        return
+    resource, namespace = builtin(workload.kind.name), workload.subject.namespace
+    for operation in ("CREATE", "UPDATE"):
+        for mutator in chain_of(view, resource, namespace, operation).mutators:
+            if mutator.selects_object(labels_of(workload.object())):
+                view.note(_EDITS_WORKLOADS, mutator.name)
 
 
 def missing_object_notes(

@@ -58,7 +58,7 @@ _SELINUX_TYPES_SINCE = {
     "container_kvm_t": 0,
     "container_engine_t": 31,
 }
-_SYSCTLS_SINCE = {
+SAFE_SYSCTLS_SINCE = {
     "kernel.shm_rmid_forced": 0,
     "net.ipv4.ip_local_port_range": 0,
     "net.ipv4.ip_unprivileged_port_start": 0,
@@ -130,7 +130,7 @@ BASELINE = (
     PodSecurityCheck(
         "sysctls",
         "The pod sets only sysctls that are isolated from other pods.",
-        _rules_by_version(baseline.sysctls, _SYSCTLS_SINCE),
+        _rules_by_version(baseline.sysctls, SAFE_SYSCTLS_SINCE),
     ),
     PodSecurityCheck(
         "windowsHostProcess",

@@ -12,7 +12,7 @@ from kubectl_secaudit.apiserver.patches import PatchError, apply_operation
 from kubectl_secaudit.diff.compare import Change, compare
 from kubectl_secaudit.manifests.objects import ShapeError, conform
 from kubectl_secaudit.model.field_path import ABSENT, Item, Path, children, is_indexed, value_at
-from kubectl_secaudit.model.objects import Json, clone, dig
+from kubectl_secaudit.model.objects import Json, clone, dig, pack, unpack
 from kubectl_secaudit.workloads.workload import shape_of
 
 # The server's copy of these differs from ours, and none of them is compared.
@@ -35,6 +35,8 @@ class Mutation:
     # The pod as it would be admitted if the chain ended here.
     pod: Json
     round: int = 1
+    # The object as the mutator left it, before any default filled a hole. It is packed.
+    output: bytes = b""
 
 
 @dataclass(slots=True)
@@ -98,12 +100,13 @@ class Mutations:
             raise PatchError(f"in its result, {error}") from None
         if any(dig(obj, *keys) != dig(self.current, *keys) for keys in _IDENTITY):
             raise PatchError("its result is another object")
+        output = pack(obj)
         self.submission.set_defaults(obj)
         if obj == self.current:
             return False
         self.current = obj
         pod = self.submission.pod_in(self.submission.after_builtins(obj))
-        self.steps.append(Mutation(mutator, pod, self.round))
+        self.steps.append(Mutation(mutator, pod, self.round, output))
         return True
 
     def rerun_builtins(self) -> bool:
@@ -200,6 +203,15 @@ def _reorderer(mutations: Mutations, change: Change) -> Hook | None:
     movers = set(_changers(mutations, order))
     is_reproduced = order(mutations.final_pod) == change.after
     return movers.pop() if is_reproduced and len(movers) == 1 else None
+
+
+def is_refilled(mutations: Mutations, change: Change) -> bool:
+    """Whether a replaced value is the server's own, because a mutator had removed the old one."""
+    values = pairwise(value_at(pod, change.path) for pod in _pods(mutations))
+    steps = [step for step, (was, now) in zip(mutations.steps, values, strict=True) if was != now]
+    if not steps or value_at(mutations.final_pod, change.path) != change.after:
+        return False
+    return value_at(mutations.submission.pod_in(unpack(steps[-1].output)), change.path) is ABSENT
 
 
 def _parts(change: Change) -> list[Change]:
