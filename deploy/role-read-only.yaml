@@ -73,7 +73,7 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, storageclasses]
     verbs: [list]
-  # PolicyGroups, and the ConfigMaps that they name, for `audit`.
+  # PolicyGroups for `audit`. ConfigMaps that they name, or that a changed pod depends on.
   - apiGroups: [secaudit.dev]
     resources: [policygroups]
     verbs: [list]
