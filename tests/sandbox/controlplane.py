@@ -127,6 +127,18 @@ class ControlPlane(Api):
         if self.controllers:
             on_free_port(self._start_controller_manager)
 
+    def start_scheduler(self) -> None:
+        """Few tests want their pods bound to nodes, so it does not run by default."""
+        kubeconfig = self.write_kubeconfig(user={"token": self._manager_token})
+
+        def start(port: int) -> None:
+            flags = f"--kubeconfig={kubeconfig}", "--leader-elect=false"
+            command = [self.bin / "kube-scheduler", *self._serving_flags(port, self.gates), *flags]
+            url = f"https://127.0.0.1:{port}/healthz"
+            self.processes.start("kube-scheduler", command, lambda: self._answers(url))
+
+        on_free_port(start)
+
     def controller_metrics(self) -> str:
         return self.request("GET", f"{self._manager_url}/metrics").text
 
