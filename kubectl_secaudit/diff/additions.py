@@ -104,9 +104,9 @@ def _container(path: Path, container: Json, spec: Json, position: int | None) ->
 def _name_and_text(kind: AdditionKind, path: Path, value: Any) -> tuple[str, str]:
     if kind == "variable":
         origin = value.get("valueFrom")
-        return value.get("name", ""), _origin(origin) if origin else value.get("value", "")
+        return value.get("name", ""), origin_text(origin) if origin else value.get("value", "")
     if kind == "volume":
-        return value.get("name", ""), _origin({k: v for k, v in value.items() if k != "name"})
+        return value.get("name", ""), origin_text({k: v for k, v in value.items() if k != "name"})
     if kind == "mount":
         access = ", read-only" if value.get("readOnly") else ""
         return value.get("mountPath", ""), f"volume {value.get('name')}{access}"
@@ -114,7 +114,7 @@ def _name_and_text(kind: AdditionKind, path: Path, value: Any) -> tuple[str, str
     return name, plain_text(value)
 
 
-def _origin(source: Json) -> str:
+def origin_text(source: Json) -> str:
     """Such as `secret tls`, `hostPath /var/run` or `projected serviceAccountToken`."""
     words = []
     for kind, fields in source.items():

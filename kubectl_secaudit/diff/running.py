@@ -37,9 +37,7 @@ def explain_running(
 
     def changes_of(submission: Submission) -> list[RatedChange]:
         changes, pod = list(_changes(view, submission)), submission.admitted or {}
-        if not may_have_problems(
-            pod, [each for each in changes if each.source.name != "scheduler"]
-        ):
+        if not may_have_problems(pod, [each for each in changes if each.severity != "info"]):
             return changes
         pods = Pods(view, result.workload, submission.submitted, pod, changes, is_running=True)
         problems = problems_of(pods)

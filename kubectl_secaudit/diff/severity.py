@@ -6,7 +6,7 @@ from kubectl_secaudit.admission.plugins import token_volume_name
 from kubectl_secaudit.apiserver.defaults import is_fixed_default
 from kubectl_secaudit.apiserver.limit_ranger import recorded_defaults
 from kubectl_secaudit.apiserver.pod_resources import amount
-from kubectl_secaudit.diff.additions import additions_at, plain_text
+from kubectl_secaudit.diff.additions import additions_at, origin_text
 from kubectl_secaudit.diff.compare import Change
 from kubectl_secaudit.diff.effects import (
     brief,
@@ -103,9 +103,11 @@ def rate(change: Change, submitted: Json, admitted: Json) -> Rating:
 def _rate_written(change: Change, authored: Any, submitted: Json, admitted: Json) -> Rating:
     """Rate a change to what the author wrote, other than a security setting."""
     path, replacement = change.path, replacement_sentence(change, submitted, admitted)
-    if is_reference(path) and (change.op == "changed" or replacement):
-        now = "something else" if change.op == "removed" else brief(change.after)
-        message = f"The pod is pointed at {now} instead of {plain_text(change.before)}."
+    if is_reference(path) and (change.op == "changed" or (replacement and path[-1] == "valueFrom")):
+        if change.op == "removed":
+            message = f"The variable no longer comes from {origin_text(authored)}."
+        else:
+            message = f"The pod is pointed at {brief(change.after)} instead of {brief(authored)}."
         return Rating(ChangeCheck.REFERENCE_REPLACED, "medium", message, replacement or _REPLACED)
     if replacement:
         return Rating(ChangeCheck.VALUE_REPLACED, "low", replacement)
