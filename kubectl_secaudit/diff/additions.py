@@ -12,7 +12,7 @@ from kubectl_secaudit.diff.privileges import (
     host_ports,
     privileges_in,
 )
-from kubectl_secaudit.diff.shown import shown_text, shown_value
+from kubectl_secaudit.diff.shown import shown_value
 from kubectl_secaudit.model.additions import Addition, AdditionKind
 from kubectl_secaudit.model.field_path import (
     MERGE_KEYS,
@@ -22,6 +22,7 @@ from kubectl_secaudit.model.field_path import (
     is_container,
     walk,
 )
+from kubectl_secaudit.model.masking import mask_text
 from kubectl_secaudit.model.objects import Json, dig
 
 _ITEM_KINDS: dict[str, AdditionKind] = {
@@ -87,7 +88,7 @@ def _addition(path: Path, value: Any, pod: Json, position: int | None) -> Additi
 
 
 def _container(path: Path, container: Json, spec: Json, position: int | None) -> Addition:
-    image = shown_text(container.get("image", ""))
+    image = mask_text(container.get("image", ""))
     privileges = [*container_privileges(container), *host_ports(container.get("ports", []), spec)]
     return Addition(
         "init container" if path[1] == "initContainers" else "container",

@@ -17,7 +17,7 @@ from kubectl_secaudit.diff.severity import (
     rate,
     refilled,
 )
-from kubectl_secaudit.diff.shown import shown_text, shown_value
+from kubectl_secaudit.diff.shown import shown_value
 from kubectl_secaudit.model.additions import Addition
 from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.checks import CHANGE_CHECKS
@@ -25,7 +25,7 @@ from kubectl_secaudit.model.conflicts import Fix
 from kubectl_secaudit.model.details import ChangeDetail
 from kubectl_secaudit.model.field_path import ABSENT, Path, render
 from kubectl_secaudit.model.finding import Finding
-from kubectl_secaudit.model.masking import mask_foreign
+from kubectl_secaudit.model.masking import mask_foreign, mask_text
 from kubectl_secaudit.model.objects import Json, clone
 from kubectl_secaudit.model.results import SEVERITY_RANK, Severity, Source, Subject
 
@@ -54,13 +54,13 @@ class RatedChange(Change):
             CHANGE_CHECKS[self.severity],
             self.severity,
             (subject,),
-            shown_text(self.message),
+            mask_text(self.message),
             stable_path(self.path),
             self.source,
             Fix(self.check.next_step) if self.severity in ("high", "medium") else None,
             change_check=self.check,
             additions=self.additions,
-            former_message=self.former_message and shown_text(self.former_message),
+            former_message=self.former_message and mask_text(self.former_message),
             detail=ChangeDetail(
                 self.op,
                 self.shown_before,

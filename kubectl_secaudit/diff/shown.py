@@ -9,7 +9,7 @@ from typing import Any
 
 from kubectl_secaudit.apiserver.generated_names import stable_value
 from kubectl_secaudit.model.field_path import ABSENT, Item, Path, is_container
-from kubectl_secaudit.model.masking import mask_part, mask_text, mask_value
+from kubectl_secaudit.model.masking import mask_part, mask_value
 from kubectl_secaudit.model.objects import CONTAINER_LISTS, Json, pack, unpack
 
 # These differ from pod to pod in an item or two, and no other field decides what is secret in them.
@@ -28,11 +28,6 @@ def shown_value(value: Any, path: Path, pod: Json) -> Any:
         return [_container(each, (*path, Item(""))) for each in value]
     # A word of a command line, or a variable's value, is judged by what stands beside it.
     return stable_value(mask_part(value, path, pod))
-
-
-@lru_cache(maxsize=4096)
-def shown_text(text: str) -> str:
-    return mask_text(text)
 
 
 def _container(container: Json, path: Path) -> Json:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from kubectl_secaudit.model.field_path import Item, Path, value_at
@@ -21,6 +22,7 @@ MASK = "***"
 _SHORTEST_SCRUBBED = 4
 
 
+@lru_cache(maxsize=4096)
 def mask_text(text: str) -> str:
     """Mask what is recognisably a secret in free text: keys, tokens, `password=...`."""
     return _masked(text, secret_spans(text))
