@@ -85,6 +85,10 @@ class AuditedObject:
         return isinstance(self.target, Workload) and self.target.kind is POD
 
     @property
+    def is_running_pod(self) -> bool:
+        return isinstance(self.target, Workload) and self.target.is_running_pod
+
+    @property
     def is_nested(self) -> bool:
         """Whether it is a nested template. Its object is audited apart, and only once."""
         return isinstance(self.target, Workload) and self.target.is_nested

@@ -85,6 +85,7 @@ class ReportBuilder:
                 self._outcome(each),
                 self._findings(each, each.subject),
                 is_workload=each.is_workload,
+                is_running_pod=each.is_running_pod,
                 policy_groups=self._groups.get(each.subject.namespace, ()),
             )
             for each in audited_objects

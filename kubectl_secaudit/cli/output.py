@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kubectl_secaudit.cli import terminal
-from kubectl_secaudit.report.formats import render
+from kubectl_secaudit.report.formats import TABLES, render
 from kubectl_secaudit.report.text import count
 
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ class Output:
         report = apply_exceptions(report, self._entries)
         stream = sys.stderr if to_stderr else sys.stdout
         text = render(self.format, report, terminal.screen_of(stream))
-        # Only the table is for this terminal; the rest are files, which are UTF-8 everywhere.
-        terminal.write(text, stream, encoding=None if self.format == "table" else "utf-8")
+        # Only a table is for this terminal; the rest are files, which are UTF-8 everywhere.
+        terminal.write(text, stream, encoding=None if self.format in TABLES else "utf-8")
         if self.format == "diff":
             _tell_what_a_diff_cannot(report)
         if self._record_to is not None:

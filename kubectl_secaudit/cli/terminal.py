@@ -44,7 +44,7 @@ def screen_of(stream: TextIO) -> Screen:
         with contextlib.suppress(OSError):
             width = os.get_terminal_size(stream.fileno()).columns
     if not _is_terminal(stream) or os.environ.get("NO_COLOR"):
-        return Screen(width or _PIPED_WIDTH)
+        return Screen(width or _PIPED_WIDTH, has_edge=bool(width))
     return Screen(width or _PIPED_WIDTH, paint)
 
 

@@ -91,3 +91,5 @@ class SELinuxDetail:
     selinux_mount: Literal["on", "off"]
     node_selinux: Literal["on", "off", "assumed"]
     volumes_checked: int = 0
+    # The targets that are not listed, since they have no volume to check.
+    without_volumes: int = 0

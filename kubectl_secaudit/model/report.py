@@ -47,6 +47,8 @@ class Checked:
     findings: tuple[Finding, ...] = ()
     detail: DiffDetail | ProbeDetail | None = None
     is_workload: bool = True
+    # A live pod with no template above it. `diff` leaves these out, so they are counted apart.
+    is_running_pod: bool = False
     # The PolicyGroups that govern it. No local exception can excuse its status then.
     policy_groups: tuple[str, ...] = ()
     # The entries that excuse its being denied or unchecked. It keeps that status.
@@ -188,6 +190,17 @@ class Report:
         if self.fails_strict or any(finding.status == "unchecked" for finding in failing):
             return 2
         return 1 if failing else 0
+
+    def failing(self) -> list[bool]:
+        """For each checked object, whether it alone would keep the exit code from being 0."""
+        shared = {s for each in self.shared_findings if self.fails(each) for s in each.subjects}
+        return [
+            (each.outcome.has_failed and not each.status_excepted)
+            or (self.strict and bool(each.outcome.assumptions))
+            or each.subject in shared
+            or any(map(self.fails, each.findings))
+            for each in self.checked
+        ]
 
     def states(self) -> list[State]:
         """The one state of each checked object. Only this decides that an object is clean."""

@@ -27,14 +27,18 @@ class AssumptionGroup(NamedTuple):
         return f"{_sentence(self.code, self.message)} For: {names}."
 
 
-def assumption_groups(report: Report) -> Iterator[AssumptionGroup]:
-    """Each assumption once. A message may name its workload, so each code has only so many."""
+def assumption_groups(report: Report, *, every: bool = False) -> Iterator[AssumptionGroup]:
+    """Each assumption once, the commonest first within each code.
+
+    A message may name its workload, so each code has only so many, unless `every` is set.
+    """
     uses = ((a, each.subject) for each in report.checked for a in each.outcome.assumptions)
     for same_code in grouped(uses, lambda use: use[0].code):
         groups = sorted(grouped(same_code, _group_key), key=len, reverse=True)
-        for group in groups[:_MOST_GROUPS_OF_A_CODE]:
+        most = len(groups) if every else _MOST_GROUPS_OF_A_CODE
+        for group in groups[:most]:
             yield _group(group, _message(group))
-        if rest := groups[_MOST_GROUPS_OF_A_CODE:]:
+        if rest := groups[most:]:
             message = f"{count(len(rest), 'more assumption')} of this kind (see -o json)."
             yield _group([use for group in rest for use in group], message)
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 # --help and completion read these names, so a module is imported only when it is asked for.
 FORMATS = {
     "table": "table.render",
+    "wide": "table.wide",
     "json": "as_json",
     "yaml": "as_yaml",
     "diff": "unified",
@@ -18,6 +19,7 @@ FORMATS = {
     "junit": "junit",
     "markdown": "markdown",
 }
+TABLES = ("table", "wide")
 
 
 def render(name: str, report: "Report", screen: Screen) -> str:

@@ -6,10 +6,14 @@ from itertools import accumulate
 
 from tabulate import tabulate
 
+from kubectl_secaudit.model import field_path
 from kubectl_secaudit.model.finding import Finding
-from kubectl_secaudit.model.report import Report
-from kubectl_secaudit.model.results import SEVERITY_RANK, Subject
+from kubectl_secaudit.model.report import AUDIT, DIFF, Report
+from kubectl_secaudit.model.results import Subject
 from kubectl_secaudit.report.assumptions import AssumptionGroup, assumption_groups
+from kubectl_secaudit.report.by_source import UNPROVEN, summarise, title_of
+from kubectl_secaudit.report.ranking import are_few, is_minor, rank
+from kubectl_secaudit.report.rows import Row, ordered_rows, rows_of
 from kubectl_secaudit.report.summary import summary_line
 from kubectl_secaudit.report.text import Screen, count, escape, grouped, log_line
 from kubectl_secaudit.report.trace import NO_STEPS, TraceRequest, traces_of
@@ -17,6 +21,7 @@ from kubectl_secaudit.report.wording import (
     all_notes,
     finding_place,
     finding_sentences,
+    fix_of,
     patch_command,
     without_pod_name,
 )
@@ -25,11 +30,14 @@ from kubectl_secaudit.report.wording import (
 _ROOM_FOR_ASSUMPTIONS = 6_000
 _ROOM_FOR_FIXES = 8_000
 _ROOM_FOR_NOTES = 6_000
+_ROOM_FOR_EACH_SUMMARY = 8_000
 # Findings get what those sections leave of this, and traces get the rest. With the headings, a
 # comment stays under 60,000 bytes. GitHub takes 65,536 characters.
 _ROOM_FOR_ALL = 59_000
 _LONGEST_TEXT = 1_000
 _MOST_NAMED = 10
+_MOST_NAMED_IN_A_SUMMARY = 3
+_MOST_DOUBTS = 3
 _MOST_TRACED_NAMED = 100
 
 _VERDICTS = ("passed", "failed", "incomplete")
@@ -42,8 +50,8 @@ _LIST_MARKER = re.compile(r"^(\d*)(?=[-+.)=])")
 
 
 def render(report: Report, screen: Screen) -> str:
-    findings = sorted(report.standing(), key=lambda finding: -SEVERITY_RANK[finding.severity])
-    rows = grouped(findings, lambda f: (f.level, f.check.id, finding_place(f), _sentences(f)))
+    findings, minor = _listed_and_summarised(report)
+    rows = [row for alike in _alike(findings) for row in _rows(alike)]
     fixes = dict.fromkeys(filter(None, ("\n".join(_fix_lines(f, report)) for f in findings)))
     notes = [f"- {_prose(note)}" for note in all_notes(report)]
     assumptions = [_assumption(group) for group in assumption_groups(report)]
@@ -52,26 +60,67 @@ def render(report: Report, screen: Screen) -> str:
         summary_line(report),
     ]
     below = [
+        *_summary(minor, title_of(report, follows_others=bool(findings))),
         *_section("Fixes", list(fixes), _ROOM_FOR_FIXES, "item"),
         *_section("Approximate", assumptions, _ROOM_FOR_ASSUMPTIONS, "assumption"),
         *_section("Notes", notes, _ROOM_FOR_NOTES, "note"),
     ]
-    sections = [*top, *_table([_row(alike) for alike in rows], _room_left(top + below)), *below]
+    sections = [*top, *_table(_HEADERS, rows, _room_left(top + below)), *below]
     traces = [line for trace in traces_of(report) for line in _trace_lines(*trace)]
     sections += _section("Trace", traces, _room_left(sections), "line")
     return "\n\n".join(sections) + "\n"
+
+
+def _listed_and_summarised(report: Report) -> tuple[list[Finding], list[Finding]]:
+    """The findings that get rows, worst first, and the minor ones if they are too many for that."""
+    findings = sorted(report.standing(), key=rank, reverse=True)
+    minor = list(filter(is_minor, findings)) if report.command in (DIFF, AUDIT) else []
+    serious = [each for each in findings if not is_minor(each)] if minor else findings
+    if not are_few(minor):
+        return serious, minor
+    order = {id(finding): place for place, (_, finding) in enumerate(ordered_rows(minor))}
+    return [*serious, *sorted(minor, key=lambda finding: order.get(id(finding), -1))], []
+
+
+def _alike(findings: Sequence[Finding]) -> list[list[Finding]]:
+    return grouped(
+        findings, lambda f: (f.level, f.check.id, f.check_id, f.path, rows_of(f), _sentences(f))
+    )
+
+
+def _summary(findings: Sequence[Finding], title: str) -> Iterator[str]:
+    if not findings:
+        return
+    summary = summarise(findings)
+    yield f"**{title}** (`-o wide` lists them all)"
+    sources = [
+        (
+            _code(each.label) if each.label != UNPROVEN else UNPROVEN,
+            _counted(each.subjects),
+            " ".join(map(_prose, [f"{each.effects.phrase()}.", *each.remarks(_MOST_DOUBTS)])),
+        )
+        for each in summary.sources
+    ]
+    yield from _table(("Source", "Workloads", "What it does"), sources, _ROOM_FOR_EACH_SUMMARY)
+    policies = [(_code(p.policy), _counted(p.subjects), _prose(p.text)) for p in summary.policies]
+    yield from _table(("Policy", "Objects", "Violation"), policies, _ROOM_FOR_EACH_SUMMARY)
+
+
+def _counted(subjects: Sequence[Subject]) -> str:
+    is_few = len(subjects) <= _MOST_NAMED_IN_A_SUMMARY
+    return f"{len(subjects)}: {_names(subjects)}" if is_few else str(len(subjects))
 
 
 def _room_left(sections: Sequence[str]) -> int:
     return _ROOM_FOR_ALL - sum(len(section.encode()) for section in sections)
 
 
-def _table(rows: Sequence[Sequence[str]], room: int) -> Iterator[str]:
+def _table(headers: Sequence[str], rows: Sequence[Sequence[str]], room: int) -> Iterator[str]:
     shown = _fitting([f"| {' | '.join(row)} |" for row in rows], room)
     if shown:
         # Padding would use up the room. Even unaligned, tabulate pads the line under the headers.
-        table = tabulate(rows[:shown], _HEADERS, "github", stralign=None, disable_numparse=True)
-        yield re.sub("-+", "---", table, count=len(_HEADERS))
+        table = tabulate(rows[:shown], headers, "github", stralign=None, disable_numparse=True)
+        yield re.sub("-+", "---", table, count=len(headers))
     yield from _cut_note(len(rows) - shown, "row")
 
 
@@ -96,17 +145,20 @@ def _sentences(finding: Finding) -> str:
     return without_pod_name(finding_sentences(finding))
 
 
-def _row(alike: Sequence[Finding]) -> Sequence[str]:
+def _rows(alike: Sequence[Finding]) -> Iterator[Sequence[str]]:
     first = alike[0]
     subjects = list(dict.fromkeys(subject for finding in alike for subject in finding.subjects))
+    policy = _code(first.check.id)
+    if first.change_check and not is_minor(first):
+        policy += f", check {_code(first.check_id)}"
     place = finding_place(first)
-    return (
-        first.level,
-        _names(subjects),
-        _code(first.check.id),
-        _code(place) if place else "",
-        _prose(_sentences(first)),
-    )
+    for field in [_change(row) for row in rows_of(first)] or [_code(place) if place else ""]:
+        yield first.level, _names(subjects), policy, field, _prose(_sentences(first))
+
+
+def _change(row: Row) -> str:
+    values = " to ".join(_code(value) for value in (row.before, row.after) if value != "-")
+    return f"{_code(field_path.render(row.path))} {row.op}: {values}".removesuffix(": ")
 
 
 def _names(subjects: Sequence[Subject], most: int = _MOST_NAMED) -> str:
@@ -133,7 +185,7 @@ def _trace_lines(subjects: Sequence[Subject], requests: Sequence[TraceRequest]) 
 
 
 def _fix_lines(finding: Finding, report: Report) -> Iterator[str]:
-    fix = finding.fix
+    fix = fix_of(finding)
     if fix is None:
         return
     name = finding.source and finding.source.unique_name

@@ -8,11 +8,11 @@ from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.report.table.page import Page
 from kubectl_secaudit.report.text import Screen, grouped, json_text
 
-FORMATS = ("table", "json", "yaml")
+FORMATS = ("table", "wide", "json", "yaml")
 
 
 def render(format: str, policies: Sequence[PolicyInfo], screen: Screen) -> str:
-    if format == "table":
+    if format in ("table", "wide"):
         return _table(policies, screen)
     if format == "json":
         return json_text(_document(policies))

@@ -1,17 +1,33 @@
 """The counts of a run, and the sentences that give them."""
 
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import get_args
 
 from kubectl_secaudit.model.conflicts import SELinuxDetail
 from kubectl_secaudit.model.details import ProbeDetail
 from kubectl_secaudit.model.finding import typed
-from kubectl_secaudit.model.report import AUDIT, PROBE, SELINUX, Report, State
+from kubectl_secaudit.model.report import AUDIT, DIFF, PROBE, SELINUX, Report, State
 from kubectl_secaudit.model.results import SEVERITY_RANK
-from kubectl_secaudit.report.text import count
+from kubectl_secaudit.report.text import all_of, count
 
 _STATES: tuple[State, ...] = get_args(State)
-_SHOWN_UNLESS_ZERO = ("approximate", "offline", "accepted")
+_FAILURES: tuple[State, ...] = ("denied", "unchecked", "approximate")
+# For a command: what it calls its minor findings, and then all of them.
+_FINDINGS = {
+    AUDIT: ("advisory violations", "violations"),
+    DIFF: ("low changes", "changes"),
+    SELINUX: ("low conflicts", "conflicts"),
+}
+# How a state reads after a number, for an object that does not fail.
+_PASSING: dict[State, str] = {
+    "denied": "denied but excepted",
+    "unchecked": "unchecked but excepted",
+    "accepted": "accepted by exceptions",
+    "approximate": "approximate",
+    "offline": "with no finding offline",
+}
 
 
 def counts_of(report: Report) -> dict[str, int]:
@@ -21,6 +37,7 @@ def counts_of(report: Report) -> dict[str, int]:
     shown = ("mandatory", "advisory") if report.command == AUDIT else reversed(SEVERITY_RANK)
     counts.update({level: levels[level] for level in shown})
     return counts | {
+        "failing": sum(report.failing()),
         "withAssumptions": sum(bool(each.outcome.assumptions) for each in report.checked),
         "gaps": len(report.coverage.gaps),
         "withoutTemplate": len(report.coverage.without_template),
@@ -40,8 +57,12 @@ def _totals(report: Report) -> dict[str, int]:
             "untested": sum(len(detail.untested) for detail in details),
         }
     totals = {"workloads": sum(each.is_workload for each in report.checked)}
+    if report.command in (SELINUX, AUDIT):
+        totals["runningPods"] = sum(each.is_running_pod for each in report.checked)
     if report.command == SELINUX:
-        totals["volumes"] = typed(report.detail, SELinuxDetail).volumes_checked
+        detail = typed(report.detail, SELinuxDetail)
+        totals["withoutVolumes"] = detail.without_volumes
+        totals["volumes"] = detail.volumes_checked
         totals["conflicts"] = sum(not finding.excepted for finding in report.shared_findings)
     elif report.command == AUDIT:
         totals["objects"] = len(report.checked) - totals["workloads"]
@@ -62,12 +83,8 @@ def summary_line(report: Report) -> str:
 
 def summary_sentences(report: Report) -> list[str]:
     counts = counts_of(report)
-    states = _state_counts(report)
-    if any(states.values()):
-        shown = (
-            f"{n} {state}" for state, n in states.items() if n or state not in _SHOWN_UNLESS_ZERO
-        )
-        sentences = [f"{_covered(counts)}: {', '.join(shown)}."]
+    if report.checked or counts.get("withoutVolumes"):
+        sentences = [f"{_covered(counts)}: {', '.join(_shares(report, counts))}."]
     else:
         is_empty = not (report.standing() or report.coverage.left_out or counts["withoutTemplate"])
         sentences = [f"{_covered(counts)}{': nothing to check' if is_empty else ''}."]
@@ -80,14 +97,46 @@ def summary_sentences(report: Report) -> list[str]:
             count(counts["conflicts"], "conflict"),
             count(counts["volumes"], "volume"),
         )
-        sentences.append(f"{conflicts} on {volumes} checked.")
+        sentences.append(f"Checked {volumes}, and found {conflicts}.")
     if counts.get("mandatory") or counts.get("advisory"):
         sentences.append("Violations: {mandatory} mandatory, {advisory} advisory.".format(**counts))
     if counts["gaps"]:
-        sentences.append(f"{count(counts['gaps'], 'other check')} could not be made.")
+        sentences.append(f"{count(counts['gaps'], 'part')} of the run could not be checked.")
     if counts["excepted"]:
         sentences.append(f"{count(counts['excepted'], 'finding')} excepted.")
     return [*sentences, *strict_sentences(report)]
+
+
+def _shares(report: Report, counts: dict[str, int]) -> Iterator[str]:
+    """How many objects fail, and what holds for the others. The numbers add up to the total."""
+    failing: Counter[State] = Counter()
+    passing: Counter[State] = Counter()
+    for state, fails in zip(report.states(), report.failing(), strict=True):
+        (failing if fails else passing)[state] += 1
+    causes = [f"{failing[state]} {state}" for state in _FAILURES if failing[state]]
+    yield count(failing.total(), "fails", "fail") + (f" ({', '.join(causes)})" if causes else "")
+    minor, any_kind = _FINDINGS.get(report.command, ("low findings", "findings"))
+    if let_pass := _let_pass(report):
+        yield f"{count(let_pass, 'has', 'have')} {any_kind} that --fail-on {report.fail_on} allows"
+    if only_minor := passing["findings"] - let_pass:
+        yield f"{count(only_minor, 'has', 'have')} only {minor}"
+    yield from (f"{passing[state]} {words}" for state, words in _PASSING.items() if passing[state])
+    yield f"{passing['clean']} clean"
+    if without := counts.get("withoutVolumes"):
+        yield f"{without} with no volume to check"
+
+
+def _let_pass(report: Report) -> int:
+    """How many objects have a high or medium finding, and pass only because of --fail-on."""
+    if report.fail_on in ("medium", "low"):
+        return 0
+    by_default = replace(report, fail_on="medium").failing()
+    return sum(
+        would_fail and not fails and state == "findings"
+        for would_fail, fails, state in zip(
+            by_default, report.failing(), report.states(), strict=True
+        )
+    )
 
 
 def strict_sentences(report: Report) -> list[str]:
@@ -112,7 +161,11 @@ def _approximate(counts: dict[str, int]) -> str:
 def _covered(counts: dict[str, int]) -> str:
     if "namespaces" in counts:
         return count(counts["namespaces"], "namespace")
-    workloads = count(counts["workloads"], "workload")
+    # These are the workloads that `diff` would count, whatever the command.
+    pods = counts.get("runningPods", 0)
+    parts = [count(counts["workloads"] + counts.get("withoutVolumes", 0) - pods, "workload")]
+    if pods:
+        parts.append(count(pods, "running pod"))
     if counts.get("objects"):
-        return f"{workloads} and {count(counts['objects'], 'other object')}"
-    return workloads
+        parts.append(count(counts["objects"], "other object"))
+    return all_of(parts)

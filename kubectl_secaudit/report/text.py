@@ -22,6 +22,8 @@ class Screen(NamedTuple):
     width: int = 100
     # Styles a piece of text for a terminal. By default nothing is styled.
     paint: Callable[[str, Emphasis], str] = lambda text, emphasis: text
+    # False if `width` is only a default, as for a pipe. `-o wide` then never folds a row.
+    has_edge: bool = True
 
 
 def escape(character: str) -> str:
@@ -61,11 +63,22 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number} {noun if number == 1 else plural or noun + 's'}"
 
 
-def some_of(names: Sequence[object], most: int = 8) -> list[str]:
+def some_of(names: Sequence[object], most: int = 8, see: str = "-o json") -> list[str]:
     """The first few, for a list that is not itself the finding."""
     shown = [str(name) for name in names[:most]]
     more = len(names) - len(shown)
-    return [*shown, f"and {more} more (see -o json)"] if more else shown
+    return [*shown, f"and {more} more (see {see})"] if more else shown
+
+
+def all_of(names: Sequence[str]) -> str:
+    """Such as `a, b and c`."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def first_of(names: Sequence[object], most: int) -> str:
+    """Such as `a, b and 3 more`."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

@@ -4,17 +4,16 @@ import json
 import re
 import shlex
 from collections.abc import Sequence
-from typing import Any
 
-from kubectl_secaudit.model.conflicts import Patch
+from kubectl_secaudit.model.conflicts import Fix, Patch
 from kubectl_secaudit.model.details import ChangeDetail
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.model.results import Source, Subject
-from kubectl_secaudit.report.text import count
+from kubectl_secaudit.report.text import count, first_of
 
-_LONGEST_VALUE = 52
+_MOST_INPUTS_NAMED = 8
 _SOURCE_NOUNS = {
     "webhook": "webhook",
     "admission-policy": "admission policy",
@@ -29,19 +28,24 @@ _PROOFS = {
     "elimination": "proven by elimination",
     "server": "as the server reports",
 }
-_PLAIN_WORD = re.compile(r"[\w./:@-]+", re.ASCII)
 _DENIED_NAME = re.compile(r'(?<=\w) "[^"\s]*"(?= is (?:forbidden|invalid): )')
 
 
 def source_name(source: Source | None) -> str:
-    """Short enough for a table's cell."""
+    """What it is and its name, or else that no name is proven."""
     if source is None:
         return "-"
     if source.name:
         return f"{_SOURCE_NOUNS[source.type]} {source.unique_name}"
     if source.candidates:
-        return f"unproven ({count(len(source.candidates), 'candidate')})"
+        return f"not proven ({count(len(source.candidates), 'candidate')})"
     return _SOURCE_NOUNS[source.type]
+
+
+def source_label(source: Source) -> str:
+    """The same without the word "webhook", for a column in which most sources are webhooks."""
+    name = source.unique_name if source.type == "webhook" else None
+    return name or source_name(source)
 
 
 def proof_of(source: Source) -> str | None:
@@ -62,25 +66,6 @@ def source_sentence(source: Source) -> str:
     return f"Source: {source_name(source)}."
 
 
-def short_value(value: Any) -> str:
-    """A value for a table's cell. A long one loses its end."""
-    if value is None:
-        return "-"
-    if isinstance(value, dict) and list(value) == ["type"]:
-        value = value["type"]
-    elif isinstance(value, dict) and isinstance(value.get("image"), str):
-        # A whole container, whose name is in the path.
-        return f"{{image: {short_value(value['image'])}, ...}}"
-    if isinstance(value, str) and value.strip() and value != "-":
-        # An image or a path is a name that someone will search for.
-        return value if _PLAIN_WORD.fullmatch(value) and len(value) < 256 else _shorten(value)
-    return _shorten(json.dumps(value, ensure_ascii=False, separators=(", ", ": ")))
-
-
-def _shorten(text: str) -> str:
-    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."
-
-
 def patch_command(patch: Patch, kubectl_flags: Sequence[str] = ()) -> str:
     """A `kubectl patch` line that is safe to paste into a POSIX shell."""
     target = patch.target
@@ -93,15 +78,14 @@ def patch_command(patch: Patch, kubectl_flags: Sequence[str] = ()) -> str:
     return shlex.join([*words, *kubectl_flags, "--type", patch.type, "-p", body])
 
 
-def run_notes(report: Report) -> list[str]:
-    """What a reader should know about the run as a whole."""
+def run_notes(report: Report, *, every: bool = True) -> list[str]:
+    """What a reader should know about the run as a whole. `every` names each input."""
     coverage = report.coverage
     notes = [*coverage.notes, *coverage.left_out]
     if skipped := coverage.without_template:
-        notes.append(
-            f"Not checked, since there is no pod template in {count(len(skipped), 'input')} "
-            f"that may make pods: {', '.join(map(str, skipped))}."
-        )
+        names = first_of(skipped, len(skipped) if every else _MOST_INPUTS_NAMED)
+        inputs = count(len(skipped), "input")
+        notes.append(f"Found no pod template to check in {inputs} that may make pods: {names}.")
     return notes
 
 
@@ -138,6 +122,13 @@ def finding_place(finding: Finding) -> str | None:
     return finding.path_text
 
 
+def fix_of(finding: Finding) -> Fix | None:
+    """Its fix. A mandatory violation of the `admission` pack has that of its kind of change."""
+    if finding.fix is None and finding.change_check and finding.level == "mandatory":
+        return Fix(finding.change_check.next_step)
+    return finding.fix
+
+
 def finding_text(finding: Finding, subject: Subject | None) -> str:
     """A whole finding on one line."""
     lead = ": ".join(str(part) for part in (subject, finding_place(finding)) if part)
@@ -153,7 +144,7 @@ def exception_warnings(report: Report) -> list[str]:
             for entry in report.unused_entries
         ),
         *(
-            f"{_entry_name(entry)} is not applied: a PolicyGroup demands what it matches."
+            f"{_entry_name(entry)} is not applied: a PolicyGroup enforces that policy."
             for entry in report.overruled_entries
         ),
     ]

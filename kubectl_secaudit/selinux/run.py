@@ -141,8 +141,12 @@ def check_volumes(
     if nodes.selinux != "off" and any(each.saved_finished for each in targets.workloads):
         coverage += Coverage((_FINISHED,))
     checked = list(_without_false_passes(checked, findings, reader.hiding_gaps))
+    listed = {each.subject for each in checked}
     detail = SELinuxDetail(
-        "on" if gates.selinux_mount else "off", nodes.selinux, len(target_volumes)
+        "on" if gates.selinux_mount else "off",
+        nodes.selinux,
+        len(target_volumes),
+        sum(not (each.is_running_pod or each.subject in listed) for each in targets.workloads),
     )
     return Report(SELINUX, tuple(checked), findings, coverage, detail=detail)
 
@@ -230,7 +234,8 @@ def _checked_workloads(
     for owner, outcome in gathered.outcomes.items():
         is_rejected = outcome.status == "denied" or outcome.reason_code == ReasonCode.FORBIDDEN
         if owner.is_target or (owner in neighbours and not is_rejected):
-            listed += [Checked(subject, outcome) for subject in owner.subjects]
+            is_pod = owner.workload is None
+            listed += [Checked(each, outcome, is_running_pod=is_pod) for each in owner.subjects]
         elif owner in neighbours:
             basis = "by its existing pods" if owner.pods else "as written"
             notes.append(

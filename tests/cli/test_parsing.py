@@ -47,7 +47,7 @@ def test_kubectls_flag_syntax(line, expected):
     [
         "-A=maybe",
         "-n",
-        "-o wide",
+        "-o name",
         "--request-timeout=-1s",
         "--request-timeout=1.5",
         "--concurrency 0",

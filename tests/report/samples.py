@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from kubectl_secaudit.diff.additions import additions_at
 from kubectl_secaudit.exception_files.match import apply_exceptions
 from kubectl_secaudit.model import report as commands
 from kubectl_secaudit.model.checks import CHANGE_CHECKS, Check, policy_check
@@ -24,6 +25,7 @@ from kubectl_secaudit.model.details import (
     Untested,
     ViolationDetail,
 )
+from kubectl_secaudit.model.field_path import value_at
 from kubectl_secaudit.model.finding import Finding, conflict_finding
 from kubectl_secaudit.model.report import Checked, ClusterInfo, Command, Report
 from kubectl_secaudit.model.results import (
@@ -65,6 +67,13 @@ def change(path, op, before, after, severity, message, source):
     return Finding(
         CHANGE_CHECKS[severity], severity, (), message, parse(path), source, None, detail
     )
+
+
+def injected(pod, path, source):
+    """The finding of `diff` for what this admitted pod has at a path."""
+    steps = parse(path)
+    finding = change(path, "added", None, value_at(pod, steps), "low", "It is added.", source)
+    return replace(finding, additions=additions_at(steps, pod))
 
 
 def violation(pack, policy, level, path, message, source=None, description=""):
@@ -265,6 +274,40 @@ AUDIT = Report(
     ),
     policies=(PolicyInfo("baseline", "privileged", _NOT_PRIVILEGED, "mandatory"),),
 )
+
+MESH = Source("webhook", "mesh.example.com", "replay")
+_INIT = {"name": "proxy-init", "image": "mesh/init:1"}
+MESHED_POD = {
+    "metadata": {"labels": {"mesh": "on"}},
+    "spec": {
+        "initContainers": [
+            {**_INIT, "securityContext": {"capabilities": {"add": ["NET_ADMIN", "NET_RAW"]}}},
+            {"name": "certs", "image": "mesh/certs:1"},
+        ],
+        "containers": [
+            {"name": "proxy", "image": "mesh/proxy:1", "ports": [{"hostPort": 3500}]},
+            {"name": "app", "env": [{"name": "ZONE", "value": "a"}, {"name": "MESH"}]},
+        ],
+        "volumes": [{"name": "socket", "hostPath": {"path": "/run/mesh"}}],
+    },
+}
+MESH_CHANGES = tuple(
+    injected(MESHED_POD, path, MESH)
+    for path in (
+        "metadata.labels.mesh",
+        "spec.containers[app].env",
+        "spec.containers[proxy]",
+        "spec.initContainers",
+        "spec.volumes[socket]",
+    )
+)
+
+
+def meshed(size, changes=lambda number: MESH_CHANGES, outcome=lambda number: ADMITTED):
+    """A report of `diff` on that many workloads. The functions take a workload's number."""
+    workloads = (diffed(deployment(f"web-{n}"), outcome(n), changes(n)) for n in range(size))
+    return Report(commands.DIFF, tuple(workloads))
+
 
 REPORTS = {"diff": DIFF, "probe": PROBE, "selinux": SELINUX, "audit": AUDIT}
 

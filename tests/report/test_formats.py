@@ -87,7 +87,7 @@ def test_yaml_text_stays_text_for_kubectl(text):
 
 
 def test_a_healthy_cluster_is_one_line():
-    assert show("table", diff_of()) == "1 workload: 0 changed, 1 clean, 0 denied, 0 unchecked.\n"
+    assert show("table", diff_of()) == "1 workload: 0 fail, 1 clean.\n"
     assert show("table", Report(DIFF)) == "0 workloads: nothing to check.\n"
     assert show("diff", diff_of()) == ""
 
@@ -102,7 +102,7 @@ def test_one_cause_is_explained_once(source):
     table = show("table", Report(DIFF, workloads, advice=(samples.ADVICE,)))
     assert table.count(change.message) == 1
     assert table.count("Fix:") + table.count("candidates:") == 1
-    assert table.count("100 workloads alike") == 3
+    assert table.count("100 workloads with the same result") == 3
     assert {f"shop/web-{n}" for n in range(300)} <= set(table.replace(",", " ").split())
 
 
@@ -126,7 +126,8 @@ def test_a_crowd_is_counted_and_not_listed(command, outcome, most):
 
     assert table(most).count("web-") == most
     assert table(most + 1).count("web-") == 8
-    assert "and 942 more (see -o json)" in table(950)
+    assert "and 942 more (see -o wide)" in table(950)
+    assert show("wide", crowd(command, outcome, 150)).count("web-") == 150
     assert command == "probe" or "By namespace: shop (633), media (317)" in table(950)
 
 
@@ -228,17 +229,16 @@ def test_unchecked_never_looks_like_a_pass():
 
 
 def test_markdown_fits_a_comment_and_says_what_was_cut():
-    low = [
-        replace(samples.INJECTED, path=("spec", f"f{n}"), message="é" * 5000) for n in range(200)
-    ]
+    medium = [replace(samples.GRPC, path=("spec", f"f{n}"), message="é" * 5000) for n in range(200)]
     report = replace(
-        diff_of(*low, APPARMOR), coverage=samples.Coverage(tuple(f"{n}" * 300 for n in range(99)))
+        diff_of(*medium, APPARMOR),
+        coverage=samples.Coverage(tuple(f"{n}" * 300 for n in range(99))),
     )
     text = show("markdown", report)
     assert 56_000 < len(text.encode()) < 60_000
     assert "\n|---|---|---|---|---|\n" in text
     assert APPARMOR.path_text in text
-    shown = text.count("| low |")
+    shown = text.count("| medium |")
     assert f"{200 - shown} more rows cut" in text
     assert "more notes cut" in text
 

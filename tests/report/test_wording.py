@@ -44,7 +44,7 @@ def test_a_name_is_qualified_only_if_another_webhook_has_it(output):
     report = diff_of(replace(APPARMOR, source=Source("webhook", "mpod", "replay", parent="kueue")))
     alone = report.with_shared_names([("kueue", "mpod"), ("otel", "other")])
     assert "kueue" not in show(output, alone)
-    assert "webhook kueue/mpod" in show(output, report.with_shared_names([("otel", "mpod")]))
+    assert "kueue/mpod" in show(output, report.with_shared_names([("otel", "mpod")]))
 
 
 @pytest.mark.parametrize("output", FORMATS)

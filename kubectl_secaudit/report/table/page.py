@@ -2,10 +2,13 @@
 
 import textwrap
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from kubectl_secaudit.report.text import Emphasis, Screen, log_line
+from kubectl_secaudit.report.text import Emphasis, Screen, count, log_line, some_of
 
 _NARROWEST = 40
+_NARROWEST_TEXT_COLUMN = 42
+_GUTTER = 2
 # The words that are emphasised at the start of a line.
 _EMPHASES: dict[str, Emphasis] = {
     "high": "error",
@@ -20,11 +23,39 @@ _EMPHASES: dict[str, Emphasis] = {
 }
 
 
+class SummaryRow(NamedTuple):
+    name: str
+    number: int
+    # What `number` counts.
+    noun: str
+    text: str
+    remarks: Sequence[str] = ()
+
+
 class Page:
-    def __init__(self, screen: Screen) -> None:
+    def __init__(self, screen: Screen, *, is_wide: bool = False) -> None:
+        """A wide page leaves nothing out."""
+        self.is_wide = is_wide
+        self._screen = screen
         self._width = max(screen.width, _NARROWEST)
         self._paint = screen.paint
         self._lines: list[str] = []
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def part(self) -> "Page":
+        """An empty page like this one, so that a part can be measured before it is appended."""
+        return Page(self._screen, is_wide=self.is_wide)
+
+    def append(self, part: "Page") -> None:
+        if part._lines:
+            self.blank()
+            self._lines += part._lines
+
+    def some_of(self, names: Sequence[object], most: int = 8) -> list[str]:
+        """The first few names, or all of them on a wide page."""
+        return some_of(names, len(names) if self.is_wide else most, see="-o wide")
 
     def text(self) -> str:
         return "\n".join(self._lines).rstrip("\n") + "\n"
@@ -53,18 +84,22 @@ class Page:
             self.line(line, indent)
 
     def sentences(self, sentences: Sequence[str]) -> None:
-        """On one line where they fit, and else a line each."""
+        """On one line where they fit, and else a line each. A long one breaks at a comma."""
         joined = " ".join(sentences)
-        for line in [joined] if len(joined) <= self._width else sentences:
-            self.line(line, indent=0)
+        for sentence in [joined] if len(joined) <= self._width else sentences:
+            first, *rest = sentence.split(", ")
+            self._join([log_line(f"{first},")], [log_line(part) for part in rest], indent=0)
 
     def names(self, label: str, names: Iterable[str], indent: int = 2) -> None:
         """`label: a, b, c`, wrapped only between names."""
-        lines = [" " * indent + log_line(f"{label}:")]
-        for name in map(log_line, names):
-            if len(lines[-1]) + len(name) + 2 > self._width:
+        self._join([" " * indent + log_line(f"{label}:")], map(log_line, names), indent)
+
+    def _join(self, lines: list[str], parts: Iterable[str], indent: int) -> None:
+        """Add parts after `lines`, each with a comma but the last, and never split one."""
+        for part in parts:
+            if len(lines[-1]) + len(part) + 2 > self._width:
                 lines.append(" " * (indent + 1))
-            lines[-1] += f" {name},"
+            lines[-1] += f" {part},"
         lines[-1] = lines[-1].removesuffix(",")
         self._lines += lines
 
@@ -75,11 +110,10 @@ class Page:
         cells = [[log_line(cell) for cell in row] for row in rows]
         if not cells:
             return
-        shown = len(headers)
-        header, *lines = _columns(headers, cells)
-        if indent + max(map(len, (header, *lines))) > self._width:
-            shown = keep
-            header, *lines = _columns(headers[:keep], [row[:keep] for row in cells])
+        widths = [max(map(len, column)) + _GUTTER for column in zip(headers, *cells, strict=True)]
+        fits = indent + sum(widths) - _GUTTER <= self._width
+        shown = len(headers) if fits or (self.is_wide and not self._screen.has_edge) else keep
+        header, *lines = _columns(headers[:shown], [row[:shown] for row in cells])
         self._lines.append(" " * indent + header)
         for line, row in zip(lines, cells, strict=True):
             self._lines += self._paint_first_word([" " * indent + line])
@@ -90,15 +124,40 @@ class Page:
             ]
             self._write_below(rest, indent + header.index(headers[1]))
 
+    def summary(self, headers: Sequence[str], rows: Sequence[SummaryRow], *, roomy: bool) -> None:
+        """Three columns, of which the last is wrapped. If that has no room, text below each name.
+
+        Unless `roomy`, the text follows the name on its line, which takes the fewest lines.
+        """
+        if not rows:
+            return
+        header, *leads = _columns(headers, [(log_line(r.name), str(r.number), "") for r in rows])
+        start = 2 + header.index(headers[2])
+        if not roomy or self._width - start < _NARROWEST_TEXT_COLUMN:
+            for row in rows:
+                self._write_as_paragraphs(row, roomy=roomy)
+            return
+        self._lines.append(f"  {header}")
+        for lead, row in zip(leads, rows, strict=True):
+            first, *rest = self._wrap(row.text, start, 0) or [""]
+            self._lines += [f"  {lead}".ljust(start) + first.lstrip(), *rest]
+            self.paragraph(" ".join(row.remarks), indent=start)
+
+    def _write_as_paragraphs(self, row: SummaryRow, *, roomy: bool) -> None:
+        title = f"{row.name} ({count(row.number, row.noun)})"
+        self.paragraph(title if roomy else f"{title}: {row.text}", hang=2)
+        self.paragraph(row.text if roomy else "", indent=4)
+        self.paragraph(" ".join(row.remarks), indent=4)
+
     def _write_below(self, parts: list[str], indent: int) -> None:
         joined = "   ".join(parts)
         for part in [joined] if indent + len(joined) <= self._width else parts:
-            self._lines += self._wrap(part, indent, 2) if part else []
+            self._lines += self._wrap(part, indent, 2)
 
     def _wrap(self, text: str, indent: int, hang: int) -> list[str]:
         text = log_line(text)
         if indent + len(text) <= self._width:
-            return [" " * indent + text]
+            return [" " * indent + text] if text else []
         lines = textwrap.wrap(
             text,
             self._width,

@@ -1,45 +1,41 @@
 """Pieces that every report's table is built from."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence, Sized
+from collections.abc import Iterable
 
 from kubectl_secaudit.model.report import Checked
-from kubectl_secaudit.model.results import Outcome, Subject
+from kubectl_secaudit.model.results import Outcome
+from kubectl_secaudit.report.ranking import Block, Member, failure_key, worst_first
 from kubectl_secaudit.report.table.page import Page
-from kubectl_secaudit.report.text import count, grouped, some_of
+from kubectl_secaudit.report.text import count, grouped
 from kubectl_secaudit.report.wording import without_pod_name
 
 _MOST_NAMED = 100
 _MOST_UNCHECKED_NAMED = 25
 
 
-def write_subjects(
-    page: Page, subjects: Sequence[Subject], outcome: Outcome, noun: str = "workload"
-) -> None:
-    """The heading of a block that holds for all these subjects."""
+def write_subjects(page: Page, block: Block, noun: str = "workload") -> None:
+    """The heading of a block."""
+    subjects = block.subjects
     if len(subjects) == 1:
         page.heading(str(subjects[0]))
         return
-    page.heading(f"{count(len(subjects), noun)} alike")
-    name_all = can_name_all(subjects, outcome)
+    page.heading(f"{count(len(subjects), noun)} with the same result")
+    name_all = can_name_all(page, len(subjects), block)
     for same_kind in grouped(subjects, lambda subject: subject.kind):
         names = [str(each).removeprefix(f"{each.kind} ") for each in same_kind]
-        page.names(same_kind[0].kind, names if name_all else some_of(names))
+        page.names(same_kind[0].kind, names if name_all else page.some_of(names))
     by_namespace = Counter(each.namespace for each in subjects if each.namespace)
     if not name_all and len(by_namespace) > 1:
         counts = [f"{name} ({number})" for name, number in by_namespace.most_common()]
-        page.names("By namespace", some_of(counts))
+        page.names("By namespace", page.some_of(counts))
     page.blank()
 
 
-def can_name_all(alike: Sized, outcome: Outcome) -> bool:
-    """Whether to name them all. For unchecked objects the cause matters more than the names."""
-    return len(alike) <= (_MOST_UNCHECKED_NAMED if outcome.status == "unchecked" else _MOST_NAMED)
-
-
-def failure_key(outcome: Outcome) -> Hashable:
-    """Equal for outcomes that `write_failure` shows in the same words."""
-    return outcome.status, without_pod_name(outcome.reason or ""), outcome.reason_code
+def can_name_all(page: Page, number: int, block: Block) -> bool:
+    """For unchecked objects the cause matters more than the names."""
+    is_unchecked = block.shows_failure and block.first.outcome.status == "unchecked"
+    return page.is_wide or number <= (_MOST_UNCHECKED_NAMED if is_unchecked else _MOST_NAMED)
 
 
 def write_failure(page: Page, outcome: Outcome) -> None:
@@ -52,7 +48,8 @@ def write_failure(page: Page, outcome: Outcome) -> None:
 
 def write_failures(page: Page, checked: Iterable[Checked]) -> None:
     """A block for each reason for which some of these are denied or unchecked."""
-    failed = (each for each in checked if each.outcome.has_failed)
-    for alike in grouped(failed, lambda each: failure_key(each.outcome)):
-        write_subjects(page, [each.subject for each in alike], alike[0].outcome)
-        write_failure(page, alike[0].outcome)
+    failed = (Member(each, []) for each in checked if each.outcome.has_failed)
+    alike = grouped(failed, lambda member: failure_key(member.checked.outcome))
+    for block in worst_first(Block(members, shows_failure=True) for members in alike):
+        write_subjects(page, block)
+        write_failure(page, block.first.outcome)

@@ -1,72 +1,122 @@
-"""`-o table`: a report's own table, then what every report ends with."""
+"""`-o table`: what fails, then the minor findings and the notes, which must fit on one screen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
-from kubectl_secaudit.model.report import AUDIT, DIFF, PROBE, SELINUX, Checked, Report
-from kubectl_secaudit.report.assumptions import assumption_groups
+from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.report import AUDIT, DIFF, PROBE, SELINUX, Report
+from kubectl_secaudit.report.by_source import summarise, title_of
+from kubectl_secaudit.report.ranking import are_few, minor_findings, rank
 from kubectl_secaudit.report.summary import summary_sentences
 from kubectl_secaudit.report.table import audit, diff, probe, selinux
+from kubectl_secaudit.report.table.by_source import DETAILS, write_summary
+from kubectl_secaudit.report.table.notes import write_notes
 from kubectl_secaudit.report.table.page import Page
 from kubectl_secaudit.report.table.parts import write_failures
-from kubectl_secaudit.report.text import Screen, grouped, some_of
-from kubectl_secaudit.report.wording import (
-    exception_warnings,
-    finding_text,
-    run_notes,
-)
+from kubectl_secaudit.report.text import Screen, grouped
+from kubectl_secaudit.report.wording import finding_text
 
-_LAYOUTS = {DIFF: diff.write, PROBE: probe.write, SELINUX: selinux.write, AUDIT: audit.write}
+_SCREEN_LINES = 40
+# Minor rows that take no more than this are listed, however much stands above them.
+_FEW_LINES = 15
 
-
-def render(report: Report, screen: Screen) -> str:
-    page = Page(screen)
-    _LAYOUTS.get(report.command, _write_findings)(page, report)
-    page.blank()
-    checked = report.checked
-    _write_assumptions(page, report)
-    _write_notes(page, checked)
-    for note in run_notes(report):
-        page.paragraph(f"Note: {note}", indent=0, hang=2)
-    for gap in report.coverage.gaps:
-        page.paragraph(f"Unchecked: {gap.reason} [{gap.reason_code}]", indent=0, hang=2)
-    _write_exceptions(page, report)
-    page.blank()
-    page.sentences(summary_sentences(report))
-    return page.text()
+_Writer = Callable[[Page, Report], None]
 
 
 def _write_findings(page: Page, report: Report) -> None:
     """The table of any command that has no layout of its own."""
-    findings = (finding for finding in report.standing() if not finding.status)
+    write_failures(page, report.checked)
+    findings = sorted((f for f in report.standing() if not f.status), key=rank, reverse=True)
     for same in grouped(findings, lambda finding: finding.subjects):
         page.heading(", ".join(map(str, same[0].subjects)))
         for finding in same:
             page.paragraph(
                 f"{finding.level} {finding.check.id}: {finding_text(finding, None)}", hang=2
             )
-    write_failures(page, report.checked)
 
 
-def _write_assumptions(page: Page, report: Report) -> None:
-    for group in assumption_groups(report):
-        page.paragraph(f"Approximate: {group.message} [{group.code}]", indent=0, hang=2)
-        page.names("For", some_of(group.subjects))
+class _Layout(NamedTuple):
+    first: _Writer = _write_findings
+    # Lists the minor findings that `first` leaves out. Without it, `first` lists everything.
+    minor: _Writer | None = None
+    # What flags such as --trace ask for, which may take any room.
+    extras: _Writer | None = None
 
 
-def _write_notes(page: Page, checked: Sequence[Checked]) -> None:
-    notes = [(note, each) for each in checked for note in each.outcome.notes]
-    for same in grouped(notes, lambda pair: pair[0]):
-        page.paragraph(f"Note: {same[0][0]}", indent=0, hang=2)
-        if len(same) < len(checked):
-            page.names("For", some_of([each.subject for _, each in same]))
+_LAYOUTS = {
+    DIFF: _Layout(diff.write_serious, diff.write_minor, diff.write_extras),
+    AUDIT: _Layout(audit.write_serious, audit.write_minor),
+    PROBE: _Layout(probe.write),
+    SELINUX: _Layout(selinux.write),
+}
 
 
-def _write_exceptions(page: Page, report: Report) -> None:
-    # These still stand above as denied or unchecked, so say why they do not fail the run.
-    statuses = [finding for finding in report.excepted() if finding.status]
-    for same in grouped(statuses, lambda each: (each.reason_code, each.excepted[0].reason)):
-        code, reason = same[0].reason_code, same[0].excepted[0].reason
-        page.paragraph(f"Excepted [{code}]: {reason}", indent=0, hang=2)
-        page.names("For", some_of([each.subjects[0] for each in same]))
-    for warning in exception_warnings(report):
-        page.paragraph(warning, indent=0, hang=2)
+def render(report: Report, screen: Screen) -> str:
+    page = Page(screen)
+    write_report(page, report)
+    return page.text()
+
+
+def write_report(page: Page, report: Report) -> None:
+    layout = _LAYOUTS.get(report.command, _Layout())
+    for gap in report.coverage.gaps:
+        page.paragraph(f"Unchecked: {gap.reason} [{gap.reason_code}]", indent=0, hang=2)
+    layout.first(page, report)
+    minor, ending = _first_that_fits(_minor_parts(page, report, layout), _endings(page, report))
+    page.append(minor)
+    if layout.extras:
+        layout.extras(page, report)
+    page.append(ending)
+
+
+def _first_that_fits(parts: Iterator[Page], endings: Sequence[Page]) -> tuple[Page, Page]:
+    """Both come longest first. If no pair fits, the shortest is used."""
+    for part in parts:
+        for ending in endings:
+            if len(part) + 1 + len(ending) <= _SCREEN_LINES:
+                return part, ending
+    return part, min(endings, key=len)
+
+
+def _minor_parts(page: Page, report: Report, layout: _Layout) -> Iterator[Page]:
+    """The ways to show the minor findings, from the most detailed to the least."""
+    findings = minor_findings(report) if layout.minor else []
+    if not findings or layout.minor is None:
+        yield page.part()
+        return
+    title = title_of(report, follows_others=len(page) > 0)
+    # Whoever names one workload wants its rows, even if they take more than a screen.
+    lists_all = page.is_wide or (len(report.checked) == 1 and are_few(findings))
+    if lists_all or are_few(findings):
+        part = page.part()
+        if len(page) or report.fail_on == "low":
+            part.heading(title)
+        layout.minor(part, report)
+        # The rows must not push what fails off the screen.
+        if lists_all or len(part) <= max(_SCREEN_LINES - len(page), _FEW_LINES):
+            yield part
+    if not lists_all:
+        yield from _summaries(page, report, findings, title)
+
+
+def _summaries(page: Page, report: Report, findings: list[Finding], title: str) -> Iterator[Page]:
+    summary, failing = summarise(findings), any(map(report.fails, findings))
+    for detail in DETAILS:
+        part = page.part()
+        part.heading(f"{title} (-o wide lists them all)")
+        write_summary(part, summary, detail, failing=failing)
+        yield part
+
+
+def _endings(page: Page, report: Report) -> list[Page]:
+    sentences = summary_sentences(report)
+    endings = []
+    for brief in (False,) if page.is_wide else (False, True):
+        ending = page.part()
+        if report.command == AUDIT:
+            audit.write_packs(ending, report)
+        write_notes(ending, report, brief=brief)
+        ending.blank()
+        ending.sentences(sentences)
+        endings.append(ending)
+    return endings

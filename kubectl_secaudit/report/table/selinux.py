@@ -5,22 +5,21 @@ from collections.abc import Sequence
 from kubectl_secaudit.model.conflicts import Conflict, Fix, PodGroup
 from kubectl_secaudit.model.finding import typed
 from kubectl_secaudit.model.report import Report
+from kubectl_secaudit.report.ranking import rank
 from kubectl_secaudit.report.table.page import Page
-from kubectl_secaudit.report.table.parts import (
-    write_failures,
-)
-from kubectl_secaudit.report.text import grouped
+from kubectl_secaudit.report.table.parts import write_failures
+from kubectl_secaudit.report.text import first_of, grouped
 from kubectl_secaudit.report.wording import patch_command
 
 _MOST_NAMES, _MOST_PAIRS = 3, 12
 
 
 def write(page: Page, report: Report) -> None:
+    write_failures(page, report.checked)
     # One fix may clear several volumes. It is printed under the first.
     printed: dict[int, str] = {}
-    standing = (
-        typed(each.detail, Conflict) for each in report.shared_findings if not each.excepted
-    )
+    findings = sorted(report.shared_findings, key=rank, reverse=True)
+    standing = (typed(each.detail, Conflict) for each in findings if not each.excepted)
     for conflicts in grouped(standing, lambda conflict: conflict.volume.id):
         volume, fix = conflicts[0].volume.id, conflicts[0].fix
         page.heading(f"Volume {volume}")
@@ -35,7 +34,6 @@ def write(page: Page, report: Report) -> None:
             page.paragraph(f"Fix: the same as for {first}.", hang=2)
         else:
             _write_fix(page, fix, report.kubectl_flags)
-    write_failures(page, report.checked)
 
 
 def _write_conflict(page: Page, conflict: Conflict) -> None:
@@ -43,12 +41,15 @@ def _write_conflict(page: Page, conflict: Conflict) -> None:
     page.blank()
     page.paragraph(f"{conflict.severity} {conflict.type} conflict, {when} ({conflict.confidence})")
     rows = [
-        (str(number), _label(group), group.change_policy, str(len(group.pods)), _who(group))
-        for number, group in enumerate(conflict.groups, start=1)
+        (str(n), _label(group), group.change_policy, str(len(group.pods)), _who(page, group))
+        for n, group in enumerate(conflict.groups, start=1)
     ]
     page.table(("GROUP", "LABEL", "POLICY", "PODS", "USED BY"), rows, indent=4, keep=4)
-    pairs = [f"{i + 1} with {'itself' if i == j else j + 1}" for i, j in conflict.pairs]
-    page.paragraph(f"In conflict: {_first(pairs, _MOST_PAIRS)}.", indent=4)
+    pairs = [
+        f"the pods of group {i + 1} with each other" if i == j else f"group {i + 1} with {j + 1}"
+        for i, j in conflict.pairs
+    ]
+    page.paragraph(f"In conflict: {_first(page, pairs, _MOST_PAIRS)}.", indent=4)
     page.paragraph(conflict.message, indent=4)
 
 
@@ -58,13 +59,12 @@ def _label(group: PodGroup) -> str:
     return " ".join(filter(None, parts)) or "none"
 
 
-def _who(group: PodGroup) -> str:
-    return _first([str(each) for each in (*group.workloads, *group.bare_pods)], _MOST_NAMES)
+def _who(page: Page, group: PodGroup) -> str:
+    return _first(page, [*group.workloads, *group.bare_pods], _MOST_NAMES)
 
 
-def _first(names: Sequence[str], most: int) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def _first(page: Page, names: Sequence[object], most: int) -> str:
+    return first_of(names, len(names) if page.is_wide else most)
 
 
 def _write_fix(page: Page, fix: Fix, kubectl_flags: Sequence[str]) -> None:
@@ -72,7 +72,7 @@ def _write_fix(page: Page, fix: Fix, kubectl_flags: Sequence[str]) -> None:
     for patch in fix.patches:
         page.line(patch_command(patch, kubectl_flags), indent=4)
     for alike in grouped(fix.edits, lambda edit: edit.instruction):
-        names = _first([str(edit.target) for edit in alike], _MOST_NAMES)
+        names = _first(page, [edit.target for edit in alike], _MOST_NAMES)
         page.paragraph(f"{names}: {alike[0].instruction}", indent=4, hang=2)
     for caution in fix.cautions:
         page.paragraph(f"- {caution}", indent=4, hang=2)

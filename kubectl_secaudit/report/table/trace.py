@@ -14,7 +14,7 @@ def write_traces(page: Page, report: Report) -> None:
         if len(subjects) == 1:
             page.heading(f"Trace of {subjects[0]}")
         else:
-            page.heading(f"Trace of {count(len(subjects), 'workload')} alike")
+            page.heading(f"Trace of {count(len(subjects), 'workload')} with the same steps")
             page.names("For", map(str, subjects))
         if not requests:
             page.paragraph(NO_STEPS)

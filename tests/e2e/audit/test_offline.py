@@ -86,7 +86,7 @@ def test_the_table_says_a_shared_fault_once(secaudit):
     objects = [deployment(name, app=PRIVILEGED) for name in ("a", "b")]
     result = secaudit("audit", "--offline", "-f", "-", "--policy-pack", "baseline", stdin=objects)
     assert result.out.startswith(
-        "2 workloads alike\n"
+        "2 workloads with the same result\n"
         "  Deployment: default/a, default/b\n"
         "\n"
         "  mandatory  baseline/privileged\n"

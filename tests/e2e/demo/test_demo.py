@@ -22,7 +22,7 @@ def test_the_demo_names_the_webhook_fixes_the_conflict_and_blocks_the_update(pyt
     _, stripped, probe, conflict, *_ = steps
     for step in (stripped, probe):
         assert "appArmorProfile" in step
-        assert f"webhook {CULPRIT}" in step
+        assert f"{CULPRIT} removes" in step
     assert "kubectl patch" in conflict
     assert "privileged" in result.err
 

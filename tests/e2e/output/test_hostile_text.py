@@ -111,6 +111,34 @@ def test_any_text(text):
     assert_stays_text("diff", f"{text}z")
 
 
+@pytest.mark.parametrize("text", HOSTILE, ids=range(len(HOSTILE)))
+def test_a_summary_by_source(text):
+    def changes(number):
+        source = samples.MESH if number % 2 else samples.UNPROVEN
+        for change in samples.MESH_CHANGES:
+            additions = [
+                dataclasses.replace(poisoned(each, text), kind=each.kind)
+                for each in change.additions
+            ]
+            yield dataclasses.replace(
+                change,
+                source=poisoned(source, text),
+                additions=tuple(additions),
+                message=f"{number}",
+            )
+
+    report = samples.meshed(12, changes)
+    for name, width in (("table", 60), ("table", 400), ("markdown", 60)):
+        output = render(name, report, Screen(width))
+        assert "lists them all" in output
+        assert output.replace("\n", "").isprintable()
+        assert not re.search(r"^\s*::|##\w*\[", output, re.MULTILINE)
+    tokens = markup_in(output)
+    assert not {"html_inline", "link_open", "image", "em_open"} & {token.type for token in tokens}
+    prose = " ".join(token.content for token in tokens if token.type == "text")
+    assert not re.search(r"@|#\d|GH-\d|://|www\.|:smile:", prose)
+
+
 @pytest.mark.parametrize("text", [text for text in HOSTILE if text.isprintable()])
 def test_a_patch_command_reaches_kubectl_as_written(text, tmp_path):
     command = patch_command(Patch(deployment(text, text), "merge", {"key": text}))

@@ -8,10 +8,18 @@ import pytest
 from kubectl_secaudit import __version__
 from kubectl_secaudit.report.formats import render
 from kubectl_secaudit.report.text import Screen
-from tests.report.samples import REPORTS
+from tests.report.samples import APPARMOR, MESH_CHANGES, REPORTS, meshed
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
+REPORTS = {
+    **REPORTS,
+    "meshed": meshed(200, lambda n: (APPARMOR, *MESH_CHANGES) if n == 150 else MESH_CHANGES),
+    "two-meshed": meshed(2),
+}
 CASES = [
+    ("meshed", "table", 80, "meshed-80.txt"),
+    ("two-meshed", "wide", 140, "meshed-wide.txt"),
+    ("probe", "wide", 80, "probe-wide.txt"),
     ("diff", "table", 80, "diff-80.txt"),
     ("diff", "table", 160, "diff-160.txt"),
     ("probe", "table", 80, "probe-80.txt"),

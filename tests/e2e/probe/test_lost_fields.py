@@ -146,7 +146,7 @@ def test_every_namespace_is_probed_and_equal_ones_are_grouped(new_cluster, secau
         table = secaudit("probe", "-A", kubeconfig=cluster.kubeconfig).out
     assert [each["name"] for each in report["namespaces"] if each["lost"]] == [odd]
     assert len(report["namespaces"]) == 5
-    assert "4 namespaces alike" in table
+    assert "4 namespaces with the same result" in table
 
 
 def test_a_real_old_build_loses_exactly_the_fields_newer_than_itself(

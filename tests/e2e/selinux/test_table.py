@@ -19,7 +19,7 @@ Volume csi:cephfs.csi.ceph.com:shop-data
     GROUP  LABEL     POLICY       PODS  USED BY
     1      s0:c1,c0  MountOption  0     Deployment shop/db
     2      none      MountOption  0     CronJob shop/backup
-    In conflict: 1 with 2.
+    In conflict: group 1 with 2.
     Some of these pods ask for an SELinux context, and some for none. A node
     mounts a volume with one context only. Once SELinuxMount is on, as it is by
     default from 1.37, if two of them land on one node, the later pod stays in
@@ -30,8 +30,7 @@ Volume csi:cephfs.csi.ceph.com:shop-data
 {"spec":{"template":{"spec":{"securityContext":{"seLinuxOptions":{"level":"s0:c1,c0"}}}}}}}}'
     - Pods with one level are no longer isolated from each other by SELinux.
 
-2 workloads: 2 conflicting, 0 clean, 0 denied, 0 unchecked.
-1 conflict on 1 volume checked.
+2 workloads: 2 fail, 0 clean. Checked 1 volume, and found 1 conflict.
 """
 
 

@@ -3,6 +3,7 @@ kind: AuditReport
 cluster: null
 summary:
   workloads: 2
+  runningPods: 0
   objects: 1
   violating: 2
   clean: 1
@@ -13,6 +14,7 @@ summary:
   unchecked: 0
   mandatory: 1
   advisory: 1
+  failing: 1
   withAssumptions: 0
   gaps: 0
   withoutTemplate: 0
@@ -48,6 +50,7 @@ workloads:
   violations:
   - pack: baseline
     policy: privileged
+    check: baseline/privileged
     enforcementLevel: mandatory
     path: spec.containers[agent].securityContext.privileged
     message: container "agent" must not be privileged
@@ -75,6 +78,7 @@ objects:
   violations:
   - pack: house
     policy: team-label
+    check: house/team-label
     enforcementLevel: advisory
     path: null
     message: It needs a team label.

@@ -31,7 +31,7 @@
     <system-out>Approximate (stand-in): ServiceAccount worker does not exist yet, so the pod was checked with the ServiceAccount default. For: Deployment shop/worker.
 A webhook reads userInfo.
 Objects with no namespace were taken to be in shop.
-Not checked, since there is no pod template in 1 input that may make pods: HelmRelease shop/redis.
-7 workloads: 3 changed, 1 clean, 1 approximate, 1 denied, 1 unchecked. 1 other check could not be made.</system-out>
+Found no pod template to check in 1 input that may make pods: HelmRelease shop/redis.
+7 workloads: 3 fail (1 denied, 1 unchecked), 2 have only low changes, 1 approximate, 1 clean. 1 part of the run could not be checked.</system-out>
   </testsuite>
 </testsuites>
