@@ -32,6 +32,7 @@ _NAMED_BY_VALUE = {
     "httpGet.host": "probeHost",
     "tcpSocket.host": "probeHost",
 }
+_LAST_STEPS = frozenset(end.rpartition(".")[2] for end in (*_SWITCHES, *_NAMED_BY_VALUE))
 # A sidecar's variables are most of its size, and hold none of these settings.
 _CONTAINER_PARTS = (
     "securityContext",
@@ -56,7 +57,7 @@ def relaxations_in(path: Path, value: Any) -> tuple[str, ...]:
 
 
 def _relaxations(path: Path, leaf: Any) -> Iterator[str]:
-    if path[0] != "spec" or not isinstance(leaf, str | bool):
+    if path[-1] not in _LAST_STEPS or path[0] != "spec" or not isinstance(leaf, str | bool):
         return
     field = shape(path)
     for end, (loose, name) in _SWITCHES.items():

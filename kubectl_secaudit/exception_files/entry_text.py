@@ -22,8 +22,10 @@ def message_glob(part: Part) -> str:
 
 
 def stock_reason(verb: str, parts: Sequence[Part]) -> str:
-    # A violation's source may be a later mutator, which only changed the container.
-    changes = [part for part in parts if part.finding.change_check] or parts
+    changes: Sequence[Part] = [part for part in parts if part.finding.change_check]
+    if not changes:
+        # A violation's source may be a later mutator, which only changed what was added.
+        verb, changes = "Caused", parts
     sources = {part.finding.source for part in changes if part.finding.source}
     if names := sorted({name for each in sources if (name := each.unique_name)}):
         return f"{verb} by {' and '.join(names)}; not yet reviewed."

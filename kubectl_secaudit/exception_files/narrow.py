@@ -41,7 +41,7 @@ def narrow_entry(part: Part) -> Entry:
         globs["policy"] = None
     return Entry(
         {matcher: glob for matcher in MATCHERS if (glob := globs.get(matcher))},
-        f"Done by {source.unique_name}; not yet reviewed." if source and source.name else _REASON,
+        f"Caused by {source.unique_name}; not yet reviewed." if source and source.name else _REASON,
         added_by_admission=addition is not None,
         value=facts_of(addition) if addition else _replacement_pins(part),
     )
