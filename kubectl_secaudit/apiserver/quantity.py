@@ -24,9 +24,16 @@ def _exponent(suffix: str) -> int:
 
 
 def _split(quantity: object) -> tuple[Fraction, str]:
-    match = _QUANTITY.fullmatch(_text(quantity))
+    if parts := _value_and_suffix(_text(quantity)):
+        return parts
+    raise ValueError(f"{quantity!r} is not a quantity, such as 500m or 2Gi")
+
+
+@lru_cache(maxsize=1024)
+def _value_and_suffix(text: str) -> tuple[Fraction, str] | None:
+    match = _QUANTITY.fullmatch(text)
     if not match:
-        raise ValueError(f"{quantity!r} is not a quantity, such as 500m or 2Gi")
+        return None
     number, suffix = Fraction(match[1]), match[2]
     if suffix.endswith("i"):
         return number * 1024 ** _BINARY.index(suffix), suffix

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from kubectl_secaudit.apiserver.generated_names import stable_path
@@ -23,7 +24,7 @@ from kubectl_secaudit.model.field_path import (
     walk,
 )
 from kubectl_secaudit.model.masking import mask_text
-from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.objects import Json, dig, pack, unpack
 
 _ITEM_KINDS: dict[str, AdditionKind] = {
     "annotations": "annotation",
@@ -73,18 +74,32 @@ def _addition(path: Path, value: Any, pod: Json, position: int | None) -> Additi
     spec = pod["spec"]
     if is_container(path):
         return _container(path, value, spec, position)
-    kind = _ITEM_KINDS.get(path[-2], "field") if len(path) > 1 else "field"
-    privileges = privileges_in(path, value)
-    if path[3:4] == ("ports",) and (len(path) == 5 or path[5] == "hostPort"):
-        privileges += host_ports([value if len(path) == 5 else {"hostPort": value}], spec)
-    name, text = _name_and_text(kind, path, shown_value(value, path, pod))
-    names = tuple(each.name for each in privileges)
-    addition = Addition(kind, stable_path(path), name, text, position, privileges=names)
-    if kind == "mount":
-        return replace(addition, host_paths=tuple(host_paths([value], spec)))
-    if kind == "volume" and (host_path := dig(value, "hostPath", "path")):
+    if len(path) < 2 or path[-2] not in _ITEM_KINDS:
+        return _field(path, value, pod, position)
+    addition = _item(path, pack(value), position)
+    if addition.kind == "mount" and (reached := host_paths([value], spec)):
+        return replace(addition, host_paths=tuple(reached))
+    if addition.kind == "volume" and (host_path := dig(value, "hostPath", "path")):
         return replace(addition, host_paths=(host_path,))
     return addition
+
+
+@lru_cache(maxsize=4096)
+def _item(path: Path, packed: bytes, position: int | None) -> Addition:
+    """It does not depend on the rest of the pod, so the pods that get this item share it."""
+    kind, value = _ITEM_KINDS[path[-2]], unpack(packed)
+    name, text = _name_and_text(kind, path, shown_value(value, path, {}))
+    names = tuple(each.name for each in privileges_in(path, value))
+    return Addition(kind, stable_path(path), name, text, position, privileges=names)
+
+
+def _field(path: Path, value: Any, pod: Json, position: int | None) -> Addition:
+    privileges = privileges_in(path, value)
+    if path[3:4] == ("ports",) and (len(path) == 5 or path[5] == "hostPort"):
+        privileges += host_ports([value if len(path) == 5 else {"hostPort": value}], pod["spec"])
+    name, text = _name_and_text("field", path, shown_value(value, path, pod))
+    names = tuple(each.name for each in privileges)
+    return Addition("field", stable_path(path), name, text, position, privileges=names)
 
 
 def _container(path: Path, container: Json, spec: Json, position: int | None) -> Addition:

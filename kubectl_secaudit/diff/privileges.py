@@ -1,10 +1,11 @@
 """The privileges that a value grants. Reports and exceptions files use their short names."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from kubectl_secaudit.model.field_path import ABSENT, Item, Path, descendants
-from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.objects import CONTAINER_LISTS, Json, dig, pack, unpack
 from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION
 
 
@@ -40,6 +41,9 @@ def privileges_in(path: Path, value: Any) -> list[Privilege]:
         return [Privilege(path[1], HOST_NAMESPACES[path[1]])]
     if path[-1].startswith(APPARMOR_ANNOTATION) and value == "unconfined":
         return [_NO_APPARMOR]
+    may_hold_context = len(path) < 2 or path[1] in CONTAINER_LISTS and len(path) <= 3
+    if not (may_hold_context or "securityContext" in path):
+        return []
     return list(_from_security_contexts(path, value))
 
 
@@ -56,7 +60,13 @@ def _from_security_contexts(path: Path, value: Any) -> Iterator[Privilege]:
 
 
 def container_privileges(container: Json) -> list[Privilege]:
-    return privileges_in(("securityContext",), container.get("securityContext", {}))
+    return list(_of_context(pack(container.get("securityContext", {}))))
+
+
+@lru_cache(maxsize=256)
+def _of_context(packed: bytes) -> list[Privilege]:
+    """A sidecar has the same securityContext in every pod."""
+    return privileges_in(("securityContext",), unpack(packed))
 
 
 def host_ports(ports: list[Json], spec: Json) -> list[Privilege]:

@@ -189,9 +189,11 @@ def _maker(mutations: Mutations, change: Change) -> Hook | None:
         changers = _changers(mutations, shows)
     if not changers:
         return None
+    if changers[-1].type == "webhook":
+        return changers[-1]
     # Policies run in no fixed order, so of two that write one field either may have won.
     policies = {m.name for m in touching(mutations, change) if m.type == "admission-policy"}
-    return None if changers[-1].name in policies and len(policies) > 1 else changers[-1]
+    return None if len(policies) > 1 else changers[-1]
 
 
 def _reorderer(mutations: Mutations, change: Change) -> Hook | None:
