@@ -36,7 +36,7 @@ def _labels(ctx: click.Context, flag: click.Parameter, lists: Iterable[str]) -> 
 Examples:
   kubectl secaudit probe -n shop
   kubectl secaudit probe -A -o json
-  kubectl secaudit probe -n shop --label sidecar.istio.io/inject=true""",
+  kubectl secaudit probe -n shop --annotation linkerd.io/inject=enabled""",
 )
 @flags.all_namespaces_flag
 @click.option(
@@ -46,7 +46,8 @@ Examples:
     multiple=True,
     callback=_labels,
     metavar="KEY=VALUE",
-    help="A label for the probe pods, to meet a webhook's selector; repeatable, or a comma list.",
+    help="A label for every probe pod, which wins over those it sets by itself to meet webhooks' "
+    "selectors; repeatable, or a comma list.",
 )
 @click.option(
     "--annotation",

@@ -1,24 +1,29 @@
 """Says what to do about each proven source, once however many workloads it affects."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from kubectl_secaudit.admission.chain import Hook, policies, webhooks
+from kubectl_secaudit.admission.chain import policies, webhooks
 from kubectl_secaudit.admission.cluster_view import ClusterView
+from kubectl_secaudit.apiserver.generated_names import stable_path
 from kubectl_secaudit.apiserver.pod_fields import fields_covering, pod_fields
 from kubectl_secaudit.diff.changes import RatedChange
-from kubectl_secaudit.kube.resources import builtin
+from kubectl_secaudit.diff.contributions import SeenPods, field_name, some_names
+from kubectl_secaudit.diff.exclusion import exclusion_of
+from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.conflicts import Fix
-from kubectl_secaudit.model.details import Advice
-from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.details import Advice, ChangeDetail
+from kubectl_secaudit.model.field_path import value_at
+from kubectl_secaudit.model.finding import Finding, typed
 from kubectl_secaudit.model.objects import Json
 from kubectl_secaudit.model.report import Report
-from kubectl_secaudit.model.wellknown import NAMESPACE_NAME_LABEL
-from kubectl_secaudit.workloads.kinds import BUILTIN_KINDS
+from kubectl_secaudit.model.results import Source, Subject
 
-_PREFERRED_LABELS = ("app.kubernetes.io/name", "app", "k8s-app", "name")
-_MOST_LABEL_VALUES = 10
+_AFTER_DENIAL = (
+    "This change gets the pod denied. Reconfigure its source, or the policy that denies the pod, "
+    "so that the two agree."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,8 +31,10 @@ class HarmfulChange:
     """A change that needs advice, with what the advice must know of its pod."""
 
     change: RatedChange
-    namespace: str
-    labels: Mapping[str, str]
+    subject: Subject
+    pods: SeenPods
+    # Only for a loss is it worth excluding the pod from the source.
+    is_loss: bool
     # The newest k8s.io/api release whose fields that pod kept.
     newest_kept: int
 
@@ -37,51 +44,97 @@ def needs_advice(change: RatedChange) -> bool:
     return is_harmful and change.source.name is not None and change.source.type != "builtin"
 
 
-def with_advice(view: ClusterView, report: Report, harmful: Iterable[HarmfulChange]) -> Report:
-    """Add advice on each source to a report, and its fix to each finding from that source."""
+def is_loss(change: RatedChange, template: Json) -> bool:
+    """Whether the pod goes without something that was written, and has nothing in its place."""
+    if change.check is ChangeCheck.REPLICA_SET_CHANGED:
+        return False
+    if change.op == "removed" or change.check is ChangeCheck.FIELD_LOST:
+        return True
+    # A capability that is given back undoes the author's `drop`.
+    if change.check is ChangeCheck.PRIVILEGE_GAINED and change.path[4:6] == ("capabilities", "add"):
+        dropped = value_at(template, (*change.path[:5], "drop"))
+        given = change.after if isinstance(change.after, list) else [change.after]
+        return isinstance(dropped, list) and any(name in dropped for name in ("ALL", *given))
+    return False
+
+
+def with_advice(
+    view: ClusterView,
+    report: Report,
+    harmful: Iterable[HarmfulChange],
+    everyone: Sequence[SeenPods],
+) -> Report:
+    """Add advice on each source to a report, and to each harmful finding the part that fits it."""
     by_source = defaultdict(list)
     for each in harmful:
         by_source[each.change.source.identity].append(each)
-    advice = tuple(_advice(view, by_source[key]) for key in sorted(by_source))
-    fixes = {each.source.identity: Fix(each.fix) for each in advice}
+    if not by_source:
+        return report
+    advice = []
+    fixes: dict[Hashable, Fix] = {}
+    for identity, changes in sorted(by_source.items()):
+        source = _with_all_reasons([each.change.source for each in changes])
+        losses = [each for each in changes if each.is_loss]
+        on_losses = (
+            _on_losses(view, source, losses, everyone) if losses else Advice(source, None, "")
+        )
+        # The fields that each fix is for. That of the losses is last, next to its selector.
+        fields: dict[str, dict[str, None]] = defaultdict(dict)
+        for each in sorted(changes, key=lambda each: each.is_loss):
+            change = each.change
+            text = on_losses.fix if each.is_loss else _next_step(change)
+            fields[text][field_name(stable_path(change.path))] = None
+            fixes[each.subject, identity, stable_path(change.path), change.op] = Fix(text)
+        parts = [f"For {some_names(list(names))}: {text}" for text, names in fields.items()]
+        advice.append(replace(on_losses, fix=" ".join(parts if len(parts) > 1 else fields)))
 
     def with_fix(finding: Finding) -> Finding:
-        source = finding.source
-        fix = fixes.get(source.identity) if source else None
+        identity = finding.source and finding.source.identity
+        op = typed(finding.detail, ChangeDetail).op
+        fix = fixes.get((finding.subjects[0], identity, finding.path, op))
         return replace(finding, fix=fix) if fix else finding
 
     checked = (replace(c, findings=tuple(map(with_fix, c.findings))) for c in report.checked)
-    return replace(report, checked=tuple(checked), advice=advice)
+    return replace(report, checked=tuple(checked), advice=tuple(advice))
 
 
-def _advice(view: ClusterView, harmful: list[HarmfulChange]) -> Advice:
-    first = harmful[0].change.source
-    reasons = dict.fromkeys(reason for each in harmful for reason in each.change.source.reasons)
-    source = replace(first, reasons=tuple(reasons))
+def _with_all_reasons(sources: Sequence[Source]) -> Source:
+    reasons = dict.fromkeys(reason for source in sources for reason in source.reasons)
+    return replace(sources[0], reasons=tuple(reasons))
+
+
+def _next_step(change: RatedChange) -> str:
+    # The next step of a low change is to accept it, which does not help a pod that is denied.
+    return change.check.next_step if change.severity in ("high", "medium") else _AFTER_DENIAL
+
+
+def _on_losses(
+    view: ClusterView, source: Source, losses: list[HarmfulChange], everyone: Sequence[SeenPods]
+) -> Advice:
     if source.type == "feature-gate":
         fix = f"Turn on the feature gate {source.name} in the API server, or do without the field."
         return Advice(source, None, fix)
+    if source.type != "webhook":
+        advice = Advice(source, None, "Correct that policy, so that it keeps what was written.")
+    elif release := _predated_release(losses):
+        advice = Advice(
+            source,
+            f"Every field that {source.name} drops was added in Kubernetes 1.{release} or later. "
+            f"It was probably built with a client library older than k8s.io/api v0.{release}.",
+            "Upgrade that webhook.",
+            f"v0.{release}",
+            _at_risk(release, view.release(), [each.change for each in losses]),
+        )
+    else:
+        advice = Advice(
+            source, None, "Reconfigure that webhook, so that it keeps what was written."
+        )
     known = (webhooks(view) if source.type == "webhook" else policies(view)) or ()
-    mutator = next((m for m in known if (m.name, m.parent) == (first.name, first.parent)), None)
-    exclusion = _exclusion(mutator, harmful) if mutator else None
-    if source.type == "admission-policy":
-        where = f" in its binding {source.parent}" if source.parent else ""
-        fix = f"Correct that policy, or exclude these pods{where}."
-        return Advice(source, None, fix, exclusion=exclusion)
-    where = f" in MutatingWebhookConfiguration {source.parent}" if source.parent else ""
-    release = _predated_release(harmful)
-    if release is None:
-        fix = f"Reconfigure that webhook, or exclude these pods{where}."
-        return Advice(source, None, fix, exclusion=exclusion)
-    return Advice(
-        source,
-        f"Every field that {source.name} drops was added in Kubernetes 1.{release} or later. "
-        f"It was probably built with a client library older than k8s.io/api v0.{release}.",
-        f"Upgrade that webhook, or exclude these pods{where}.",
-        f"v0.{release}",
-        _at_risk(release, view.release(), [each.change for each in harmful]),
-        exclusion,
-    )
+    mutator = next((m for m in known if (m.name, m.parent) == (source.name, source.parent)), None)
+    if mutator is None:
+        return advice
+    exclusion = exclusion_of(view, mutator, [each.pods for each in losses], everyone)
+    return replace(advice, fix=f"{advice.fix} {exclusion.text}", exclusion=exclusion.selector)
 
 
 def _predated_release(harmful: list[HarmfulChange]) -> int | None:
@@ -109,22 +162,3 @@ def _at_risk(release: int, server: int | None, lost: list[RatedChange]) -> tuple
         if shape not in already
         and not any(shape.startswith((f"{other}.", f"{other}[")) for other in shapes)
     )
-
-
-def _exclusion(mutator: Hook, harmful: list[HarmfulChange]) -> Json:
-    """The mutator's own selector, with one more requirement that these pods do not meet."""
-    shared = set.intersection(*(set(each.labels) for each in harmful))
-    # A template's labels are not those of its workload, which is what such a mutator selects on.
-    sees_only_pods = mutator.handles(builtin("Pod")) and not any(
-        mutator.handles(builtin(kind.name)) for kind in BUILTIN_KINDS if kind.replaces_pods
-    )
-    key = next((key for key in (*_PREFERRED_LABELS, *sorted(shared)) if key in shared), None)
-    values = {each.labels[key] for each in harmful} if key else set()
-    selector = "objectSelector"
-    own = [matcher.object_selector for matcher in mutator.matchers]
-    if not sees_only_pods or not 0 < len(values) <= _MOST_LABEL_VALUES:
-        selector, key = "namespaceSelector", NAMESPACE_NAME_LABEL
-        own = [matcher.namespace_selector for matcher in mutator.matchers]
-        values = {each.namespace for each in harmful}
-    requirement = {"key": key, "operator": "NotIn", "values": sorted(values)}
-    return {selector: {"matchExpressions": [*(r for each in own for r in each), requirement]}}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from kubectl_secaudit.admission.cluster_info import with_cluster_info
 from kubectl_secaudit.admission.cluster_view import ClusterView
@@ -9,7 +10,8 @@ from kubectl_secaudit.admission.options import AdmissionOptions, Listener
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import pod_source
 from kubectl_secaudit.admission.steps.sender import renamed
-from kubectl_secaudit.diff.advice import HarmfulChange, needs_advice, with_advice
+from kubectl_secaudit.diff.advice import HarmfulChange, is_loss, needs_advice, with_advice
+from kubectl_secaudit.diff.contributions import SeenPods, contributions
 from kubectl_secaudit.diff.explain import Explainer, Explanation, with_builtin_changes
 from kubectl_secaudit.kube.cluster import connect
 from kubectl_secaudit.kube.options import ConnectionOptions
@@ -31,6 +33,12 @@ class DiffOptions:
     show_trace: bool = False
 
 
+class _WorkloadResult(NamedTuple):
+    checked: Checked
+    pods: SeenPods
+    harmful: list[HarmfulChange]
+
+
 def run_diff(options: DiffOptions, listener: Listener) -> Report:
     cluster = connect(options.connection)
     targets = load_targets(
@@ -42,16 +50,17 @@ def run_diff(options: DiffOptions, listener: Listener) -> Report:
         view, options.admission, with_inner_changes=False, with_trace=options.show_trace
     ) as explainer:
         read = partial(_checked, view, options)
-        pairs = explainer.each(source, targets.workloads, read, listener.progress)
-    report = Report(DIFF, tuple(checked for checked, _ in pairs))
-    report = with_advice(view, report, (each for _, harmful in pairs for each in harmful))
+        results = explainer.each(source, targets.workloads, read, listener.progress)
+    report = Report(DIFF, tuple(each.checked for each in results))
+    harmful = (change for each in results for change in each.harmful)
+    report = with_advice(view, report, harmful, [each.pods for each in results])
     report = with_cluster_info(view, report)
     return replace(report, coverage=targets.coverage + view.coverage())
 
 
 def _checked(
     view: ClusterView, options: DiffOptions, result: AdmissionResult, explanation: Explanation
-) -> tuple[Checked, list[HarmfulChange]]:
+) -> _WorkloadResult:
     subject = result.workload.subject
     if options.show_builtin:
         changes = with_builtin_changes(view, result, explanation)
@@ -67,12 +76,20 @@ def _checked(
             explanation.trace,
         ),
     )
-    harmful = list(filter(needs_advice, changes))
-    labels = labels_of(result.workload.template()) if harmful else {}
-    return checked, [
-        HarmfulChange(change, subject.namespace, labels, explanation.newest_kept)
-        for change in harmful
+    template = result.workload.template()
+    inner = contributions(change.finding(subject) for change in explanation.inner_changes)
+    pods = SeenPods(
+        subject.namespace,
+        labels_of(template),
+        not explanation.outcome.has_failed,
+        checked.findings,
+        tuple(dict.fromkeys(inner)),
+    )
+    harmful = [
+        HarmfulChange(change, subject, pods, is_loss(change, template), explanation.newest_kept)
+        for change in filter(needs_advice, changes)
     ]
+    return _WorkloadResult(checked, pods, harmful)
 
 
 def _shown_pod(result: AdmissionResult, explanation: Explanation) -> Json | None:

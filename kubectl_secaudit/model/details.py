@@ -28,6 +28,8 @@ class ChangeDetail:
     pods: tuple[str, ...] = ()
     # For a denied pod: the server's complaint is known to be about this change.
     caused_denial: bool = False
+    # For `probe`: the labels that it set by itself to find this.
+    probe_labels: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -92,5 +92,8 @@ class AssumptionCode(str, Enum):
     # Whether the admitted pod will work depends on an object that may not be read.
     EFFECT_UNKNOWN = "effect-unknown"
 
+    # No pod of `probe` got through a webhook or policy that selects the namespace.
+    WEBHOOK_NOT_REACHED = "webhook-not-reached"
+
     def __str__(self) -> str:
         return self.value

@@ -1,15 +1,14 @@
-"""Collects what the probe pods of one namespace show about each field."""
+"""Collects what the probe pods with one set of labels, in one namespace, show about each field."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from kubectl_secaudit.diff.blame.gates import unknown_gate_sentence
-from kubectl_secaudit.diff.changes import RatedChange, worst_first
+from kubectl_secaudit.diff.changes import RatedChange
+from kubectl_secaudit.diff.contributions import Contribution, contributions
 from kubectl_secaudit.diff.explain import Explanation
-from kubectl_secaudit.model.details import ProbeDetail, Untested
-from kubectl_secaudit.model.field_path import Path, overlap, render
+from kubectl_secaudit.model.field_path import Path, overlap
 from kubectl_secaudit.model.reason_codes import ReasonCode
-from kubectl_secaudit.model.report import Checked
 from kubectl_secaudit.model.results import Assumption, Outcome, Source, Subject
 from kubectl_secaudit.probe.samples import Sample, pod_spec
 
@@ -17,21 +16,25 @@ from kubectl_secaudit.probe.samples import Sample, pod_spec
 _FIELD_DEPENDENT = (ReasonCode.QUOTA_FULL, ReasonCode.SCC_UNUSABLE)
 
 
-class NamespaceResults:
-    def __init__(self, namespace: str, base: Explanation, unmet_webhooks: Iterable[str]) -> None:
+class FieldResults:
+    def __init__(self, namespace: str, base: Explanation) -> None:
         """`base` is what became of the plainest probe pod."""
         self.namespace = namespace
         self.lost: dict[Path, RatedChange] = {}
         self.newest_kept = 0
-        self._unmet_webhooks = tuple(sorted(unmet_webhooks))
+        # What the mutators gave the pods, in order and each once.
+        self.given: dict[Contribution, None] = {}
         self._untested: dict[Path, str] = {}
-        self._kept: set[Path] = set()
-        self._assumptions: list[Assumption] = [*base.outcome.assumptions]
+        self.kept: set[Path] = set()
+        self.assumptions: list[Assumption] = [*base.outcome.assumptions]
         # Whether a pod that differs from the plainest one was admitted.
         self._admits_more = False
         # The server's reason for the first field that it did not admit.
         self._denial: str | None = None
-        # It has failed once the namespace as a whole is denied or cannot be checked.
+        # The server's own words for what made `outcome` fail.
+        self.refusal = base.outcome.reason
+        self._record_given(base)
+        # It has failed once these pods as a whole are denied or cannot be checked.
         self.outcome = base.outcome
         if base.outcome.status == "denied" and base.template_passes:
             self.lost = {c.path: c for c in _notable(base) if c.op == "removed"}
@@ -55,7 +58,7 @@ class NamespaceResults:
     def record(self, samples: Sequence[Sample], explanation: Explanation) -> bool:
         """Record what became of a pod. False if it must be split to tell its fields apart."""
         outcome = explanation.outcome
-        self._assumptions += outcome.assumptions
+        self.assumptions += outcome.assumptions
         if outcome.status == "unchecked" and outcome.reason_code not in _FIELD_DEPENDENT:
             self.outcome = outcome
             return True
@@ -65,6 +68,7 @@ class NamespaceResults:
             self._admits_more = pod_spec(samples, {}) != pod_spec((), {})
         if not (outcome.has_failed or self.outcome.has_failed):
             self.outcome = self.outcome.with_notes(*outcome.notes)
+        self._record_given(explanation)
         self.newest_kept = max(self.newest_kept, explanation.newest_kept)
         for path in (path for sample in samples for path in sample.tested):
             self._judge(path, _notable(explanation), outcome)
@@ -77,7 +81,8 @@ class NamespaceResults:
 
     def record_control(self, outcome: Outcome) -> None:
         """Record what became of the plainest pod when it was tried again, after all the others."""
-        self._assumptions += outcome.assumptions
+        self.assumptions += outcome.assumptions
+        self.refusal = outcome.reason or self._denial
         if outcome.status == "unchecked":
             self.outcome = outcome
         elif outcome.status == "denied":
@@ -111,23 +116,17 @@ class NamespaceResults:
             self._denial = self._denial or outcome.reason
             self.skip([path], f"A pod with it is not admitted: {outcome.reason}")
         else:
-            self._kept.add(path)
+            self.kept.add(path)
 
-    def checked(self) -> Checked:
-        subject = Subject("", "Namespace", self.namespace, "v1")
-        untested = [
-            Untested(path, reason)
-            for path, reason in self._untested.items()
-            if path not in self._kept and not any(overlap(path, lost) for lost in self.lost)
-        ]
-        untested.sort(key=lambda each: render(each.path))
-        return Checked(
-            subject,
-            replace(self.outcome, assumptions=tuple(dict.fromkeys(self._assumptions))),
-            tuple(change.finding(subject) for change in worst_first(self.lost.values())),
-            ProbeDetail(tuple(untested), len(self._kept), self._unmet_webhooks),
-            is_workload=False,
-        )
+    def _record_given(self, explanation: Explanation) -> None:
+        changes = (*_notable(explanation), *explanation.inner_changes)
+        subject = Subject("", "Namespace", self.namespace)
+        self.given |= dict.fromkeys(contributions(change.finding(subject) for change in changes))
+
+    @property
+    def untested(self) -> dict[Path, str]:
+        """Each field that no pod showed to be kept, with the reason."""
+        return {path: why for path, why in self._untested.items() if path not in self.kept}
 
 
 def gate_is_off(gate: str | None) -> str:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
 
-from kubectl_secaudit.admission.chain import mutators_of
 from kubectl_secaudit.admission.cluster_info import with_cluster_info
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.feature_gates import gate_is_on
@@ -13,8 +12,7 @@ from kubectl_secaudit.admission.options import AdmissionOptions, Listener
 from kubectl_secaudit.admission.result import AdmissionResult
 from kubectl_secaudit.admission.sources import DryRunSource
 from kubectl_secaudit.apiserver.defaults import set_template_defaults
-from kubectl_secaudit.diff.advice import HarmfulChange, needs_advice, with_advice
-from kubectl_secaudit.diff.blame.attribute import Blame
+from kubectl_secaudit.diff.advice import with_advice
 from kubectl_secaudit.diff.explain import Explainer, Explanation
 from kubectl_secaudit.kube.cluster import connect
 from kubectl_secaudit.kube.options import ConnectionOptions
@@ -23,7 +21,10 @@ from kubectl_secaudit.model.objects import Json, dig
 from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.report import PROBE, Report
 from kubectl_secaudit.model.results import Subject
-from kubectl_secaudit.probe.results import NamespaceResults, gate_is_off
+from kubectl_secaudit.probe.labels import Labels
+from kubectl_secaudit.probe.namespace import NamespaceProbe
+from kubectl_secaudit.probe.reach import Reach
+from kubectl_secaudit.probe.results import FieldResults, gate_is_off
 from kubectl_secaudit.probe.samples import Sample, all_samples, naming, pod_spec
 from kubectl_secaudit.workloads.kinds import DEPLOYMENT
 from kubectl_secaudit.workloads.workload import Workload
@@ -51,6 +52,8 @@ class _ProbePod:
     # None at all makes the plainest pod, which any namespace should admit.
     samples: Sequence[Sample] = ()
     with_resources: bool = False
+    # Beyond the user's, to meet a mutator's objectSelector.
+    labels: Labels = ()
 
 
 def run_probe(options: ProbeOptions, listener: Listener) -> Report:
@@ -58,30 +61,27 @@ def run_probe(options: ProbeOptions, listener: Listener) -> Report:
     view = ClusterView(cluster)
     source = DryRunSource(view, options.admission)
     names = _namespaces(view) if options.all_namespaces else [cluster.namespace]
-    results: dict[str, NamespaceResults] = {}
+    probes = {name: NamespaceProbe(name, Reach(view, name)) for name in names}
     pods = [_ProbePod(name) for name in names]
-    plainest: dict[str, _ProbePod] = {}
+    plainest: dict[tuple[str, Labels], _ProbePod] = {}
     with Explainer(view, options.admission, with_effects=False) as explainer:
         while pods:
-            plainest |= {pod.namespace: pod for pod in pods if not pod.samples}
+            plainest |= {(pod.namespace, pod.labels): pod for pod in pods if not pod.samples}
             workloads = [_workload(pod, options) for pod in pods]
             answers = explainer.each(source, workloads, lambda *both: both, listener.progress)
             pods = [
                 following
                 for pod, answer in zip(pods, answers, strict=True)
-                for following in _record(view, results, pod, *answer)
+                for following in _record(view, probes[pod.namespace], pod, *answer)
             ]
-    doubted = [each for each in results.values() if each.needs_control]
-    controls = [_workload(plainest[each.namespace], options) for each in doubted]
-    for each, outcome in zip(doubted, source.each(controls, attrgetter("outcome")), strict=True):
-        each.record_control(outcome)
-    harmful = (
-        HarmfulChange(change, each.namespace, {}, each.newest_kept)
-        for each in results.values()
-        for change in filter(needs_advice, each.lost.values())
-    )
-    report = Report(PROBE, tuple(results[name].checked() for name in names))
-    report = with_cluster_info(view, with_advice(view, report, harmful))
+    doubted = [p for p in plainest.values() if probes[p.namespace].results[p.labels].needs_control]
+    outcomes = source.each([_workload(pod, options) for pod in doubted], attrgetter("outcome"))
+    for pod, outcome in zip(doubted, outcomes, strict=True):
+        probes[pod.namespace].results[pod.labels].record_control(outcome)
+    seen = {name: probe.pods() for name, probe in probes.items()}
+    harmful = (change for name, probe in probes.items() for change in probe.harmful(seen[name]))
+    report = Report(PROBE, tuple(probe.checked() for probe in probes.values()))
+    report = with_cluster_info(view, with_advice(view, report, harmful, list(seen.values())))
     return replace(report, coverage=view.coverage())
 
 
@@ -100,7 +100,8 @@ def _workload(pod: _ProbePod, options: ProbeOptions) -> Workload:
     container: Json = {"image": options.image}
     if pod.with_resources:
         container["resources"] = _SMALL_RESOURCES
-    metadata = {"labels": dict(options.labels), "annotations": dict(options.annotations)}
+    labels = {**dict(pod.labels), **options.labels}
+    metadata = {"labels": labels, "annotations": dict(options.annotations)}
     template = {"metadata": metadata, "spec": pod_spec(pod.samples, container)}
     set_template_defaults(template)
     subject = Subject(pod.namespace, DEPLOYMENT.name, _NAME, DEPLOYMENT.api_version)
@@ -116,40 +117,31 @@ def _workload(pod: _ProbePod, options: ProbeOptions) -> Workload:
 
 def _record(
     view: ClusterView,
-    results: dict[str, NamespaceResults],
+    probe: NamespaceProbe,
     pod: _ProbePod,
     result: AdmissionResult,
     explanation: Explanation,
 ) -> list[_ProbePod]:
     """Record what became of a pod, and give the pods that must be tried next."""
     if pod.samples:
-        if results[pod.namespace].record(pod.samples, explanation):
+        if probe.results[pod.labels].record(pod.samples, explanation):
             return []
         middle = len(pod.samples) // 2
         return [replace(pod, samples=half) for half in (pod.samples[:middle], pod.samples[middle:])]
     if explanation.outcome.reason_code in _NEEDS_RESOURCES and not pod.with_resources:
         return [replace(pod, with_resources=True)]
-    own = NamespaceResults(pod.namespace, explanation, _unmet_webhooks(view, result))
-    results[pod.namespace] = own
-    if own.outcome.has_failed:
-        return []
-    groups = groupby(_supported_samples(view, own), key=lambda sample: sample.group)
-    return [replace(pod, samples=list(samples)) for _, samples in groups]
+    own = probe.results[pod.labels] = FieldResults(pod.namespace, explanation)
+    probe.reach.record(pod.labels, result, explanation)
+    following = []
+    if not pod.labels and explanation.outcome.status != "unchecked":
+        following += [replace(pod, labels=labels) for labels in probe.reach.plan(result)]
+    if not own.outcome.has_failed:
+        groups = groupby(_supported_samples(view, own), key=lambda sample: sample.group)
+        following += [replace(pod, samples=list(samples)) for _, samples in groups]
+    return following
 
 
-def _unmet_webhooks(view: ClusterView, result: AdmissionResult) -> set[str]:
-    """Pod webhooks whose selectors or conditions keep the probe pods away."""
-    met = Blame(view, result.submissions(view)[-1], "off").candidates()
-    known = [each for each in mutators_of(view, builtin("Pod")) if each.type == "webhook"]
-    names = [each.name for each in known]
-    return {
-        f"{each.parent}/{each.name}" if names.count(each.name) > 1 else each.name
-        for each in known
-        if each not in met
-    }
-
-
-def _supported_samples(view: ClusterView, results: NamespaceResults) -> Iterator[Sample]:
+def _supported_samples(view: ClusterView, results: FieldResults) -> Iterator[Sample]:
     """The samples that this server should keep. The others are recorded as untested."""
     release = view.release()
     for sample in all_samples():

@@ -212,7 +212,10 @@ def _probed_namespace(checked: Checked) -> Json:
     return {
         "name": checked.subject.name,
         **_outcome(checked.outcome),
-        "lost": [_change(finding) for finding in checked.standing],
+        "lost": [
+            {**_change(each), "probeLabels": dict(typed(each.detail, ChangeDetail).probe_labels)}
+            for each in checked.standing
+        ],
         "untested": [
             {"path": field_path.render(each.path), "reason": each.reason}
             for each in detail.untested

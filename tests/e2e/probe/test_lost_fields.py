@@ -14,16 +14,6 @@ from tests.sandbox.cluster import rule
 from tests.sandbox.webhooks import Deny, Webhooks
 
 
-@pytest.fixture
-def probe(secaudit, cluster, namespace):
-    def run(*flags, **options):
-        result = secaudit.in_process("probe", "-n", namespace, "-o", "json", *flags, **options)
-        (found,) = result.json["namespaces"]
-        return result.code, found
-
-    return run
-
-
 def lost(found):
     return {change["path"]: change["source"]["name"] for change in found["lost"]}
 
@@ -105,15 +95,6 @@ def test_a_field_whose_loss_gets_the_pod_refused_is_lost(webhooks, probe, replay
     assert lost(found) == dict.fromkeys(
         [APPARMOR, "spec.containers[app].livenessProbe.grpc"], "old.example.com"
     )
-
-
-def test_labels_meet_a_selector_and_unmet_webhooks_are_listed(webhooks, probe):
-    webhooks.mutating("opt-in", strip_apparmor, objectSelector={"matchLabels": {"mesh": "on"}})
-    webhooks.mutating("always", innocent)
-    code, found = probe()
-    assert (code, found["unmetWebhooks"]) == (0, ["opt-in.example.com"])
-    code, found = probe("--label", "mesh=on", "--replay=all")
-    assert (code, lost(found), found["unmetWebhooks"]) == (1, {APPARMOR: "opt-in.example.com"}, [])
 
 
 def test_a_namespace_that_refuses_every_probe_pod_is_unchecked(webhooks, probe):
