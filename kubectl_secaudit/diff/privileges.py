@@ -41,7 +41,7 @@ def privileges_in(path: Path, value: Any) -> list[Privilege]:
         return [Privilege(path[1], HOST_NAMESPACES[path[1]])]
     if path[-1].startswith(APPARMOR_ANNOTATION) and value == "unconfined":
         return [_NO_APPARMOR]
-    may_hold_context = len(path) < 2 or path[1] in CONTAINER_LISTS and len(path) <= 3
+    may_hold_context = len(path) < 2 or (path[1] in CONTAINER_LISTS and len(path) <= 3)
     if not (may_hold_context or "securityContext" in path):
         return []
     return list(_from_security_contexts(path, value))

@@ -21,7 +21,7 @@ from kubectl_secaudit.kube.errors import ApiError
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.reason_codes import ReasonCode
-from kubectl_secaudit.probe.results import NamespaceResults
+from kubectl_secaudit.probe.results import FieldResults
 from tests.fake_cluster import FakeCluster
 from tests.report.samples import APPARMOR, diff_of
 
@@ -57,7 +57,7 @@ def inheriting(field, own, shared):
 
 def probe_message():
     outcome = outcome_of(Trace("dry-run")).unchecked(ReasonCode.NAMESPACE_MISSING, "")
-    return NamespaceResults("shop", Explanation(outcome), ()).outcome.reason
+    return FieldResults("shop", Explanation(outcome)).outcome.reason
 
 
 def failure_message(status, server_message):

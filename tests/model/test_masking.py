@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubectl_secaudit.exception_files.match import matches
+from kubectl_secaudit.exception_files.globs import matches
 from kubectl_secaudit.model.field_path import descendants, value_at
 from kubectl_secaudit.model.masking import (
     MASK,

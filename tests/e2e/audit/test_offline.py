@@ -54,7 +54,7 @@ def test_a_replaced_check_runs_when_the_config_names_it(offline, tmp_path):
         ("--policy-pack-config c.json", "pair by position"),
         ("--policy-pack baseline --policy-pack-config absent.json", "Cannot read absent.json"),
         ("--passthrough -l app=web", "unchecked input would pass"),
-        ("--list-policies -o sarif", "takes -o table, json, yaml"),
+        ("--list-policies -o sarif", "takes -o table, wide, json, yaml"),
     ],
 )
 def test_bad_usage_is_rejected(offline, flags, complaint):

@@ -10,6 +10,8 @@ from tests.e2e.results import APPARMOR, assumed, changes, only, only_workload, v
 from tests.sandbox.webhooks import Deny, Raw, Response, creating, updating
 
 AGENT = "spec.containers[agent]"
+# A sidecar in a Job is a medium change, which these tests are not about.
+NOT_FOR_THE_SIDECAR = "--fail-on=high"
 
 
 def missing_owner(cluster, obj, request):
@@ -65,7 +67,7 @@ def test_without_an_owner_the_pod_is_still_seen_and_the_wait_is_paid_once(
     if also_denies:
         webhooks.mutating("queue", denying(cluster))
 
-    result = diff(*(deployment(f"w{n}") for n in range(12)), cron_job())
+    result = diff(*(deployment(f"w{n}") for n in range(12)), cron_job(), NOT_FOR_THE_SIDECAR)
     assert result.code == 0
     for each in result.json["workloads"]:
         assert (assumed(each), list(changes(each))) == (["owner-missing"], [AGENT])
@@ -76,7 +78,7 @@ def test_a_failed_lookup_is_no_denial(cluster, namespace, webhooks, diff, secaud
     webhooks.mutating("queue", denying(cluster))
     webhooks.mutating("agent", inject_agent)
     cluster.apply(cron_job(), namespace)
-    for result in (diff(), diff(deployment())):
+    for result in (diff(NOT_FOR_THE_SIDECAR), diff(deployment())):
         found = only_workload(result)
         assert verdict(result) == (0, "admitted", None)
         assert (assumed(found), list(changes(found))) == (["owner-missing"], [AGENT])

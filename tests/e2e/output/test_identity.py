@@ -49,7 +49,7 @@ def test_two_webhooks_of_one_name_are_told_apart(namespace, webhooks, secaudit, 
     table = " ".join(diff(f"--write-exceptions={known}").out.split())
     for configuration in (queue, tracer):
         assert f"{configuration}/mpod.kb.io removes it" in table
-        assert table.count(f"MutatingWebhookConfiguration {configuration}.") == 1
+        assert table.count(f"MutatingWebhookConfiguration {configuration} can exclude") == 1
     results = diff("-osarif").json["runs"][0]["results"]
     assert [tracer in each["message"]["text"] for each in results] == [False, True]
     assert diff(f"--exceptions={known}").code == 0
