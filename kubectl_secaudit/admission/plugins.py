@@ -8,7 +8,7 @@ from collections.abc import Callable
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.apiserver.defaults import set_pod_defaults
 from kubectl_secaudit.apiserver.limit_ranger import set_limit_defaults
-from kubectl_secaudit.model.objects import Json, clone, containers_of, dig
+from kubectl_secaudit.model.objects import CONTAINER_LISTS, Json, clone, containers_of, dig
 from kubectl_secaudit.model.wellknown import TOKEN_VOLUME_PREFIX
 
 # A name, and its edit of an object.
@@ -16,6 +16,10 @@ Stage = tuple[str, Callable[[Json], None]]
 
 TOKEN_MOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 NODE_FAILURE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+
+# The fields of a pod's metadata, spec and containers that `editable_copy` must copy.
+_ADDED_TO = frozenset(("annotations", "tolerations", "volumeMounts", "volumes"))
+_EDITED_INSIDE = frozenset(("ports", "resources"))
 
 _TOKEN_SOURCES = [
     {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
@@ -36,6 +40,22 @@ _TOKEN_SOURCES = [
 def token_volume_name(spec: Json) -> str | None:
     names = (volume.get("name", "") for volume in spec.get("volumes", ()))
     return next((name for name in names if name.startswith(TOKEN_VOLUME_PREFIX)), None)
+
+
+def editable_copy(pod: Json) -> Json:
+    """A copy of the parts that plugins and a pod's own defaults edit. It shares the rest."""
+
+    def copied(holder: Json) -> Json:
+        result = dict(holder)
+        for key in holder.keys() & _EDITED_INSIDE:
+            result[key] = clone(holder[key])
+        for key in holder.keys() & _ADDED_TO:
+            result[key] = holder[key].copy()
+        for key in holder.keys() & CONTAINER_LISTS:
+            result[key] = list(map(copied, holder[key]))
+        return result
+
+    return {**pod, **{key: copied(pod[key]) for key in ("metadata", "spec") if key in pod}}
 
 
 def covers(broad: Json, narrow: Json) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 from kubectl_secaudit.admission.cluster_view import ClusterView
 from kubectl_secaudit.admission.dry_run import WriteRequest
-from kubectl_secaudit.admission.plugins import BuiltinPlugins, Stage
+from kubectl_secaudit.admission.plugins import BuiltinPlugins, Stage, editable_copy
 from kubectl_secaudit.apiserver.defaults import set_pod_defaults, set_template_defaults
 from kubectl_secaudit.model.field_path import Path, descendants, remove_at, value_at, walk
 from kubectl_secaudit.model.objects import Json, Position, clone, dig, labels_of
@@ -60,6 +60,10 @@ class Submission(ABC):
     def set_defaults(self, obj: Json) -> None:
         """Do what the server does after each patch."""
 
+    def editable_copy(self, obj: Json) -> Json:
+        """A copy that defaults and plugins can edit without changing `obj`."""
+        return clone(obj)
+
     def builtin_stages(self) -> list[Stage]:
         """What the server does before the first mutator, in order."""
         return [("defaults", self.set_defaults)]
@@ -100,8 +104,11 @@ class PodSubmission(Submission):
     def builtin_stages(self) -> list[Stage]:
         return [("defaults", set_template_defaults), *self.plugins.stages()]
 
+    def editable_copy(self, obj: Json) -> Json:
+        return editable_copy(obj)
+
     def after_builtins(self, obj: Json) -> Json:
-        pod = clone(obj)
+        pod = editable_copy(obj)
         self.plugins.run(pod)
         return pod
 

@@ -31,8 +31,8 @@ _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 _TERMINATED = 143
 _SECONDS_TO_CLEAN_UP = 0.5
-# A run builds millions of small JSON objects and hardly a cycle, so frequent collection is waste.
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
+# A run builds millions of small JSON objects and few cycles, so frequent collection is waste.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _Terminated(BaseException):

@@ -102,7 +102,7 @@ class Endpoint:
         body = None
         if request.body is not None:
             headers.setdefault("Content-Type", "application/json")
-            body = json.dumps(request.body, separators=(",", ":")).encode()
+            body = json.dumps(request.body, separators=(",", ":"), check_circular=False).encode()
         connect_timeout = _CONNECT_TIMEOUT if request.timeout else None
         try:
             response = self._pool.urlopen(

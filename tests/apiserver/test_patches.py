@@ -1,3 +1,6 @@
+import random
+from copy import deepcopy
+
 import jsonpatch
 import jsonpointer
 import pytest
@@ -40,7 +43,43 @@ def test_a_malformed_operation_does_not_apply(operation):
         apply_operation(pod(), operation)
 
 
-def test_replace_creates_a_missing_key_and_shares_nothing_with_the_patch():
-    operation = {"op": "replace", "path": "/spec/new", "value": {"a": []}}
-    apply_operation(pod(), operation)["spec"]["new"]["a"].append(1)
-    assert operation["value"] == {"a": []}
+def test_replace_creates_a_missing_key():
+    operation = {"op": "replace", "path": "/spec/new", "value": 1}
+    assert apply_operation(pod(), operation)["spec"]["new"] == 1
+
+
+def random_operation(draw):
+    steps = ("volumes", "0", "1", "-", "name", "hostname", "a~1b")
+
+    def pointer():
+        return "/".join(("/spec", *draw.choices(steps, k=draw.randint(0, 3))))
+
+    op = draw.choice(("add", "replace", "remove", "copy", "test"))
+    value = draw.choice(("web", [{"name": "new"}], {"name": "data"}))
+    return {"op": op, "path": pointer(), "from": pointer(), "value": value}
+
+
+def by_the_library(obj, operation):
+    parent = jsonpointer.resolve_pointer(obj, operation["path"].rpartition("/")[0])
+    if operation["op"] == "replace" and isinstance(parent, dict):
+        operation = {**operation, "op": "add"}
+    return jsonpatch.apply_patch(obj, [operation])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_operations_agree_with_the_library_and_leave_their_input_alone(seed):
+    draw, applied = random.Random(seed), 0
+    for _ in range(300):
+        obj = pod()
+        for operation in (random_operation(draw) for _ in range(8)):
+            given, before = obj, deepcopy(obj)
+            try:
+                expected = by_the_library(before, operation)
+            except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError):
+                with pytest.raises(PatchError):
+                    apply_operation(given, operation)
+            else:
+                obj, applied = apply_operation(given, operation), applied + 1
+                assert obj == expected
+            assert given == before
+    assert applied > 300

@@ -88,7 +88,8 @@ class Mutations:
         """Apply a webhook's patch, and say whether it changed anything. Raises PatchError."""
         if not isinstance(operations, list):
             raise PatchError("it is not a list of operations")
-        obj = clone(self.current)
+        # Later steps share the parts that they leave alone, which already have their defaults.
+        obj = self.current if self.steps else clone(self.current)
         for operation in operations:
             if not str(dig(operation, "path")).startswith(_UNMODELLED):
                 obj = apply_operation(obj, operation)
@@ -103,6 +104,7 @@ class Mutations:
         if any(dig(obj, *keys) != dig(self.current, *keys) for keys in _IDENTITY):
             raise PatchError("its result is another object")
         output = pack(obj)
+        obj = self.submission.editable_copy(obj)
         self.submission.set_defaults(obj)
         if obj == self.current:
             return False

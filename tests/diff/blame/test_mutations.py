@@ -1,5 +1,7 @@
 """What a record of the mutators' steps says about an injected container. No server runs."""
 
+from copy import deepcopy
+
 import pytest
 
 from kubectl_secaudit.admission.chain import Hook
@@ -14,7 +16,7 @@ from kubectl_secaudit.diff.blame.mutations import (
 )
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.field_path import named, render
-from tests.builders import container, pod
+from tests.builders import container, manifest, pod
 from tests.fake_cluster import FakeCluster
 
 PROXY = "/spec/containers/1"
@@ -74,3 +76,44 @@ def test_a_loss_is_found_in_a_step_that_also_adds(operation, lost):
     record = after_injection(operation)
     found = [render(change.path[3:]) for change, _, _ in undone_additions(record, record.final_pod)]
     assert found == lost
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        add("/spec/hostNetwork", True),
+        add("/spec/automountServiceAccountToken", True),
+        add("/spec/resources", {"limits": {"cpu": "4"}}),
+        add("/spec/runtimeClassName", "sandboxed"),
+        add(f"{PROXY}/resources/limits", {"memory": "1Gi"}),
+        add("/spec/containers/-", container("late")),
+        remove("/spec/tolerations/0"),
+        remove("/spec/containers/0/imagePullPolicy"),
+    ],
+    ids=lambda operation: operation["path"],
+)
+def test_the_defaults_and_plugins_that_a_step_sets_off_leave_earlier_steps_alone(operation):
+    limits = [{"type": "Container", "default": {"cpu": "1"}}]
+    scheduling = {"nodeSelector": {"pool": "a"}, "tolerations": [{"operator": "Exists"}]}
+    cluster = FakeCluster(
+        manifest("v1", "LimitRange", "limits", spec={"limits": limits}),
+        manifest("node.k8s.io/v1", "RuntimeClass", "sandboxed", scheduling=scheduling),
+    )
+    sent = pod(
+        metadata={"namespace": "shop"},
+        annotations={"team": "shop"},
+        automountServiceAccountToken=False,
+        volumes=[{"name": "data"}],
+    )
+    request = WriteRequest(builtin("Pod"), "shop", sent)
+    record = Mutations("replay", PodSubmission(ClusterView(cluster), request))
+    mounts = [{"name": "data", "mountPath": "/data"}]
+    proxy = container("proxy", ports=[{"containerPort": 80}], volumeMounts=mounts)
+    record.patch(Hook("webhook", "mesh", ""), [add("/spec/containers/-", proxy)])
+    earlier = [record.submission.before_mutators, record.current, record.final_pod]
+    before = deepcopy(earlier)
+
+    record.patch(Hook("webhook", "next", ""), [operation, add("/spec/hostname", "web")])
+
+    assert len(record.steps) == 2
+    assert earlier == before
