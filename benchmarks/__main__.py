@@ -1,6 +1,7 @@
 """`make bench`. Name some of diff, mesh, selinux, audit and start to run only those."""
 
 import json
+import subprocess
 import sys
 import tempfile
 import time
@@ -10,10 +11,9 @@ from pathlib import Path
 import yaml
 
 from benchmarks import scenes
-from benchmarks.injectors import Injectors
 from benchmarks.measure import Command, Timing, side_by_side
 from benchmarks.slow_link import slow_link
-from tests.sandbox import tools
+from tests.sandbox import netns, tools
 from tests.sandbox.cluster import Sandbox
 from tests.sandbox.commands import SCRIPTS, Secaudit
 from tests.sandbox.webhooks import Webhooks
@@ -24,6 +24,7 @@ DEPLOYMENTS, PODS, KUBECTL_SAMPLE = 1000, 5000, 20
 MESHED, LATENCY = 500, 0.1
 FLOOR = Path(__file__).with_name("floor.py")
 MOST_MEGABYTES = 250
+HEADING = f"{'WORK / BESIDE':36}{'OURS':>9}{'BESIDE':>9}{'RATIO':>8}{'TARGET':>8}{'PEAK':>8}"
 KUBE_LINTER = "golang.stackrox.io/kube-linter"
 KUBE_LINTER_VERSION = "v0.6.4"
 # Those that overlap with the Pod Security level `restricted`.
@@ -91,28 +92,27 @@ def slow_webhook(pod: dict, _request: dict) -> None:
 
 
 def mesh() -> Iterator[Row]:
-    def commands(
-        cluster: Sandbox, injectors: Injectors, kubeconfig: Path
-    ) -> tuple[Command, Command]:
-        ours = plugin(cluster, "diff", "-A", "--replay=all", "--kubeconfig", kubeconfig)
-        return ours, on(
-            cluster, sys.executable, FLOOR, kubeconfig, cluster.ca_file, 16, *injectors.urls
-        )
+    def floor(cluster: Sandbox, kubeconfig: Path, webhooks: list[str]) -> Command:
+        return on(cluster, sys.executable, FLOOR, kubeconfig, cluster.ca_file, 16, *webhooks)
 
-    with scenes.meshed_cluster(MESHED) as (cluster, injectors):
-        ours, floor = commands(cluster, injectors, cluster.kubeconfig)
-        yield "diff -A, three injectors / the floor", side_by_side(ours, floor, 5), 1.5
+    with scenes.meshed_cluster(MESHED) as (cluster, webhooks):
+        ours, bare = plugin(cluster, "diff", "-A"), floor(cluster, cluster.kubeconfig, webhooks)
+        yield "diff -A, three injectors / the floor", side_by_side(ours, bare, 5), 1.5
 
         with slow_link(cluster.port, LATENCY) as port:
             kubeconfig = cluster.write_kubeconfig(cluster={"server": f"https://127.0.0.1:{port}"})
-            injectors.replay_delay = LATENCY
-            distant = commands(cluster, injectors, kubeconfig)
-            yield "the same, 100 ms away / the floor", side_by_side(*distant, 3), 1.5
-            injectors.replay_delay = 0
+            distant = plugin(cluster, "diff", "-A", "--kubeconfig", kubeconfig)
+            bare = floor(cluster, kubeconfig, webhooks)
+            yield "the same, 100 ms away / the floor", side_by_side(distant, bare, 3), 1.5
 
         with scenes.meshed_cluster(10 * MESHED) as (large, _):
-            ten_times = plugin(large, "diff", "-A", "--replay=all")
+            ten_times = plugin(large, "diff", "-A")
             yield "the same, ten times / itself", side_by_side(ten_times, ours, 1), 11
+
+    with scenes.meshed_cluster(MESHED, service=False) as (cluster, webhooks):
+        ours = plugin(cluster, "diff", "-A", "--replay=all")
+        bare = floor(cluster, cluster.kubeconfig, webhooks)
+        yield "the same, by URL / the floor", side_by_side(ours, bare, 3), None
 
 
 def selinux() -> Iterator[Row]:
@@ -174,8 +174,14 @@ def main(names: list[str]) -> None:
         raise SystemExit(
             f"No such benchmark: {', '.join(unknown)}. Choose from {', '.join(suites)}."
         )
-    print(f"{'WORK / BESIDE':36}{'OURS':>9}{'BESIDE':>9}{'RATIO':>8}{'TARGET':>8}{'PEAK':>8}")
+    if not netns.inside():
+        print(HEADING, flush=True)
     for name in names or suites:
+        if name == "mesh" and not netns.inside():
+            # Its injectors are behind Services, as real ones are.
+            again = [sys.executable, "-m", "benchmarks", name]
+            subprocess.run([sys.executable, "-m", netns.__name__, *again], check=True)
+            continue
         for title, timing, target in suites[name]():
             print(line_for(title, timing, target), flush=True)
 

@@ -1,6 +1,7 @@
 """The least that any client must do: one list, and a bare dry-run for each Deployment.
 
-Given the URLs of webhooks, it also sends the template to each of them once. It applies no patch.
+Given webhooks, as URLs or as paths of the API server's proxy, it also sends the template to each of
+them once. It applies no patch.
 """
 
 import http.client
@@ -29,7 +30,7 @@ def main(kubeconfig: str, ca_file: str, thread_count: str, *webhook_urls: str) -
         return reply.status
 
     def dry_run(deployments: list) -> None:
-        hosts = {address, *(webhook.netloc for webhook in webhooks)}
+        hosts = {address, *(webhook.netloc or address for webhook in webhooks)}
         connections = {host: http.client.HTTPSConnection(host, context=context) for host in hosts}
         for deployment in deployments:
             pod = deployment["spec"]["template"]
@@ -38,7 +39,8 @@ def main(kubeconfig: str, ca_file: str, thread_count: str, *webhook_urls: str) -
             statuses.append(post(connections[address], path, pod, headers))
             for webhook in webhooks:
                 review = {"request": {"uid": "floor", "dryRun": True, "object": pod}}
-                statuses.append(post(connections[webhook.netloc], webhook.path, review, plain))
+                host, sent_with = (webhook.netloc, plain) if webhook.netloc else (address, headers)
+                statuses.append(post(connections[host], webhook.path, review, sent_with))
 
     connection = http.client.HTTPSConnection(address, context=context)
     connection.request("GET", "/apis/apps/v1/deployments", headers=headers)

@@ -7,10 +7,10 @@ import base64
 import json
 import random
 import ssl
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from kubectl_secaudit.kube.resources import service_proxy_path
 from tests.sandbox.webhook_server import Call, Raw, Response
 from tests.sandbox.webhooks import Webhooks
 
@@ -180,31 +180,19 @@ def identity(pod: dict) -> Iterator[dict]:
         yield _add(f"/spec/{name}", containers)
 
 
-class Injectors:
-    """Registers the three. They fail open, as the real ones do."""
+def register(webhooks: Webhooks, *, service: bool) -> list[str]:
+    """Register the three, to fail open as the real ones do. Returns where to send replays."""
+    hooks = []
 
-    def __init__(self, webhooks: Webhooks) -> None:
-        # Seconds that a replay takes on top. The API server is beside them, and does not wait.
-        self.replay_delay = 0.0
-        self._hooks = []
-        for injector in (mesh, secrets, identity):
-            options = {"failurePolicy": "Ignore", "timeoutSeconds": 10}
-            hook = webhooks.mutating(
-                injector.__name__, raw=partial(self._answer, injector), **options
-            )
-            self._hooks.append(hook)
-
-    @property
-    def urls(self) -> list[str]:
-        return [hook.client_config["url"] for hook in self._hooks]
-
-    def _answer(self, injector: Injector, call: Call) -> Raw:
-        for hook in self._hooks:
+    def answer(injector: Injector, call: Call) -> Raw:
+        for hook in hooks:
             hook.calls.clear()  # The sandbox would keep every request.
-        if self.replay_delay and not call.headers.get("User-Agent", "").startswith(
-            "kube-apiserver"
-        ):
-            time.sleep(self.replay_delay)
         patch = list(injector(call.request["object"]))
         response = {"uid": call.request["uid"], **Response(patch=patch).fields}
         return Raw(json.dumps({**call.review, "request": None, "response": response}))
+
+    options = {"failurePolicy": "Ignore", "timeoutSeconds": 10, "service": service}
+    for injector in (mesh, secrets, identity):
+        hooks.append(webhooks.mutating(injector.__name__, raw=partial(answer, injector), **options))
+    configs = [hook.client_config for hook in hooks]
+    return [each.get("url") or service_proxy_path(each["service"]) for each in configs]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from benchmarks.injectors import Injectors
+from benchmarks import injectors
 from tests import builders
 from tests.e2e.selinux import scenes as storage
 from tests.sandbox.cluster import Sandbox, manifest
@@ -74,10 +74,11 @@ def add_deployments(cluster: Sandbox, count: int) -> None:
 
 
 @contextmanager
-def meshed_cluster(count: int) -> Iterator[tuple[Sandbox, Injectors]]:
+def meshed_cluster(count: int, *, service: bool = True) -> Iterator[tuple[Sandbox, list[str]]]:
+    """A cluster, and the addresses at which its three injectors take replays."""
     with quiet_cluster() as cluster, Webhooks(cluster, None) as webhooks:
         add_deployments(cluster, count)
-        yield cluster, Injectors(webhooks)
+        yield cluster, injectors.register(webhooks, service=service)
 
 
 def add_pods(cluster: Sandbox, count: int) -> None:
