@@ -6,9 +6,7 @@ from typing import Any
 
 from kubectl_secaudit.apiserver.quantity import canonical_quantity, parse_quantity
 from kubectl_secaudit.model.field_path import Item, Path
-from kubectl_secaudit.model.objects import CONTAINER_LISTS, Json, clone, containers_of, dig
-
-_PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+from kubectl_secaudit.model.objects import CONTAINER_LISTS, PROBES, Json, clone, containers_of, dig
 
 _SPEC_DEFAULTS: Json = {
     "dnsPolicy": "ClusterFirst",
@@ -28,7 +26,7 @@ _PROBE_DEFAULTS = {
 }
 # By the name of the field that holds the object, or the list of such objects.
 _DEFAULTS_BY_PARENT: dict[str, Json] = {
-    **dict.fromkeys(_PROBES, _PROBE_DEFAULTS),
+    **dict.fromkeys(PROBES, _PROBE_DEFAULTS),
     "azureDisk": {
         "cachingMode": "ReadWrite",
         "fsType": "ext4",

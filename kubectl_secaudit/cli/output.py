@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kubectl_secaudit.cli import terminal
+from kubectl_secaudit.model.phrases import count
 from kubectl_secaudit.report.formats import TABLES, render
-from kubectl_secaudit.report.text import count
 
 if TYPE_CHECKING:
     from kubectl_secaudit.model.exceptions import Entry

@@ -10,6 +10,7 @@ from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.details import ChangeDetail
 from kubectl_secaudit.model.field_path import Path, is_indexed, render
 from kubectl_secaudit.model.finding import Finding, typed
+from kubectl_secaudit.model.phrases import all_of, first_of
 from kubectl_secaudit.model.results import Source
 
 _MOST_NAMED = 4
@@ -97,7 +98,4 @@ def _listed(things: Iterable[tuple[str, str]]) -> str:
 
 
 def some_names(names: Sequence[str]) -> str:
-    if len(names) > _MOST_NAMED + 1:
-        return f"{', '.join(names[:_MOST_NAMED])} and {len(names) - _MOST_NAMED} more"
-    *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
+    return first_of(names, _MOST_NAMED) if len(names) > _MOST_NAMED + 1 else all_of(names)

@@ -21,6 +21,7 @@ from kubectl_secaudit.exception_files.path_globs import is_probe, path_glob
 from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.exceptions import Entry, Facts, Globs
 from kubectl_secaudit.model.field_path import Path, is_container, render
+from kubectl_secaudit.model.objects import PROBES
 
 _RESIZED = (ChangeCheck.RESOURCES_LOWERED, ChangeCheck.RESOURCES_RAISED)
 _REROUTED = (ChangeCheck.FIELD_ADDED, ChangeCheck.VALUE_REPLACED)
@@ -29,7 +30,7 @@ _REPLACED = (ChangeCheck.VALUE_REPLACED, ChangeCheck.VARIABLES_REORDERED, *_RESI
 # The fields of a container and of a pod that meshes, agents and autoscalers rewrite as their job.
 _REWRITTEN_IN_CONTAINER = (
     *("args", "command", "env", "image", "imagePullPolicy", "lifecycle", "resources"),
-    *("livenessProbe", "readinessProbe", "startupProbe"),
+    *PROBES,
 )
 _REWRITTEN_IN_POD = ("annotations", "labels", "resources", "tolerations")
 

@@ -8,6 +8,13 @@ Json = dict[str, Any]
 T = TypeVar("T")
 
 CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
+PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+# The places in a container that hold an `exec`, `httpGet` or similar action.
+HANDLER_PATHS = (
+    *((probe,) for probe in PROBES),
+    ("lifecycle", "postStart"),
+    ("lifecycle", "preStop"),
+)
 
 
 def clone(value: T) -> T:

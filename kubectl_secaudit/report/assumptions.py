@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from kubectl_secaudit.model.checks import APPROXIMATE
 from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.phrases import count
 from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.model.results import Assumption, StandIn, Subject
-from kubectl_secaudit.report.text import count, grouped, some_of
+from kubectl_secaudit.report.text import grouped, some_of
 
 _MOST_GROUPS_OF_A_CODE = 10
 _MOST_STAND_INS_NAMED = 25

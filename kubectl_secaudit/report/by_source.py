@@ -8,10 +8,11 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.phrases import count, first_of
 from kubectl_secaudit.model.report import AUDIT, Report
 from kubectl_secaudit.model.results import Source, Subject
 from kubectl_secaudit.report.effects import Effects
-from kubectl_secaudit.report.text import count, first_of, grouped
+from kubectl_secaudit.report.text import grouped
 from kubectl_secaudit.report.wording import source_label
 
 UNPROVEN = "not proven"

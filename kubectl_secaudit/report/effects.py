@@ -12,8 +12,9 @@ from kubectl_secaudit.model.details import ChangeDetail
 from kubectl_secaudit.model.field_path import Item, Path
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.objects import CONTAINER_LISTS
+from kubectl_secaudit.model.phrases import all_of, count, first_of
 from kubectl_secaudit.report.rows import change_of
-from kubectl_secaudit.report.text import all_of, count, first_of, grouped
+from kubectl_secaudit.report.text import grouped
 from kubectl_secaudit.report.values import powers_of, value_text
 
 # A source may give each workload a name, a port or a path of its own, so even these lists end.

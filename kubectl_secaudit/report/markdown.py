@@ -8,6 +8,7 @@ from tabulate import tabulate
 
 from kubectl_secaudit.model import field_path
 from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.phrases import count
 from kubectl_secaudit.model.report import AUDIT, DIFF, Report
 from kubectl_secaudit.model.results import Subject
 from kubectl_secaudit.report.assumptions import AssumptionGroup, assumption_groups
@@ -15,7 +16,7 @@ from kubectl_secaudit.report.by_source import UNPROVEN, summarise, title_of
 from kubectl_secaudit.report.ranking import are_few, is_minor, rank
 from kubectl_secaudit.report.rows import Row, ordered_rows, rows_of
 from kubectl_secaudit.report.summary import summary_line
-from kubectl_secaudit.report.text import Screen, count, escape, grouped, log_line
+from kubectl_secaudit.report.text import Screen, escape, grouped, log_line
 from kubectl_secaudit.report.trace import NO_STEPS, TraceRequest, traces_of
 from kubectl_secaudit.report.wording import (
     all_notes,

@@ -8,9 +8,9 @@ from typing import get_args
 from kubectl_secaudit.model.conflicts import SELinuxDetail
 from kubectl_secaudit.model.details import ProbeDetail
 from kubectl_secaudit.model.finding import typed
+from kubectl_secaudit.model.phrases import all_of, count
 from kubectl_secaudit.model.report import AUDIT, DIFF, PROBE, SELINUX, Report, State
 from kubectl_secaudit.model.results import SEVERITY_RANK
-from kubectl_secaudit.report.text import all_of, count
 
 _STATES: tuple[State, ...] = get_args(State)
 _FAILURES: tuple[State, ...] = ("denied", "unchecked", "approximate")

@@ -59,26 +59,11 @@ def json_text(value: Any) -> str:
     return without_log_commands(text) + "\n"
 
 
-def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number} {noun if number == 1 else plural or noun + 's'}"
-
-
 def some_of(names: Sequence[object], most: int = 8, see: str = "-o json") -> list[str]:
     """The first few, for a list that is not itself the finding."""
     shown = [str(name) for name in names[:most]]
     more = len(names) - len(shown)
     return [*shown, f"and {more} more (see {see})"] if more else shown
-
-
-def all_of(names: Sequence[str]) -> str:
-    """Such as `a, b and c`."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def first_of(names: Sequence[object], most: int) -> str:
-    """Such as `a, b and 3 more`."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(str, names[:most])) + more
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

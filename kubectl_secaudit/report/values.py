@@ -6,7 +6,7 @@ from typing import Any
 from kubectl_secaudit.diff.additions import plain_text
 from kubectl_secaudit.model.additions import Addition
 from kubectl_secaudit.model.field_path import MERGE_KEYS, Item, Path
-from kubectl_secaudit.report.text import count, first_of
+from kubectl_secaudit.model.phrases import count, first_of
 
 _LONGEST = 100
 _MOST_ITEMS_NAMED = 3

@@ -9,9 +9,9 @@ from kubectl_secaudit.model.conflicts import Fix, Patch
 from kubectl_secaudit.model.details import ChangeDetail
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.phrases import count, first_of
 from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.model.results import Source, Subject
-from kubectl_secaudit.report.text import count, first_of
 
 _MOST_INPUTS_NAMED = 8
 _SOURCE_NOUNS = {

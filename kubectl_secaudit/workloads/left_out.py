@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from kubectl_secaudit.kube.cluster import Cluster
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.objects import annotations_of
+from kubectl_secaudit.model.phrases import count, first_of
 from kubectl_secaudit.workloads.kinds import POD
 from kubectl_secaudit.workloads.owners import ObjectKey, key_of, owner_key
 
@@ -47,21 +48,15 @@ class PodCensus:
             if not is_accounted_for(owner):
                 by_kind[owner.kind, owner.group].append(owner)
         for (kind, _), owners in sorted(by_kind.items()):
-            pods = _pods(sum(self.owned[owner] for owner in owners))
+            pods = count(sum(self.owned[owner] for owner in owners), "pod")
             yield (
                 f"Left out {pods} of {kind} {_names(owners)}, "
                 f"for which no pod template was found. {POINTER}"
             )
         if self.bare:
-            pods = _pods(len(self.bare))
+            pods = count(len(self.bare), "pod")
             yield f"Left out {pods} with no controller: {_names(self.bare)}. {POINTER}"
 
 
-def _pods(count: int) -> str:
-    return "1 pod" if count == 1 else f"{count} pods"
-
-
 def _names(keys: list[ObjectKey]) -> str:
-    names = ", ".join(f"{key.namespace}/{key.name}" for key in sorted(keys)[:_MOST_NAMES])
-    more = len(keys) - _MOST_NAMES
-    return f"{names} and {more} more" if more > 0 else names
+    return first_of([f"{key.namespace}/{key.name}" for key in sorted(keys)], _MOST_NAMES)

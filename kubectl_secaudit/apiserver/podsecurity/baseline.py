@@ -10,19 +10,12 @@ from kubectl_secaudit.apiserver.podsecurity.pod import (
     quote,
     settings,
 )
-from kubectl_secaudit.model.objects import dig
+from kubectl_secaudit.model.objects import HANDLER_PATHS, dig
 from kubectl_secaudit.model.wellknown import APPARMOR_ANNOTATION
 
 _CONFINING_PROFILES = ("RuntimeDefault", "Localhost")
 _SECCOMP_POD = "seccomp.security.alpha.kubernetes.io/pod"
 _SECCOMP_PREFIX = "container.seccomp.security.alpha.kubernetes.io/"
-_HANDLERS = (
-    ("livenessProbe",),
-    ("readinessProbe",),
-    ("startupProbe",),
-    ("lifecycle", "postStart"),
-    ("lifecycle", "preStop"),
-)
 
 
 def app_armor_profile(pod: PodParts) -> Iterator[FailedField]:
@@ -64,7 +57,7 @@ def host_ports(pod: PodParts) -> Iterator[FailedField]:
 
 def probe_hosts(pod: PodParts) -> Iterator[FailedField]:
     for container in pod.containers:
-        for handler in (h for h in _HANDLERS if h[0] in container.value):
+        for handler in (h for h in HANDLER_PATHS if h[0] in container.value):
             for keys in ((*handler, "httpGet", "host"), (*handler, "tcpSocket", "host")):
                 if host := dig(container.value, *keys):
                     message = f"{container.title} must not set {'.'.join(keys)} to {quote(host)}"

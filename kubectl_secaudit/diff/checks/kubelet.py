@@ -10,15 +10,8 @@ from kubectl_secaudit.diff.checks.pods import Pods, Problem, items, open_ports
 from kubectl_secaudit.diff.effects import referenced_names
 from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.field_path import Path, named
-from kubectl_secaudit.model.objects import Json, dig
+from kubectl_secaudit.model.objects import HANDLER_PATHS, Json, dig
 
-_HANDLERS = (
-    ("livenessProbe",),
-    ("readinessProbe",),
-    ("startupProbe",),
-    ("lifecycle", "postStart"),
-    ("lifecycle", "preStop"),
-)
 # A container's runtime needs more than this before the program has even started.
 _LEAST_MEMORY = 2**20
 
@@ -87,7 +80,7 @@ def port_conflict(pods: Pods) -> Iterator[Problem]:
 def port_name_missing(pods: Pods) -> Iterator[Problem]:
     for path, container in pods.containers:
         names = {port.get("name") for port in container.get("ports", ())}
-        for handler in _HANDLERS:
+        for handler in HANDLER_PATHS:
             for action in ("httpGet", "tcpSocket"):
                 port = dig(container, *handler, action, "port")
                 if not isinstance(port, str) or port in names or port.isdecimal():

@@ -23,6 +23,7 @@ from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.field_path import Path
 from kubectl_secaudit.model.objects import Json, annotations_of, dig, labels_of
+from kubectl_secaudit.model.phrases import first_of
 
 _AFFINITY = ("spec", "affinity", "nodeAffinity", REQUIRED)
 _NAMESPACE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
@@ -170,11 +171,10 @@ def daemon_set_nodes(pods: Pods) -> Iterator[Problem]:
         and before.suits(node)
     ]
     for mismatch, names in _by_mismatch(after, wanted).items():
-        more = len(names) - _MOST_NODES_NAMED
-        listed = ", ".join(names[:_MOST_NODES_NAMED]) + (f" and {more} more" if more > 0 else "")
         message = (
             f"The DaemonSet's pod cannot run on {len(names)} of its {len(wanted)} nodes "
-            f"({listed}), because it {mismatch.reason}.{_namespace_sentence(pods, mismatch)}"
+            f"({first_of(names, _MOST_NODES_NAMED)}), because it {mismatch.reason}."
+            f"{_namespace_sentence(pods, mismatch)}"
         )
         yield Problem(ChangeCheck.DAEMON_SET_NODES, message, mismatch.fields)
 

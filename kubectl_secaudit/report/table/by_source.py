@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
+from kubectl_secaudit.model.phrases import first_of
 from kubectl_secaudit.model.results import Subject
 from kubectl_secaudit.report.by_source import PolicySummary, SourceSummary, Summary
 from kubectl_secaudit.report.table.page import Page, SummaryRow
-from kubectl_secaudit.report.text import first_of
 
 _MOST_WORKLOADS_NAMED = 3
 _MOST_FOLDED_NAMED = 6

@@ -7,11 +7,12 @@ from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.details import Advice
 from kubectl_secaudit.model.field_path import Item, Path
 from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.phrases import first_of
 from kubectl_secaudit.model.results import Source
 from kubectl_secaudit.report.ranking import is_minor
 from kubectl_secaudit.report.rows import Row, change_of, ordered_rows, rows_of
 from kubectl_secaudit.report.table.page import Page
-from kubectl_secaudit.report.text import first_of, grouped, some_of
+from kubectl_secaudit.report.text import grouped, some_of
 from kubectl_secaudit.report.wording import (
     fix_of,
     open_doubts,

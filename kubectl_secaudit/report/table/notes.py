@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from kubectl_secaudit.model.phrases import count, first_of
 from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.model.results import Subject
 from kubectl_secaudit.report.assumptions import assumption_groups
 from kubectl_secaudit.report.table.page import Page
-from kubectl_secaudit.report.text import count, first_of, grouped
+from kubectl_secaudit.report.text import grouped
 from kubectl_secaudit.report.wording import exception_warnings, run_notes
 
 _MOST_BRIEF_NOTES = 2

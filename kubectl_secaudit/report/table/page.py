@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from kubectl_secaudit.report.text import Emphasis, Screen, count, log_line, some_of
+from kubectl_secaudit.model.phrases import count
+from kubectl_secaudit.report.text import Emphasis, Screen, log_line, some_of
 
 _NARROWEST = 40
 _NARROWEST_TEXT_COLUMN = 42

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from kubectl_secaudit.model.phrases import count
 from kubectl_secaudit.model.report import Checked
 from kubectl_secaudit.model.results import Outcome
 from kubectl_secaudit.report.ranking import Block, Member, failure_key, worst_first
 from kubectl_secaudit.report.table.page import Page
-from kubectl_secaudit.report.text import count, grouped
+from kubectl_secaudit.report.text import grouped
 from kubectl_secaudit.report.wording import without_pod_name
 
 _MOST_NAMED = 100

@@ -5,12 +5,13 @@ from collections.abc import Hashable, Sequence
 from kubectl_secaudit.model import field_path
 from kubectl_secaudit.model.details import ProbeDetail
 from kubectl_secaudit.model.finding import typed
+from kubectl_secaudit.model.phrases import count
 from kubectl_secaudit.model.report import Checked, Report
 from kubectl_secaudit.report.ranking import Block, Member, failure_key, finding_key, worst_first
 from kubectl_secaudit.report.table.changes import ChangeWriter
 from kubectl_secaudit.report.table.page import Page
 from kubectl_secaudit.report.table.parts import write_failure, write_subjects
-from kubectl_secaudit.report.text import count, grouped
+from kubectl_secaudit.report.text import grouped
 
 
 def write(page: Page, report: Report) -> None:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from kubectl_secaudit.model.conflicts import Conflict, Fix, PodGroup
 from kubectl_secaudit.model.finding import typed
+from kubectl_secaudit.model.phrases import first_of
 from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.report.ranking import rank
 from kubectl_secaudit.report.table.page import Page
 from kubectl_secaudit.report.table.parts import write_failures
-from kubectl_secaudit.report.text import first_of, grouped
+from kubectl_secaudit.report.text import grouped
 from kubectl_secaudit.report.wording import patch_command
 
 _MOST_NAMES, _MOST_PAIRS = 3, 12

@@ -1,8 +1,8 @@
 """The traces of `diff --trace`. Workloads with the same trace share one block."""
 
+from kubectl_secaudit.model.phrases import count
 from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.report.table.page import Page
-from kubectl_secaudit.report.text import count
 from kubectl_secaudit.report.trace import NO_STEPS, TraceStep, traces_of
 
 _INDENT = 4

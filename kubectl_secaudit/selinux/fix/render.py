@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from kubectl_secaudit.model.conflicts import Edit, Fix, Patch
 from kubectl_secaudit.model.objects import Json, Position, annotations_of, dig, labels_of
+from kubectl_secaudit.model.phrases import all_of, first_of
 from kubectl_secaudit.selinux.conflicts import ConsumerConflict, find_conflicts
 from kubectl_secaudit.selinux.consumers import VolumeConsumer
 from kubectl_secaudit.selinux.fix.search import (
@@ -67,12 +68,7 @@ def _summary(edits: Edits, to_restart: list[WorkloadPods]) -> str:
 def _names(owners: Iterable[WorkloadPods]) -> str:
     """Name the first few, and count the rest."""
     subjects = list(dict.fromkeys(subject for owner in owners for subject in owner.subjects))
-    names = [str(subject) for subject in subjects[:_MOST_NAMES]]
-    if len(subjects) > _MOST_NAMES:
-        names.append(f"{len(subjects) - _MOST_NAMES} more")
-    if len(names) == 1:
-        return names[0]
-    return f"{', '.join(names[:-1])} and {names[-1]}"
+    return first_of(subjects, _MOST_NAMES) if len(subjects) > _MOST_NAMES else all_of(subjects)
 
 
 def _patch(workload: Workload, edit: SELinuxEdit) -> Patch:
