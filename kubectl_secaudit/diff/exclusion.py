@@ -95,7 +95,7 @@ def exclusion_of(
         return Exclusion(None, " ".join([opening, *cost]))
     opening = f"Until then, a selector in {holder} can exclude {chosen}."
     if not chosen.is_of_namespace:
-        cost.append("Anyone who can set that label could then opt out of it.")
+        cost.append("Anyone who can set that label could then opt out.")
     return Exclusion(chosen.selector(mutator), " ".join([opening, *cost]))
 
 
@@ -138,15 +138,16 @@ def _cost(mutator: Hook, excluded: Sequence[SeenPods]) -> Iterator[str]:
             yield from contributions(pods.findings)
             yield from pods.unlisted
 
+    subject = "The webhook" if mutator.type == "webhook" else "The policy"
     lost = what_they_lose(mutator, given())
     yield from lost
     if not all(pods.is_observed for pods in excluded):
         yield "Some of them were denied or unchecked, so not all that they would lose is known."
     elif not lost:
-        yield "It was not seen to give them anything else."
-    yield "It may do more for pods that this run did not check."
+        yield f"{subject} was not seen to give them anything else."
+    yield f"{subject} may do more for pods that this run did not check."
     if _handles_more_than_pods(mutator):
-        yield "It also handles other kinds of objects, and the selector applies to those too."
+        yield f"{subject} also handles other kinds of objects, and the selector applies to those."
 
 
 def _handles_more_than_pods(mutator: Hook) -> bool:
@@ -165,7 +166,10 @@ def _validation(view: ClusterView, mutator: Hook) -> Iterator[str]:
     """A policy engine's validating half goes on judging the pods that its mutating half skips."""
     known = (webhooks if mutator.type == "webhook" else policies)(view, mutating=False)
     if known is None:
-        yield "It may have a validating half that would then deny them; those could not be listed."
+        yield (
+            "The same source may also validate pods, and deny them once they lack its changes. "
+            "The validating webhooks and policies could not be listed."
+        )
         return
     names = [
         each.name

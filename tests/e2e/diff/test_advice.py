@@ -100,7 +100,7 @@ def test_what_is_lost_is_that_of_every_pod_that_the_selector_takes_out(webhooks,
     workloads = UNCONFINED_WEB, deployment("meshed")
     (advice,) = diff(*workloads).json["advice"]
     assert "every pod with the label app=web" in advice["fix"]
-    assert "It was not seen to give them anything else." in advice["fix"]
+    assert "The webhook was not seen to give them anything else." in advice["fix"]
 
     # A webhook that also sees workloads is excluded by namespace.
     rules = creating("pods") + creating("daemonsets", "apps")
