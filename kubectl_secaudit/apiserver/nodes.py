@@ -45,11 +45,12 @@ def selector_term(spec: Json) -> Term:
 
 
 def affinity_terms(spec: Json) -> tuple[Term, ...]:
-    """A node must meet one of these."""
-    choices = dig(spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms") or [{}]
-    return tuple(
-        term_of(each.get("matchExpressions")) + term_of(each.get("matchFields")) for each in choices
-    )
+    """A node must meet one of these. A term that is written empty matches no node."""
+    choices = dig(spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")
+    if not choices:
+        return ((),)
+    terms = (term_of(c.get("matchExpressions")) + term_of(c.get("matchFields")) for c in choices)
+    return tuple(filter(None, terms))
 
 
 def is_satisfiable(term: Term) -> bool:

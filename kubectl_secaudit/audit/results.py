@@ -156,6 +156,7 @@ class ReportBuilder:
             finding,
             detail=ViolationDetail(merged.level, typed(change.detail, ChangeDetail)),
             change_check=change.change_check,
+            causes=change.causes,
             former_message=change.former_message,
         )
 

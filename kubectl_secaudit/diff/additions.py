@@ -7,12 +7,14 @@ from typing import Any
 
 from kubectl_secaudit.apiserver.generated_names import stable_path
 from kubectl_secaudit.diff.hardening import hardening_of, read_only_host_paths, relaxations_in
+from kubectl_secaudit.diff.images import image_repository
 from kubectl_secaudit.diff.privileges import (
     container_privileges,
     host_paths,
     host_ports,
     privileges_in,
 )
+from kubectl_secaudit.diff.settings import settings_in
 from kubectl_secaudit.diff.shown import shown_value
 from kubectl_secaudit.model.additions import Addition, AdditionKind
 from kubectl_secaudit.model.field_path import (
@@ -52,13 +54,6 @@ def additions_at(path: Path, pod: Json) -> tuple[Addition, ...]:
     return (_described(path, value, pod, key + 1 if isinstance(key, int) else None),)
 
 
-def image_repository(image: str) -> str:
-    """An image's name without its tag and digest. A registry's port is kept."""
-    name = image.partition("@")[0]
-    before, _, after = name.rpartition(":")
-    return before if before and "/" not in after else name
-
-
 def _described(path: Path, value: Any, pod: Json, position: int | None) -> Addition:
     addition = _addition(path, value, pod, position)
     if addition.host_paths:
@@ -67,6 +62,8 @@ def _described(path: Path, value: Any, pod: Json, position: int | None) -> Addit
     if addition.kind == "field" or is_container(path):
         hardening = hardening_of(value) if is_container(path) else ()
         addition = replace(addition, relaxations=relaxations_in(path, value), hardening=hardening)
+    if addition.kind in ("field", "volume") and (settings := settings_in(addition.path, value)):
+        addition = replace(addition, settings=settings)
     return addition
 
 

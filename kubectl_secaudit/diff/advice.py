@@ -86,7 +86,8 @@ def with_advice(
             fields[text][field_name(stable_path(change.path))] = None
             fixes[each.subject, identity, stable_path(change.path), change.op] = Fix(text)
         parts = [f"For {some_names(list(names))}: {text}" for text, names in fields.items()]
-        advice.append(replace(on_losses, fix=" ".join(parts if len(parts) > 1 else fields)))
+        fix = " ".join(parts if len(parts) > 1 else fields)
+        advice.append(replace(on_losses, fix=fix, loss_fix=on_losses.fix))
 
     def with_fix(finding: Finding) -> Finding:
         identity = finding.source and finding.source.identity

@@ -24,7 +24,7 @@ from kubectl_secaudit.model.checks import CHANGE_CHECKS
 from kubectl_secaudit.model.conflicts import Fix
 from kubectl_secaudit.model.details import ChangeDetail
 from kubectl_secaudit.model.field_path import ABSENT, Path, render
-from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.finding import Cause, Finding
 from kubectl_secaudit.model.masking import mask_foreign, mask_text
 from kubectl_secaudit.model.objects import Json, clone
 from kubectl_secaudit.model.results import SEVERITY_RANK, Severity, Source, Subject
@@ -38,7 +38,8 @@ class RatedChange(Change):
     severity: Severity
     message: str
     source: Source
-    # These two are as in Finding.
+    # These three are as in Finding.
+    causes: tuple[Cause, ...] = ()
     former_message: str | None = None
     additions: tuple[Addition, ...] = ()
     # `before` and `after`, masked by the Rater, since a secret can depend on the rest of the pod.
@@ -59,6 +60,7 @@ class RatedChange(Change):
             self.source,
             Fix(self.check.next_step) if self.severity in ("high", "medium") else None,
             change_check=self.check,
+            causes=self.causes,
             additions=self.additions,
             former_message=self.former_message and mask_text(self.former_message),
             detail=ChangeDetail(
@@ -71,8 +73,10 @@ class RatedChange(Change):
             ),
         )
 
-    def with_sentence(self, sentence: str) -> "RatedChange":
-        former = self.former_message and f"{self.former_message} {sentence}"
+    def with_sentence(self, sentence: str, former_sentence: str | None = None) -> "RatedChange":
+        former = None
+        if self.former_message or former_sentence:
+            former = f"{self.former_message or self.message} {former_sentence or sentence}"
         return replace(self, message=f"{self.message} {sentence}", former_message=former)
 
 

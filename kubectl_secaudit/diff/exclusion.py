@@ -95,7 +95,7 @@ def exclusion_of(
         return Exclusion(None, " ".join([opening, *cost]))
     opening = f"Until then, a selector in {holder} can exclude {chosen}."
     if not chosen.is_of_namespace:
-        cost.append("Anyone who can set that label could then opt out.")
+        opening += " Anyone who can set that label could then opt out."
     return Exclusion(chosen.selector(mutator), " ".join([opening, *cost]))
 
 
@@ -178,9 +178,9 @@ def _validation(view: ClusterView, mutator: Hook) -> Iterator[str]:
     ]
     if names:
         yield (
-            f"The same source also validates pods, as {some_names(list(dict.fromkeys(names)))}, "
-            "and may deny them once they lack its changes. Do not exclude them there too, "
-            "or its policies would no longer be enforced for them."
+            f"Pods are also validated by {some_names(list(dict.fromkeys(names)))}, which seems to "
+            "be the same product and may deny them once they lack its changes. Do not exclude them "
+            "there too, or its policies would no longer be enforced for them."
         )
 
 

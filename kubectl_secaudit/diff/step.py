@@ -19,6 +19,7 @@ from kubectl_secaudit.diff.effects import inheritance_sentence, loss_sentence
 from kubectl_secaudit.diff.severity import Rating, is_security_setting
 from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.phrases import all_of
 from kubectl_secaudit.model.results import Source
 
 
@@ -76,7 +77,10 @@ def _with_later_mutators(change: RatedChange, record: Mutations, pod: Json) -> R
     names = {each.name for each in later_mutators(record, change.path, pod)} - {change.source.name}
     if not names:
         return change
-    return change.with_sentence(f"{', '.join(sorted(names))} then changes it.")
+    former = f"{', '.join(sorted(names))} then changes it."
+    if len(names) == 1:
+        return change.with_sentence(former)
+    return change.with_sentence(f"{all_of(sorted(names))} then change it.", former)
 
 
 def _undone_additions(record: Mutations, rater: Rater, pod: Json) -> Iterator[RatedChange]:

@@ -7,21 +7,21 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import takewhile
 
-from kubectl_secaudit.diff.additions import image_repository
-from kubectl_secaudit.exception_files.containers import container_entries, container_of
+from kubectl_secaudit.diff.images import MOVED_IMAGE, OTHER_IMAGE, SAME_IMAGE, image_repository
+from kubectl_secaudit.exception_files.containers import container_entries, container_of, is_rare
 from kubectl_secaudit.exception_files.entry_text import message_glob, one_or_list, stock_reason
 from kubectl_secaudit.exception_files.facts import (
     change_of,
-    facts_of,
-    facts_of_replacement,
     needs_own_entry,
 )
 from kubectl_secaudit.exception_files.match import Part
+from kubectl_secaudit.exception_files.narrow import workload_globs
 from kubectl_secaudit.exception_files.path_globs import is_probe, path_glob
 from kubectl_secaudit.model.change_checks import ChangeCheck
-from kubectl_secaudit.model.exceptions import Entry, Facts, Globs
+from kubectl_secaudit.model.exceptions import Entry, Facts
 from kubectl_secaudit.model.field_path import Path, is_container, render
 from kubectl_secaudit.model.objects import PROBES
+from kubectl_secaudit.model.results import Subject
 
 _RESIZED = (ChangeCheck.RESOURCES_LOWERED, ChangeCheck.RESOURCES_RAISED)
 _REROUTED = (ChangeCheck.FIELD_ADDED, ChangeCheck.VALUE_REPLACED)
@@ -32,12 +32,14 @@ _REWRITTEN_IN_CONTAINER = (
     *("args", "command", "env", "image", "imagePullPolicy", "lifecycle", "resources"),
     *PROBES,
 )
+# One entry lists these facts of all its parts.
+_POOLED = ("imageRepository", "settings")
 _REWRITTEN_IN_POD = ("annotations", "labels", "resources", "tolerations")
 
 
 def is_routine(part: Part) -> bool:
     """Whether it is an injector's ordinary work, which is accepted for all workloads at once."""
-    finding, subject, addition = part
+    finding, subject, addition, _ = part
     path = addition.path if addition else finding.path
     # A `*` in a name cannot be escaped.
     if not path or "*" in render(path) or subject.kind == "Namespace" or needs_own_entry(finding):
@@ -46,6 +48,8 @@ def is_routine(part: Part) -> bool:
         return finding.change_check is None or finding.change_check in _ADDED
     if finding.change_check not in _REPLACED or len(path) < 2:
         return False
+    if OTHER_IMAGE in _settings(part):
+        return False
     if is_container(path[:3]):
         return len(path) > 3 and path[3] in _REWRITTEN_IN_CONTAINER
     return path[1] in _REWRITTEN_IN_POD
@@ -53,13 +57,32 @@ def is_routine(part: Part) -> bool:
 
 def broad_entries(uncovered: Sequence[Part], everything: Sequence[Part]) -> list[Entry]:
     """Return entries for the uncovered parts. `everything` shows what is usual in the cluster."""
-    fields: dict[Hashable, list[Part]] = defaultdict(list)
+    rare = _rare_access(everything)
+    fields: dict[tuple[Hashable, Subject | None], list[Part]] = defaultdict(list)
     for part in uncovered:
         if not container_of(part):
-            fields[_field_group(part)].append(part)
-    entries = [*container_entries(uncovered, everything), *map(_fields_entry, fields.values())]
+            only_for = part.subject if _access(part) in rare else None
+            fields[_field_group(part), only_for].append(part)
+    entries = container_entries(uncovered, everything)
+    entries += (_fields_entry(parts, only_for) for (_, only_for), parts in fields.items())
     # Each source's entries stand together, and the file does not depend on the workloads' order.
     return sorted(entries, key=lambda entry: (entry.reason.partition(" ")[2], _order(entry)))
+
+
+def _access(part: Part) -> tuple[str, ...]:
+    """The privileges and the node's paths that it gives, if it is no container."""
+    pins = {} if container_of(part) else _pins(part)
+    return *pins.get("privileges", ()), *pins.get("hostPath", ())
+
+
+def _rare_access(everything: Sequence[Part]) -> set[tuple[str, ...]]:
+    """Otherwise one workload that gets a runtime's socket would excuse that everywhere."""
+    workloads = defaultdict(set)
+    for part in everything:
+        if access := _access(part):
+            workloads[access].add(part.subject)
+    total = len({part.subject for part in everything})
+    return {access for access, given in workloads.items() if is_rare(len(given), total)}
 
 
 def _order(entry: Entry) -> tuple[bool, str]:
@@ -70,8 +93,7 @@ def _field_group(part: Part) -> Hashable:
     """Parts with the same key share an entry, which lists their paths."""
     source = part.finding.source
     pins = _pins(part)
-    # One entry lists the repositories of all replaced images.
-    pinned = tuple((fact, fact == "imageRepository" or names) for fact, names in pins.items())
+    pinned = tuple((fact, fact in _POOLED or names) for fact, names in pins.items())
     return source and source.name and source.identity, _checks(part), not part.finding.path, pinned
 
 
@@ -90,23 +112,30 @@ def _is_rerouted_probe(part: Part) -> bool:
 
 
 def _pins(part: Part) -> Facts:
-    facts = facts_of(part.addition) if part.addition else facts_of_replacement(part.finding) or {}
+    facts, settings = part.facts() or {}, _settings(part)
     if _is_rerouted_probe(part):
-        return {"privileges": facts.get("privileges", ())}
+        return {"privileges": facts.get("privileges", ()), "settings": settings}
     if part.addition:
         return facts
-    return {"imageRepository": (_mirror_glob(part),)} if "imageRepository" in facts else {}
+    if MOVED_IMAGE in settings:
+        return {"imageRepository": (_mirror_glob(part),), "settings": settings}
+    return {"settings": settings} if SAME_IMAGE in settings else {}
 
 
-def _fields_entry(parts: Sequence[Part]) -> Entry:
+def _settings(part: Part) -> tuple[str, ...]:
+    return (part.facts() or {}).get("settings", ())
+
+
+def _fields_entry(parts: Sequence[Part], only_for: Subject | None) -> Entry:
     first = parts[0]
-    globs: Globs = {"check": one_or_list(_checks(first))}
+    globs = workload_globs(only_for) if only_for else {}
+    globs["check"] = one_or_list(_checks(first))
     globs["path"] = one_or_list(sorted(set(map(_path_of, parts))))
     if not first.finding.path:
         globs["message"] = one_or_list(sorted(set(map(message_glob, parts))))
     value = _pins(first)
-    if "imageRepository" in value:
-        value["imageRepository"] = tuple(sorted(set(map(_mirror_glob, parts))))
+    for fact in value.keys() & _POOLED:
+        value[fact] = tuple(sorted({name for part in parts for name in _pins(part)[fact]}))
     is_added = first.addition is not None and not _is_rerouted_probe(first)
     reason = stock_reason("Added" if is_added else "Changed", parts)
     return Entry(globs, reason, added_by_admission=is_added, value=value)
@@ -122,7 +151,7 @@ def _path_of(part: Part) -> str:
 
 
 def _mirror_glob(part: Part) -> str:
-    """Where a replaced image comes from: `mirror.example.com/*`, if it only got a new prefix."""
+    """Where a moved image comes from, such as `mirror.example.com/*`."""
     change = change_of(part.finding)
     assert change
     before, after = (

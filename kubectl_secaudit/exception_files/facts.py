@@ -2,9 +2,10 @@
 
 import posixpath
 
-from kubectl_secaudit.diff.additions import image_repository
 from kubectl_secaudit.diff.hardening import relaxations_in
+from kubectl_secaudit.diff.images import image_repository, image_setting
 from kubectl_secaudit.diff.privileges import privileges_in
+from kubectl_secaudit.diff.settings import settings_in
 from kubectl_secaudit.exception_files.globs import matches_any
 from kubectl_secaudit.model.additions import Addition
 from kubectl_secaudit.model.change_checks import ChangeCheck
@@ -13,6 +14,14 @@ from kubectl_secaudit.model.details import ChangeDetail, ViolationDetail
 from kubectl_secaudit.model.exceptions import READ_ONLY, Facts
 from kubectl_secaudit.model.field_path import is_container
 from kubectl_secaudit.model.finding import Finding
+from kubectl_secaudit.model.phrases import all_of
+
+_PHRASES = {
+    "imageRepository": "the image comes from",
+    "privileges": "it has the privilege",
+    "hostPath": "it reaches the node's",
+    "settings": "it has the setting",
+}
 
 
 def facts_of(addition: Addition) -> Facts:
@@ -27,6 +36,8 @@ def facts_of(addition: Addition) -> Facts:
     )
     if addition.hardening:
         facts["hardening"] = addition.hardening
+    if not is_container(addition.path):
+        facts["settings"] = addition.settings
     return facts
 
 
@@ -44,25 +55,25 @@ def facts_of_replacement(finding: Finding) -> Facts | None:
     if path[-1] == "hostPort":
         names.append(f"hostPort:{value}")
     facts: Facts = {}
+    facts["settings"] = settings_in(path, value)
     if is_container(path[:-1]) and path[-1] == "image":
         facts["imageRepository"] = (image_repository(str(value)),)
+        facts["settings"] = (image_setting(str(change.before), str(value)),)
     facts["privileges"] = tuple(sorted(names))
     is_host_path = path[-2:] == ("hostPath", "path")
     facts["hostPath"] = (posixpath.normpath(str(value)),) if is_host_path else ()
     return facts
 
 
-def accepts(pins: Facts, facts: Facts) -> bool:
-    """Whether the facts stay within the pins. A fact that is not pinned may be anything."""
-    if "imageRepository" in pins and "imageRepository" not in facts:
-        return False
-    for fact in ("imageRepository", "privileges"):
-        if fact in pins and not all(matches_any(pins[fact], name) for name in facts[fact]):
-            return False
-    host_paths = facts["hostPath"] if "hostPath" in pins else ()
-    if not all(_accepts_host_path(pins["hostPath"], path) for path in host_paths):
-        return False
-    return set(pins.get("hardening", ())) <= set(facts.get("hardening", ()))
+def broken_pin(pins: Facts, facts: Facts) -> str | None:
+    """Say which fact is not within the pins. A fact that is not pinned may be anything."""
+    for fact, phrase in _PHRASES.items():
+        is_within = _accepts_host_path if fact == "hostPath" else matches_any
+        for name in facts.get(fact, ()) if fact in pins else ():
+            if not is_within(pins[fact], name):
+                return f"{phrase} {name}"
+    lacking = [name for name in pins.get("hardening", ()) if name not in facts.get("hardening", ())]
+    return f"it lacks the hardening {all_of(lacking)}" if lacking else None
 
 
 def _accepts_host_path(pins: tuple[str, ...], path: str) -> bool:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from kubectl_secaudit.exception_files.facts import (
-    accepts,
+    broken_pin,
     facts_of,
     facts_of_replacement,
     needs_own_entry,
@@ -16,7 +16,9 @@ from kubectl_secaudit.exception_files.facts import (
 from kubectl_secaudit.exception_files.globs import matches_any
 from kubectl_secaudit.exception_files.released_wording import released_wording
 from kubectl_secaudit.model.additions import Addition
-from kubectl_secaudit.model.exceptions import Entry
+from kubectl_secaudit.model.change_checks import ChangeCheck
+from kubectl_secaudit.model.checks import CHANGE_CHECKS
+from kubectl_secaudit.model.exceptions import Entry, Facts
 from kubectl_secaudit.model.field_path import Path, is_container, render
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.report import Report
@@ -30,11 +32,35 @@ class Part(NamedTuple):
     subject: Subject
     # None if the finding is not about what admission added.
     addition: Addition | None
+    # For a harmless addition beside a harmful one: their finding. An entry for that covers it too.
+    whole: Finding | None = None
+
+    def facts(self) -> Facts | None:
+        """None if it is neither an addition nor a replaced value."""
+        return facts_of(self.addition) if self.addition else facts_of_replacement(self.finding)
 
 
 def parts_of(finding: Finding) -> list[Part]:
-    additions = finding.additions or (None,)
-    return [Part(finding, subject, each) for subject in finding.subjects for each in additions]
+    return [
+        part
+        for subject in finding.subjects
+        for addition in finding.additions or (None,)
+        for part in _by_cause(Part(finding, subject, addition))
+    ]
+
+
+def _by_cause(part: Part) -> list[Part]:
+    """One part for each problem, so that a problem which is accepted hides no other."""
+    finding, addition = part.finding, part.addition
+    if not finding.causes:
+        return [part]
+    own = [c.check for c in finding.causes if not addition or c.path in (None, addition.path)]
+    if own or addition is None:
+        return [part._replace(finding=replace(finding, change_check=c)) for c in dict.fromkeys(own)]
+    is_injected = is_container(addition.path)
+    check = ChangeCheck.CONTAINER_INJECTED if is_injected else ChangeCheck.FIELD_ADDED
+    alone = replace(finding, check=CHANGE_CHECKS["low"], change_check=check)
+    return [part._replace(finding=alone, whole=finding)]
 
 
 def apply_exceptions(report: Report, entries: Sequence[Entry], today: date | None = None) -> Report:
@@ -46,9 +72,16 @@ def apply_exceptions(report: Report, entries: Sequence[Entry], today: date | Non
     index = EntryIndex(current)
     used: set[Entry] = set()
     overruled: set[Entry] = set()
+    outgrown: dict[Entry, str] = {}
+
+    def covering(part: Part) -> list[Entry]:
+        found = index.covering(part)
+        for entry in () if found else index.meant_for(part):
+            outgrown.setdefault(entry, f"in {part.subject}, {_broken_pin(entry, part)}")
+        return found
 
     def excusing(finding: Finding) -> tuple[Entry, ...]:
-        by_part = [index.covering(part) for part in parts_of(finding)]
+        by_part = [covering(part) for part in parts_of(finding)]
         matched = tuple(dict.fromkeys(entry for found in by_part for entry in found))
         if finding.policy_groups:
             overruled.update(matched)
@@ -62,6 +95,7 @@ def apply_exceptions(report: Report, entries: Sequence[Entry], today: date | Non
         report,
         expired_entries=tuple(entry for entry in entries if entry.has_expired(today)),
         unused_entries=tuple(entry for entry in idle if entry not in overruled),
+        outgrown_entries=tuple((entry, outgrown[entry]) for entry in current if entry in outgrown),
         overruled_entries=tuple(entry for entry in idle if entry in overruled),
     )
 
@@ -80,14 +114,19 @@ class EntryIndex:
             ].append(entry)
 
     def covering(self, part: Part) -> list[Entry]:
-        check = part.finding.check_id
+        return [entry for entry in self.meant_for(part) if not _broken_pin(entry, part)]
+
+    def meant_for(self, part: Part) -> list[Entry]:
+        """The entries that match it, whether or not it stays within their pinned facts."""
+        forms = [part, part._replace(finding=part.whole)] if part.whole else [part]
         return [
             entry
+            for form in forms
             for namespace in (namespace_of(part.subject), "*")
             for name in (part.subject.name, "*")
             if (namespace, name) in self._entries
-            for entry in self._for_check(namespace, name, check)
-            if _covers(entry, part)
+            for entry in self._for_check(namespace, name, form.finding.check_id)
+            if _is_meant_for(entry, form)
         ]
 
     def _for_check(self, namespace: str, name: str, check: str) -> list[Entry]:
@@ -104,8 +143,8 @@ def namespace_of(subject: Subject) -> str:
     return subject.name if subject.kind == "Namespace" else subject.namespace
 
 
-def _covers(entry: Entry, part: Part) -> bool:
-    """Try every matcher but `check`, which the index has tried."""
+def _is_meant_for(entry: Entry, part: Part) -> bool:
+    """Try every matcher but `value`, and `check`, which the index has tried."""
     finding = part.finding
     # Accepting a workload's findings does not accept that it is denied or unchecked.
     if ("reasonCode" in entry.globs) != (finding.status is not None):
@@ -123,8 +162,14 @@ def _covers(entry: Entry, part: Part) -> bool:
         return False
     if not entry.value:
         return True
-    facts = facts_of(part.addition) if part.addition else facts_of_replacement(finding)
-    return facts is not None and accepts(entry.value, facts)
+    facts = part.facts()
+    return facts is not None and (
+        "imageRepository" in facts or "imageRepository" not in entry.value
+    )
+
+
+def _broken_pin(entry: Entry, part: Part) -> str | None:
+    return broken_pin(entry.value, part.facts() or {}) if entry.value else None
 
 
 def _matches(entry: Entry, matcher: str, part: Part) -> bool:
@@ -138,7 +183,7 @@ def _matches(entry: Entry, matcher: str, part: Part) -> bool:
 
 def _texts(matcher: str, with_prefix: bool, part: Part) -> Sequence[str | None]:
     """The texts that a matcher's globs are tried on. A glob with no slash sees no prefix."""
-    finding, subject, addition = part
+    finding, subject, addition, _ = part
     paths = [path for path in (addition and addition.path, finding.path) if path]
     match matcher:
         case "path":

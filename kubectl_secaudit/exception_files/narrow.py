@@ -14,7 +14,7 @@ _REASON = "Present when the exceptions were recorded; not yet reviewed."
 
 
 def narrow_entry(part: Part) -> Entry:
-    finding, subject, addition = part
+    finding, subject, addition, _ = part
     globs: dict[str, str | tuple[str, ...] | None] = {**workload_globs(subject)}
     globs["check"] = finding.change_check and finding.change_check.id
     globs["path"] = finding.path_text

@@ -7,8 +7,8 @@ from datetime import date
 from typing import Any
 
 from kubectl_secaudit.apiserver.podsecurity.evaluate import BASELINE, RESTRICTED
-from kubectl_secaudit.diff.additions import image_repository
 from kubectl_secaudit.diff.hardening import HARDENING
+from kubectl_secaudit.diff.images import image_repository
 from kubectl_secaudit.exception_files.globs import matches
 from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.checks import (
@@ -173,8 +173,8 @@ def _problem_with(fact: str, text: str) -> str | None:
     if fact == "hardening" and text not in HARDENING:
         hint = _suggestion(text, HARDENING) or f"use {', '.join(HARDENING)}"
         return f"unknown hardening {text!r} ({hint})"
-    if fact == "privileges" and "," in text:
-        return f"`privileges` takes a list; write [{text}]"
+    if fact in ("privileges", "settings") and "," in text:
+        return f"`{fact}` takes a list; write [{text}]"
     # In `localhost:*`, the star may stand for a port and a path.
     may_be_port = text.endswith("*") and "/" not in text
     if fact == "imageRepository" and image_repository(text) != text and not may_be_port:

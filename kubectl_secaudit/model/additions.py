@@ -33,6 +33,8 @@ class Addition:
     # Names from `diff.hardening`. Exceptions pin them, and reports do not show them.
     relaxations: tuple[str, ...] = ()
     hardening: tuple[str, ...] = ()
+    # The same, from `diff.settings`.
+    settings: tuple[str, ...] = ()
 
 
 def merged_additions(*groups: tuple[Addition, ...]) -> tuple[Addition, ...]:

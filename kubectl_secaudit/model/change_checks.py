@@ -111,7 +111,8 @@ class ChangeCheck(Enum):
     )
     DAEMON_SET_NODES = (
         "A DaemonSet's pod no longer suits some of the nodes that its controller makes pods for.",
-        "Put the same constraint in the DaemonSet's template, or keep it from these pods.",
+        "Put the same constraint in the DaemonSet's template, or reconfigure the source so that "
+        "it leaves these pods alone.",
     )
     NO_NODE = (
         "The template suits some node, and the admitted pod suits none.",

@@ -45,6 +45,8 @@ class Advice:
     fields_at_risk: tuple[str, ...] = ()
     # An objectSelector or namespaceSelector entry that would keep these pods away from it.
     exclusion: Json | None = None
+    # The part of `fix` that is for what the source takes away, as the three fields above are.
+    loss_fix: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,7 +24,7 @@ MATCHERS = (
 # These also take a list, of which one glob must match.
 LIST_MATCHERS = ("check", "path", "message")
 # The keys of `value`.
-FACTS = ("imageRepository", "privileges", "hostPath", "hardening")
+FACTS = ("imageRepository", "privileges", "hostPath", "settings", "hardening")
 # Ends a `hostPath` that is accepted only while it is mounted read-only.
 READ_ONLY = ":ro"
 

@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from kubectl_secaudit.model.additions import Addition
 from kubectl_secaudit.model.change_checks import ChangeCheck
@@ -20,6 +20,14 @@ from kubectl_secaudit.model.reason_codes import ReasonCode
 from kubectl_secaudit.model.results import Severity, Source, Subject
 
 Detail = TypeVar("Detail")
+
+
+class Cause(NamedTuple):
+    """One reason for a change's rating. Each needs its own exception."""
+
+    check: ChangeCheck
+    # The addition that it is about, or None for the whole change.
+    path: Path | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +45,8 @@ class Finding:
     detail: ChangeDetail | Conflict | ViolationDetail | None = None
     # What kind of change it reports, if it reports one.
     change_check: ChangeCheck | None = None
+    # Set only if the change keeps the pod from working. An addition without a cause is harmless.
+    causes: tuple[Cause, ...] = ()
     # Set only if the finding is wholly about things that admission added.
     additions: tuple[Addition, ...] = ()
     # What an earlier release said in place of `message`. Exceptions may be pinned to it.
@@ -53,6 +63,11 @@ class Finding:
     def check_id(self) -> str:
         """What JSON and exceptions call `check`: the kind of change, or else the policy id."""
         return (self.change_check or self.check).id
+
+    @property
+    def check_ids(self) -> list[str]:
+        """`check_id`, and then those of the other problems that the same change causes."""
+        return list(dict.fromkeys([self.check_id, *(each.check.id for each in self.causes)]))
 
     @property
     def path_text(self) -> str | None:

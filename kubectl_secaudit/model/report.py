@@ -97,6 +97,8 @@ class Report:
     strict: bool = False
     expired_entries: tuple[Entry, ...] = ()
     unused_entries: tuple[Entry, ...] = ()
+    # Those that would cover a finding but for a pinned fact, each with an example in words.
+    outgrown_entries: tuple[tuple[Entry, str], ...] = ()
     # Entries that match only what a PolicyGroup demands.
     overruled_entries: tuple[Entry, ...] = ()
 

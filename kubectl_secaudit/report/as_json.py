@@ -152,10 +152,15 @@ def _finding(finding: Finding) -> Json:
     }
 
 
+def _checks(finding: Finding) -> Json:
+    check, *others = finding.check_ids
+    return {"check": check, **({"otherChecks": others} if others else {})}
+
+
 def _change(finding: Finding) -> Json:
     change = typed(finding.detail, ChangeDetail)
     return {
-        "check": finding.check_id,
+        **_checks(finding),
         "path": finding.path_text,
         "op": change.op,
         "before": change.before,
@@ -270,7 +275,7 @@ def _violation(finding: Finding) -> Json:
     return {
         "pack": finding.check.pack,
         "policy": finding.check.name,
-        "check": finding.check_id,
+        **_checks(finding),
         "enforcementLevel": typed(finding.detail, ViolationDetail).enforcement_level,
         "path": finding.path_text,
         "message": finding.message,

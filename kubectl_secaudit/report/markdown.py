@@ -1,5 +1,6 @@
 """`-o markdown`: a pull-request comment, with the worst findings first."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -19,6 +20,7 @@ from kubectl_secaudit.report.summary import summary_line
 from kubectl_secaudit.report.text import Screen, escape, grouped, log_line
 from kubectl_secaudit.report.trace import NO_STEPS, TraceRequest, traces_of
 from kubectl_secaudit.report.wording import (
+    advice_for,
     all_notes,
     finding_place,
     finding_sentences,
@@ -47,6 +49,7 @@ _HEADERS = ("Level", "Workload", "Policy", "Field", "Finding")
 _LIVE_WORD = re.compile(r"@|[#!]\d|GH-\d|://|www\.|:[\w+-]+:|[\[\]]", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*_~|$#!]")
 _UNSAFE_IN_CODE = re.compile(r"[`|<>]|(?<=\])\(")
+_CODE_SPAN = re.compile(r"`([^`]+)`")
 _LIST_MARKER = re.compile(r"^(\d*)(?=[-+.)=])")
 
 
@@ -54,7 +57,7 @@ def render(report: Report, screen: Screen) -> str:
     findings, minor = _listed_and_summarised(report)
     rows = [row for alike in _alike(findings) for row in _rows(alike)]
     fixes = dict.fromkeys(filter(None, ("\n".join(_fix_lines(f, report)) for f in findings)))
-    notes = [f"- {_prose(note)}" for note in all_notes(report)]
+    notes = [f"- {_prose(note)}" for note in all_notes(report, every_entry=False)]
     assumptions = [_assumption(group) for group in assumption_groups(report)]
     top = [
         f"### kubectl secaudit {report.command.name}: {_VERDICTS[report.exit_code]}",
@@ -151,7 +154,7 @@ def _rows(alike: Sequence[Finding]) -> Iterator[Sequence[str]]:
     subjects = list(dict.fromkeys(subject for finding in alike for subject in finding.subjects))
     policy = _code(first.check.id)
     if first.change_check and not is_minor(first):
-        policy += f", check {_code(first.check_id)}"
+        policy += f", check {', '.join(map(_code, first.check_ids))}"
     place = finding_place(first)
     for field in [_change(row) for row in rows_of(first)] or [_code(place) if place else ""]:
         yield first.level, _names(subjects), policy, field, _prose(_sentences(first))
@@ -190,7 +193,12 @@ def _fix_lines(finding: Finding, report: Report) -> Iterator[str]:
     if fix is None:
         return
     name = finding.source and finding.source.unique_name
-    yield f"- {_code(name)}: {_prose(fix.summary)}" if name else f"- {_prose(fix.summary)}"
+    labels = [_code(name)] if name else []
+    if finding.change_check:
+        labels.append(f"check {_code(finding.check_id)}")
+    yield f"- {', '.join(labels)}{': ' if labels else ''}{_with_code_spans(fix.summary)}"
+    if (advice := advice_for(finding, report.advice)) and advice.exclusion:
+        yield f"  - The selector: {_code(json.dumps(advice.exclusion))}"
     yield from (f"  - {_prose(caution)}" for caution in fix.cautions)
     for edit in fix.edits[:_MOST_NAMED]:
         yield f"  - {_code(edit.target.reference)}: {_prose(edit.instruction)}"
@@ -212,6 +220,13 @@ def _code(text: str) -> str:
 def _prose(text: str) -> str:
     words = (_code(w) if _LIVE_WORD.search(w) else _escaped(w) for w in _clipped(text).split())
     return _LIST_MARKER.sub(r"\1\\", " ".join(words))
+
+
+def _with_code_spans(text: str) -> str:
+    """As `_prose`, but what the text puts in backticks stays code."""
+    pieces = _CODE_SPAN.split(_clipped(text))
+    shown = (_code(piece) if at % 2 else _prose(piece) for at, piece in enumerate(pieces))
+    return re.sub(r"(?<=`) (?=[.,;:])", "", " ".join(filter(None, shown)))
 
 
 def _escaped(word: str) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
+from kubectl_secaudit.model.checks import CHANGE_CHECKS
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.report import Checked, Report
 from kubectl_secaudit.model.results import SEVERITY_RANK, Outcome, Subject
@@ -12,6 +13,7 @@ from kubectl_secaudit.report.text import grouped
 from kubectl_secaudit.report.wording import without_pod_name
 
 _FEW_ROWS = 30
+_MEDIUM_CHANGE = CHANGE_CHECKS["medium"].id
 _STATUS_RANK = {"unchecked": len(SEVERITY_RANK), "denied": len(SEVERITY_RANK) + 1}
 
 
@@ -60,10 +62,12 @@ def rank(finding: Finding) -> int:
 
 
 def worst_first(blocks: Iterable[Block]) -> list[Block]:
-    def block_rank(block: Block) -> int:
+    def block_rank(block: Block) -> tuple[int, bool]:
         status = block.first.status_finding if block.shows_failure else None
         standing = [status] if status and not status.excepted else []
-        return max(map(rank, [*standing, *block.findings]), default=0)
+        # `audit` ranks all that is mandatory alike, the `medium` changes of `diff` too.
+        ranks = ((rank(f), f.check.id != _MEDIUM_CHANGE) for f in [*standing, *block.findings])
+        return max(ranks, default=(0, False))
 
     return sorted(blocks, key=block_rank, reverse=True)
 

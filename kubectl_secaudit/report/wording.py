@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 
 from kubectl_secaudit.model.conflicts import Fix, Patch
-from kubectl_secaudit.model.details import ChangeDetail
+from kubectl_secaudit.model.details import Advice, ChangeDetail
 from kubectl_secaudit.model.exceptions import Entry
 from kubectl_secaudit.model.finding import Finding
 from kubectl_secaudit.model.phrases import count, first_of
@@ -14,6 +14,7 @@ from kubectl_secaudit.model.report import Report
 from kubectl_secaudit.model.results import Source, Subject
 
 _MOST_INPUTS_NAMED = 8
+_MOST_UNUSED_NAMED = 3
 _SOURCE_NOUNS = {
     "webhook": "webhook",
     "admission-policy": "admission policy",
@@ -89,10 +90,14 @@ def run_notes(report: Report, *, every: bool = True) -> list[str]:
     return notes
 
 
-def all_notes(report: Report) -> list[str]:
+def all_notes(report: Report, *, every_entry: bool = True) -> list[str]:
     """Each distinct note of a run once, for formats that have no place for them by workload."""
     notes = (note for checked in report.checked for note in checked.outcome.notes)
-    return [*dict.fromkeys(notes), *run_notes(report), *exception_warnings(report)]
+    return [
+        *dict.fromkeys(notes),
+        *run_notes(report),
+        *exception_warnings(report, every=every_entry),
+    ]
 
 
 def without_pod_name(text: str) -> str:
@@ -129,6 +134,12 @@ def fix_of(finding: Finding) -> Fix | None:
     return finding.fix
 
 
+def advice_for(finding: Finding, advice: Sequence[Advice]) -> Advice | None:
+    """The advice whose diagnosis and selector are about this finding, if it is a loss."""
+    key = finding.source and finding.source.identity, finding.fix and finding.fix.summary
+    return next((each for each in advice if (each.source.identity, each.loss_fix) == key), None)
+
+
 def finding_text(finding: Finding, subject: Subject | None) -> str:
     """A whole finding on one line."""
     lead = ": ".join(str(part) for part in (subject, finding_place(finding)) if part)
@@ -136,18 +147,25 @@ def finding_text(finding: Finding, subject: Subject | None) -> str:
     return f"{text} Fix: {finding.fix.summary}" if finding.fix else text
 
 
-def exception_warnings(report: Report) -> list[str]:
+def exception_warnings(report: Report, *, every: bool = True) -> list[str]:
+    """`every` gives each unused entry a sentence, however many there are."""
+    outgrown = dict(report.outgrown_entries)
     return [
         *(f"{_entry_name(entry)} expired on {entry.expires}." for entry in report.expired_entries),
-        *(
-            f"{_entry_name(entry)} is unused: it matched nothing."
-            for entry in report.unused_entries
-        ),
+        *(f"{_entry_name(entry)} does not apply: {why}." for entry, why in outgrown.items()),
+        *_unused([entry for entry in report.unused_entries if entry not in outgrown], every),
         *(
             f"{_entry_name(entry)} is not applied: a PolicyGroup enforces that policy."
             for entry in report.overruled_entries
         ),
     ]
+
+
+def _unused(entries: Sequence[Entry], every: bool) -> list[str]:
+    if every or len(entries) <= _MOST_UNUSED_NAMED:
+        return [f"{_entry_name(entry)} is unused: it matched nothing." for entry in entries]
+    places = first_of([f"{entry.file}:{entry.line}" for entry in entries], _MOST_UNUSED_NAMED)
+    return [f"{len(entries)} exceptions matched nothing: {places} (-o wide lists them)."]
 
 
 def _entry_name(entry: Entry) -> str:

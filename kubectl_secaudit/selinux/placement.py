@@ -131,7 +131,8 @@ def placement_of(namespace: str, spec: Json, labels: Labels) -> Placement:
     """The spec's constraints. `nodeName` is left out, since the scheduler sets it too."""
     if not (spec.get("nodeSelector") or spec.get("affinity")):
         return Placement(namespace, labels=labels)
-    terms = tuple(selector_term(spec) + term for term in affinity_terms(spec))
+    # A pod that no node suits today may be running all the same.
+    terms = tuple(selector_term(spec) + term for term in affinity_terms(spec) or [()])
     return Placement(namespace, terms, tuple(_anti_affinity(namespace, spec)), labels)
 
 

@@ -7,6 +7,7 @@ import yaml
 from kubectl_secaudit.exception_files.match import apply_exceptions
 from kubectl_secaudit.exception_files.read import read_entries
 from kubectl_secaudit.exception_files.write import can_record, record
+from kubectl_secaudit.report.wording import exception_warnings
 from tests.builders import container
 from tests.exception_files.injected import (
     HARMFUL,
@@ -146,6 +147,103 @@ def test_routine_replacements_get_a_few_entries(recorded):
     outside = setting("app", livenessProbe={"httpGet": {"host": "a", "path": "/", "port": 1}})
     assert not passes(entries, diffed(rewrite, outside, app=app))
     assert not passes(entries, diffed(rewrite, setting("app", env=[]), app=app))
+
+
+def with_image(written, admitted):
+    return diffed(setting("app", image=admitted), app={"image": written})
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "is_accepted"),
+    [
+        (("a/redis:7", "docker.io/a/redis:7"), ("nginx", "docker.io/library/nginx"), True),
+        (("a/redis:7", "docker.io/a/redis:7"), ("corp.example/pay", "docker.io/b/miner"), False),
+        (("a/redis:7", "docker.io/a/redis:7"), ("corp.example/b/pay", "docker.io/b/pay"), False),
+        (("a.io/x:1", "a.io/x@sha256:1"), ("b.io/y:1", "b.io/y@sha256:2"), True),
+        (("a.io/x:1", "a.io/x@sha256:1"), ("a.io/y:1", "a.io/x:1"), False),
+        (("a.io/b/x:1", "m.io/b/x:1"), ("nginx", "m.io/library/nginx"), True),
+        (("a.io/b/x:1", "m.io/b/x:1"), ("a.io/b/x:1", "m.io/c/x:1"), False),
+        (("a.io/x:1", "m.io/y:1"), ("a.io/x:2", "m.io/y:2"), True),
+        (("a.io/x:1", "m.io/y:1"), ("a.io/x:1", "m.io/z:1"), False),
+    ],
+)
+def test_a_replaced_image_must_stay_the_image_that_was_written(recorded, first, later, is_accepted):
+    assert passes(recorded(with_image(*first)), with_image(*later)) is is_accepted
+
+
+def of_pod(**fields):
+    return lambda admitted: admitted["spec"].update(fields)
+
+
+def with_volume(**source):
+    return of_pod(volumes=[{"name": "agent", **source}])
+
+
+OPPOSITES = {
+    "token": [of_pod(automountServiceAccountToken=each) for each in (False, True)],
+    "processes": [of_pod(shareProcessNamespace=each) for each in (False, True)],
+    "users": [of_pod(hostUsers=each) for each in (False, True)],
+    "runtime": [of_pod(runtimeClassName=each) for each in ("gvisor", "runc")],
+    "root": [securing("app", readOnlyRootFilesystem=each) for each in (True, False)],
+    "drop": [securing("app", capabilities={"drop": each}) for each in (["ALL", "KILL"], ["KILL"])],
+    "volume": [with_volume(emptyDir={}), with_volume(secret={"secretName": "db"})],
+    "image volume": [with_volume(image={"reference": each}) for each in ("a.io/x:1", "b.io/x:1")],
+    "probe": [
+        setting("app", livenessProbe=each)
+        for each in ({"httpGet": {"port": 15020}}, {"exec": {"command": ["sh"]}})
+    ],
+}
+
+
+@pytest.mark.parametrize("app", [{}, {"securityContext": {"runAsUser": 7}}])
+@pytest.mark.parametrize("name", OPPOSITES)
+def test_an_accepted_setting_does_not_accept_its_opposite(recorded, name, app):
+    first, opposite = OPPOSITES[name]
+    entries = recorded(diffed(first, app=app))
+    assert passes(entries, diffed(first, name="new", app=app))
+    assert not passes(entries, diffed(opposite, app=app))
+
+
+def test_a_rerouted_probe_does_not_accept_a_command(recorded):
+    app = {"livenessProbe": {"httpGet": {"path": "/", "port": 80}}}
+    rerouted, command = OPPOSITES["probe"]
+    assert not passes(recorded(diffed(rerouted, app=app)), diffed(command, app=app))
+
+
+def give_socket(admitted):
+    admitted["spec"]["volumes"].append({"name": "cri", "hostPath": {"path": "/run/cri.sock"}})
+    named(admitted, "app")["volumeMounts"] = [{"name": "cri", "mountPath": "/cri"}]
+
+
+@pytest.mark.parametrize("odd", [give_socket, HARMFUL["runAsNonRoot lost"]])
+def test_what_one_odd_workload_gets_is_accepted_only_there(recorded, odd):
+    entries = recorded(*fleet(mesh), diffed(mesh, odd, name="debug"))
+    assert not passes(entries, diffed(mesh, odd, name="web-1"))
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("privileged", "it has the privilege privileged"),
+        ("another registry", "the image comes from other.example.com/init"),
+        ("runAsNonRoot lost", "it lacks the hardening non-root"),
+        ("a writable mount", "it reaches the node's /var/log"),
+    ],
+)
+def test_the_report_says_which_pin_no_longer_holds(recorded, name, why):
+    later = report_of(diffed(mesh, HARMFUL[name]))
+    warnings = exception_warnings(apply_exceptions(later, recorded(diffed(mesh))))
+    assert warnings
+    assert all(
+        each.endswith(f"does not apply: in Deployment of-web/web, {why}.") for each in warnings
+    )
+
+
+def test_many_unused_entries_take_one_line(recorded):
+    report = apply_exceptions(report_of(diffed()), recorded(diffed(mesh)))
+    assert len(exception_warnings(report)) == 4
+    [line] = exception_warnings(report, every=False)
+    assert line.startswith("4 exceptions matched nothing: exceptions.yaml:")
 
 
 def test_a_replaced_host_path_is_pinned(recorded):

@@ -163,6 +163,7 @@ ADVICE = Advice(
             "matchExpressions": [{"key": "app", "operator": "NotIn", "values": ["x"]}]
         }
     },
+    loss_fix="upgrade that webhook, or exclude this namespace from it.",
 )
 
 _AGENT = TraceEntry("Pod", "CREATE", 1, "webhook", "agent.example.com", "agent", True, "unchanged")

@@ -101,7 +101,7 @@ def test_one_cause_is_explained_once(source):
     )
     table = show("table", Report(DIFF, workloads, advice=(samples.ADVICE,)))
     assert table.count(change.message) == 1
-    assert table.count("Fix:") + table.count("candidates:") == 1
+    assert (table.count("Fix:"), table.count("candidates:")) == (1, 0 if source.name else 1)
     assert table.count("100 workloads with the same result") == 3
     assert {f"shop/web-{n}" for n in range(300)} <= set(table.replace(",", " ").split())
 

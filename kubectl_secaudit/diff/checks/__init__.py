@@ -7,11 +7,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kubectl_secaudit.admission.submission import Submission
+from kubectl_secaudit.apiserver.generated_names import stable_path
 from kubectl_secaudit.apiserver.limit_ranger import LIMIT_RANGER_ANNOTATION
 from kubectl_secaudit.diff.changes import RatedChange, builtin_changes
 from kubectl_secaudit.diff.checks import controller, kubelet, references, scheduler
 from kubectl_secaudit.diff.checks.pods import Pods, Problem
 from kubectl_secaudit.model.change_checks import ChangeCheck
+from kubectl_secaudit.model.field_path import overlap
+from kubectl_secaudit.model.finding import Cause
 from kubectl_secaudit.model.objects import Json, annotations_of
 from kubectl_secaudit.model.results import SEVERITY_RANK
 
@@ -69,10 +72,22 @@ def _rated(change: RatedChange, problems: Sequence[Problem]) -> RatedChange:
     sentences = [] if change.check in _PLAIN else [change.message]
     sentences += dict.fromkeys(problem.message for problem in caused)
     is_worse = SEVERITY_RANK[worst.severity] >= SEVERITY_RANK[change.severity]
+    check = worst.check if is_worse else change.check
+    causes = [cause for each in caused if each.severity != "low" for cause in _causes(change, each)]
+    if causes and change.severity in ("high", "medium"):
+        # It was serious already, so none of its additions is known to be harmless.
+        causes.insert(0, Cause(check, None))
     return replace(
         change,
-        check=worst.check if is_worse else change.check,
+        check=check,
+        causes=tuple(dict.fromkeys(causes)),
         severity=worst.severity if is_worse else change.severity,
         message=" ".join(sentences),
         former_message=change.former_message or change.message,
     )
+
+
+def _causes(change: RatedChange, problem: Problem) -> list[Cause]:
+    fields = [stable_path(path) for path in problem.fields]
+    paths = [each.path for each in change.additions if any(overlap(each.path, f) for f in fields)]
+    return [Cause(problem.check, path) for path in paths] or [Cause(problem.check, None)]

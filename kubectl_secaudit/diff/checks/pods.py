@@ -11,8 +11,16 @@ from kubectl_secaudit.diff.changes import RatedChange
 from kubectl_secaudit.kube.errors import FAULT_CODES
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.change_checks import ChangeCheck
-from kubectl_secaudit.model.field_path import Path, children, is_container, overlap, starts_with
-from kubectl_secaudit.model.objects import Json
+from kubectl_secaudit.model.field_path import (
+    ABSENT,
+    Path,
+    children,
+    is_container,
+    overlap,
+    starts_with,
+    value_at,
+)
+from kubectl_secaudit.model.objects import CONTAINER_LISTS, Json
 from kubectl_secaudit.model.reason_codes import AssumptionCode
 from kubectl_secaudit.model.results import Assumption, Severity
 from kubectl_secaudit.workloads.running import RunningPods
@@ -42,8 +50,20 @@ def _decides(change: RatedChange, path: Path) -> bool:
     is_new_toleration = change.op == "added" and change.path[1] == "tolerations"
     if change.op == "moved" or (is_new_toleration and len(change.path) < 4):
         return False
+    if change.op == "added" and _lacks(change, path):
+        return False
     # A container as a field means its being there, which no change inside it decides.
     return starts_with(path, change.path) if is_container(path) else overlap(path, change.path)
+
+
+def _lacks(addition: RatedChange, path: Path) -> bool:
+    """Whether a new list or map is only the place of a field that was missing before as well."""
+    at = addition.path
+    # A new container is the cause of what it lacks, such as a user of its own.
+    is_new_container = len(at) <= 3 and at[1] in CONTAINER_LISTS
+    if is_new_container or not starts_with(path, at):
+        return False
+    return value_at({at[-1]: addition.after}, path[len(at) - 1 :]) is ABSENT
 
 
 @dataclass
@@ -122,8 +142,13 @@ def containers_in(spec: Json) -> list[tuple[Path, Json]]:
     return [*items(spec, ("spec",), "initContainers"), *items(spec, ("spec",), "containers")]
 
 
+def keeps_running(path: Path, container: Json) -> bool:
+    """Whether it runs at the same time as the others, which a native sidecar does too."""
+    return path[1] == "containers" or container.get("restartPolicy") == "Always"
+
+
 def open_ports(spec: Json) -> Iterator[tuple[Path, Json]]:
-    """The ports of the containers that run at the same time, which native sidecars do too."""
+    """The ports of the containers that run at the same time."""
     for path, container in containers_in(spec):
-        if path[1] == "containers" or container.get("restartPolicy") == "Always":
+        if keeps_running(path, container):
             yield from items(container, path, "ports")

@@ -70,7 +70,10 @@ def config_map_missing(pods: Pods) -> Iterator[Problem]:
         found = pods.config_map(name, _WHETHER_IT_EXISTS)
         if found is None:
             continue
-        known = {**(found.get("data") or {}), **(found.get("binaryData") or {})}
+        known = set(found.get("data") or ())
+        if use.path[1] == "volumes":
+            # The kubelet takes no variable from there.
+            known.update(found.get("binaryData") or ())
         missing = [key for key in use.keys if key not in known]
         if not found or missing:
             fault = f"has no key {missing[0]}" if found else "does not exist"
@@ -141,7 +144,11 @@ def env_from_overridden(pods: Pods) -> Iterator[Problem]:
 
 
 def _has_source(container: Json, source: Json) -> bool:
-    return source in container.get("envFrom", ())
+    def identity(entry: Json) -> tuple[str, ...]:
+        names = (dig(entry, key, "name") for key in ("configMapRef", "secretRef"))
+        return entry.get("prefix") or "", *names
+
+    return identity(source) in map(identity, container.get("envFrom") or ())
 
 
 def _later_values(

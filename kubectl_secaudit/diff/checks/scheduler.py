@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import NamedTuple
 
 from kubectl_secaudit.apiserver.nodes import (
@@ -18,7 +19,14 @@ from kubectl_secaudit.apiserver.nodes import (
 )
 from kubectl_secaudit.apiserver.pod_resources import added, amount, pod_total
 from kubectl_secaudit.apiserver.selectors import selects
-from kubectl_secaudit.diff.checks.pods import Pods, Problem, containers_in, items, open_ports
+from kubectl_secaudit.diff.checks.pods import (
+    Pods,
+    Problem,
+    containers_in,
+    items,
+    keeps_running,
+    open_ports,
+)
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.change_checks import ChangeCheck
 from kubectl_secaudit.model.field_path import Path
@@ -38,6 +46,14 @@ class _Mismatch(NamedTuple):
     fields: tuple[Path, ...]
 
 
+class _Share(NamedTuple):
+    """What one field requests."""
+
+    amount: Fraction
+    # False for an ordinary init container, which runs alone, and for the pod's own request.
+    is_added: bool
+
+
 @dataclass(frozen=True, slots=True)
 class _Needs:
     """What a pod demands of its node."""
@@ -48,7 +64,9 @@ class _Needs:
     tolerations: list[Json]
     requests: Json
     # The fields that add up to `requests`.
-    shares: dict[Path, str]
+    shares: dict[Path, _Share]
+    # For each share that has grown, what the pod would request if no other had.
+    growth: dict[Path, Fraction] = field(default_factory=dict)
 
     @classmethod
     def of(cls, spec: Json, *, without_node: bool) -> "_Needs":
@@ -68,12 +86,17 @@ class _Needs:
             for term in affinity_terms(spec)
         )
         shares = {
-            (*path, "resources", "requests", resource): quantity
+            (*path, "resources", "requests", resource): _Share(
+                amount(quantity), holder is not spec and keeps_running(path, holder)
+            )
             for path, holder in ((("spec",), spec), *containers_in(spec))
             for resource, quantity in (dig(holder, "resources", "requests") or {}).items()
         }
         overhead = spec.get("overhead") or {}
-        shares |= {("spec", "overhead", resource): each for resource, each in overhead.items()}
+        shares |= {
+            ("spec", "overhead", resource): _Share(amount(each), True)
+            for resource, each in overhead.items()
+        }
         return cls(
             labels,
             affinity,
@@ -83,13 +106,14 @@ class _Needs:
         )
 
     def since(self, before: "_Needs") -> "_Needs":
-        """A copy that lists only the shares that have grown, since only they are to blame."""
-        grown = {
-            path: quantity
-            for path, quantity in self.shares.items()
-            if amount(quantity) > amount(before.shares.get(path))
-        }
-        return replace(self, shares=grown)
+        """A copy that knows which shares have grown, since only they are to blame."""
+        growth = {}
+        for path, share in self.shares.items():
+            was = before.shares[path].amount if path in before.shares else 0
+            if share.amount > was:
+                rest = amount(before.requests.get(path[-1])) - was if share.is_added else 0
+                growth[path] = rest + share.amount
+        return replace(self, growth=growth)
 
     def is_within(self, other: "_Needs") -> bool:
         """Whether every node that suits the other pod suits this one, as far as that is plain."""
@@ -121,7 +145,12 @@ class _Needs:
         for resource, quantity in self.requests.items():
             if node.is_too_small(resource, amount(quantity)):
                 reason = f"requests {quantity} of {resource}, which is more than is allocatable"
-                yield _Mismatch(reason, tuple(at for at in self.shares if at[-1] == resource))
+                yield _Mismatch(reason, self._excess(node, resource))
+
+    def _excess(self, node: Node, resource: str) -> tuple[Path, ...]:
+        """The shares that are too much by themselves, or else all that are too much together."""
+        grown = tuple(path for path in self.growth if path[-1] == resource)
+        return tuple(at for at in grown if node.is_too_small(resource, self.growth[at])) or grown
 
 
 def _needs(pods: Pods) -> tuple[_Needs, _Needs] | None:
@@ -185,7 +214,10 @@ def no_node(pods: Pods) -> Iterator[Problem]:
         return
     before, after = needs
     if before.is_possible() and not after.is_possible():
-        message = "No node can ever suit the pod, because its constraints contradict each other."
+        reason = "its constraints contradict each other"
+        if not after.affinity:
+            reason = "each term of its required node affinity is empty"
+        message = f"No node can ever suit the pod, because {reason}."
         yield Problem(ChangeCheck.NO_NODE, message, _contradicting(after))
         return
     nodes = _nodes(pods)

@@ -14,6 +14,7 @@ from kubectl_secaudit.report.rows import Row, change_of, ordered_rows, rows_of
 from kubectl_secaudit.report.table.page import Page
 from kubectl_secaudit.report.text import grouped, some_of
 from kubectl_secaudit.report.wording import (
+    advice_for,
     fix_of,
     open_doubts,
     proof_of,
@@ -47,8 +48,6 @@ class ChangeWriter:
             self._write_consequences(same_source, labelled=len(rows) > 1)
             if source:
                 self._write_source(source, _deed(same_source, alone=len(by_source) == 1))
-            if source and harmful:
-                self._write_advice_on(source)
             self._write_fixes(harmful)
 
     def _write_table(self, rows: Sequence[tuple[Row, Finding]], sent_as: str) -> None:
@@ -101,16 +100,14 @@ class ChangeWriter:
             self._say(reason)
 
     def _write_fixes(self, changes: Sequence[Finding]) -> None:
-        """Each fix that the advice on a source does not give."""
-        advised = {advice.fix for advice in self._advice}
-        for fix in map(fix_of, changes):
-            if fix and fix.summary not in advised and self._is_new(("fix", fix.summary)):
+        """Each fix once, beside the first change that it is for."""
+        for change in changes:
+            fix = fix_of(change)
+            if advice := advice_for(change, self._advice):
+                if self._is_new(("advice", advice.source.identity)):
+                    self._write_advice(advice)
+            elif fix and self._is_new(("fix", fix.summary)):
                 self._say(f"Fix: {fix.summary}")
-
-    def _write_advice_on(self, source: Source) -> None:
-        for index, advice in enumerate(self._advice):
-            if advice.source.identity == source.identity and self._is_new(("advice", index)):
-                self._write_advice(advice)
 
     def _write_advice(self, advice: Advice) -> None:
         if advice.diagnosis:
@@ -118,7 +115,7 @@ class ChangeWriter:
         if advice.fields_at_risk:
             # The shortest paths are the pod's own fields, which the most people use.
             self._page.names("Also at risk", some_of(sorted(advice.fields_at_risk, key=len)))
-        self._page.paragraph(f"Fix: {advice.fix}", hang=2)
+        self._page.paragraph(f"Fix: {advice.loss_fix}", hang=2)
         if advice.exclusion:
             self._page.paragraph("To exclude these pods, give it this selector:")
             self._page.yaml(advice.exclusion, indent=4)
@@ -135,7 +132,7 @@ def _consequence(change: Finding) -> str:
     """Its message. What needs action also gets the id to look up, or to put in an exception."""
     if is_minor(change) or not change.change_check:
         return change.message
-    return f"{change.message} [check: {change.check_id}]"
+    return f"{change.message} [check: {', '.join(change.check_ids)}]"
 
 
 def _last_field(path: Path) -> str:

@@ -64,5 +64,5 @@ def _write_exceptions(page: Page, report: Report) -> None:
         code, reason = same[0].outcome.reason_code, same[0].status_excepted[0].reason
         page.paragraph(f"Excepted [{code}]: {reason}", indent=0, hang=2)
         page.names("For", page.some_of([each.subject for each in same]))
-    for warning in exception_warnings(report):
+    for warning in exception_warnings(report, every=page.is_wide):
         page.paragraph(warning, indent=0, hang=2)

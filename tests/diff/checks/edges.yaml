@@ -235,3 +235,51 @@ a ReplicaSet's hash:
   {check: selector-unmet, severity: medium, admitted: {labels: {pod-template-hash: fixed}}}
 a deadline on a Job's pod:
   {check: field-added, severity: low, kind: Job, admitted: {activeDeadlineSeconds: 60}}
+a new list of variables is not why the template's subPathExpr fails:
+  check: field-added
+  severity: low
+  template:
+    volumes: &scratch [{name: logs, emptyDir: {}}]
+    containers: [{name: app, volumeMounts: &by-pod [{name: logs, mountPath: /l, subPathExpr: $(POD)}]}]
+  admitted: {volumes: *scratch, containers: [{name: app, volumeMounts: *by-pod, env: [{name: TZ, value: UTC}]}]}
+a new securityContext is not why the template's root user fails:
+  check: field-added
+  severity: low
+  template: {securityContext: &refused {runAsNonRoot: true, runAsUser: 0}, containers: [{name: app}]}
+  admitted: {securityContext: *refused, containers: [{name: app, securityContext: {allowPrivilegeEscalation: false}}]}
+an injected container inherits a user that the author's overrides:
+  check: root-forbidden
+  severity: medium
+  template: {securityContext: *refused, containers: [&own-user {name: app, securityContext: {runAsUser: 7}}]}
+  admitted: {securityContext: *refused, containers: [*own-user, {name: proxy}]}
+small requests share no blame with one that is too large alone:
+  check: no-node
+  severity: medium
+  template: {containers: [{name: app}]}
+  admitted:
+    initContainers: [{name: init, resources: {requests: {cpu: "1"}}}]
+    containers: [{name: app}, {name: small, resources: {requests: {cpu: 10m}}}, {name: big, resources: {requests: {cpu: "100"}}}]
+  only: spec.containers[big]
+two requests that are too large together:
+  check: no-node
+  severity: medium
+  template: {containers: [{name: app}]}
+  admitted:
+    containers: [{name: app}, {name: a, resources: {requests: {cpu: "5"}}}, {name: b, resources: {requests: {cpu: "5"}}}]
+an empty term of a node affinity matches no node:
+  check: no-node
+  severity: medium
+  says: is empty
+  admitted: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{}]}}}}
+a variable cannot come from binaryData:
+  check: config-map-missing
+  severity: medium
+  objects: [{kind: ConfigMap, name: raw, binaryData: {k: eA==}}]
+  template: {containers: [{name: app}]}
+  admitted: {containers: [{name: app, env: [{name: A, valueFrom: {configMapKeyRef: {name: raw, key: k}}}]}]}
+an empty prefix is no prefix:
+  check: env-from-overridden
+  severity: medium
+  objects: [{kind: ConfigMap, name: own, data: {A: written}}]
+  template: {containers: [{name: app, envFrom: &no-prefix [{prefix: "", configMapRef: {name: own}}]}]}
+  admitted: {containers: [{name: app, envFrom: *no-prefix, env: [{name: A, value: injected}]}]}

@@ -1,5 +1,7 @@
 """The advice for a webhook that does harm: its likely cause, and how to exclude pods."""
 
+import json
+
 import pytest
 
 from kubectl_secaudit.model.change_checks import ChangeCheck
@@ -86,13 +88,25 @@ def test_a_source_that_hardens_and_strips_gets_both_and_each_finding_its_own(
     (advice,) = diff(*workloads).json["advice"]
     assert advice["exclusion"]["objectSelector"]["matchExpressions"][0]["values"] == ["web"]
     assert f"For securityContext.allowPrivilegeEscalation: {WRITE_OR_ACCEPT}" in advice["fix"]
-    assert "also validates pods, as judge.example.com" in advice["fix"]
+    assert "also validated by judge.example.com" in advice["fix"]
     flags = ("-f", "-", "-n", namespace, "-o", "sarif")
     results = secaudit.in_process("diff", *flags, stdin=list(workloads)).json["runs"][0]["results"]
     fixes = [each["message"]["text"].partition("Fix: ")[2] for each in results]
     hardened, lost = sorted(filter(None, fixes), key=len)
     assert hardened == WRITE_OR_ACCEPT
     assert "gives them: setting securityContext.allowPrivilegeEscalation." in lost
+
+    table = secaudit.in_process("diff", *flags[:-2], "--replay=all", stdin=list(workloads)).out
+    of_api, of_web = (" ".join(each.split()) for each in table.split("Deployment ")[1:3])
+    assert ("/api " in of_api, WRITE_OR_ACCEPT in of_api, "selector" in of_api) == (
+        True,
+        True,
+        False,
+    )
+    assert (WRITE_OR_ACCEPT in of_web, "give it this selector" in of_web) == (False, True)
+    comment = secaudit.in_process("diff", *flags[:-1], "markdown", stdin=list(workloads)).out
+    assert f"check `security-setting-replaced`: {WRITE_OR_ACCEPT}" in comment
+    assert f"The selector: `{json.dumps(advice['exclusion'])}`" in comment
 
 
 def test_what_is_lost_is_that_of_every_pod_that_the_selector_takes_out(webhooks, diff):
