@@ -41,12 +41,13 @@ class Problem:
     severity: Severity = "medium"
 
     def is_caused_by(self, change: RatedChange) -> bool:
-        # A default only follows from something else, as a request follows from a limit.
-        is_default = change.source.type == "builtin" and change.source.name == "defaults"
-        return not is_default and any(_decides(change, path) for path in self.fields)
+        return any(_decides(change, path) for path in self.fields)
 
 
 def _decides(change: RatedChange, path: Path) -> bool:
+    # A default only follows from something else, as a request follows from a limit.
+    if change.source.type == "builtin" and change.source.name == "defaults":
+        return False
     is_new_toleration = change.op == "added" and change.path[1] == "tolerations"
     if change.op == "moved" or (is_new_toleration and len(change.path) < 4):
         return False

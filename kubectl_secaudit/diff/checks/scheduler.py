@@ -29,7 +29,7 @@ from kubectl_secaudit.diff.checks.pods import (
 )
 from kubectl_secaudit.kube.resources import builtin
 from kubectl_secaudit.model.change_checks import ChangeCheck
-from kubectl_secaudit.model.field_path import Path
+from kubectl_secaudit.model.field_path import Path, value_at
 from kubectl_secaudit.model.objects import Json, annotations_of, dig, labels_of
 from kubectl_secaudit.model.phrases import first_of
 
@@ -205,7 +205,7 @@ def daemon_set_nodes(pods: Pods) -> Iterator[Problem]:
             f"({first_of(names, _MOST_NODES_NAMED)}), because it {mismatch.reason}."
             f"{_namespace_sentence(pods, mismatch)}"
         )
-        yield Problem(ChangeCheck.DAEMON_SET_NODES, message, mismatch.fields)
+        yield Problem(ChangeCheck.DAEMON_SET_NODES, message, _with_limits(pods, mismatch.fields))
 
 
 def no_node(pods: Pods) -> Iterator[Problem]:
@@ -232,9 +232,19 @@ def no_node(pods: Pods) -> Iterator[Problem]:
         )
         if may_grow:
             message += " It stays Pending unless an autoscaler adds such a node."
-        yield Problem(
-            ChangeCheck.NO_NODE, message, mismatch.fields, "low" if may_grow else "medium"
-        )
+        fields = _with_limits(pods, mismatch.fields)
+        yield Problem(ChangeCheck.NO_NODE, message, fields, "low" if may_grow else "medium")
+
+
+def _with_limits(pods: Pods, fields: Sequence[Path]) -> list[Path]:
+    """Add the limit behind each request that no mutator set, since it is that request's default."""
+    limits = (
+        (at, (*at[:-2], "limits", at[-1]))
+        for at in fields
+        if at[-3:-1] == ("resources", "requests") and not pods.changes_at(at)
+    )
+    pod = pods.admitted
+    return [*fields, *(limit for at, limit in limits if value_at(pod, limit) == value_at(pod, at))]
 
 
 def _contradicting(needs: _Needs) -> list[Path]:
@@ -273,8 +283,9 @@ def _one_per_node(pod: Json) -> list[_Mismatch]:
     """What keeps two of these pods from sharing a node."""
     spec, found = pod["spec"], []
     for path, port in open_ports(spec):
-        if number := port.get("containerPort" if spec.get("hostNetwork") else "hostPort"):
-            fields = (*path, "hostPort"), ("spec", "hostNetwork")
+        key = "containerPort" if spec.get("hostNetwork") else "hostPort"
+        if number := port.get(key):
+            fields = (*path, key), ("spec", "hostNetwork")
             found.append(_Mismatch(f"takes the node's port {number}", fields))
     anti_affinity = ("spec", "affinity", "podAntiAffinity")
     for path, term in items(dig(pod, *anti_affinity) or {}, anti_affinity, REQUIRED):

@@ -283,3 +283,27 @@ an empty prefix is no prefix:
   objects: [{kind: ConfigMap, name: own, data: {A: written}}]
   template: {containers: [{name: app, envFrom: &no-prefix [{prefix: "", configMapRef: {name: own}}]}]}
   admitted: {containers: [{name: app, envFrom: *no-prefix, env: [{name: A, value: injected}]}]}
+a limit on the pod becomes a request that no node can give:
+  check: no-node
+  severity: medium
+  template: {containers: [{name: app}]}
+  admitted: {containers: [{name: app, resources: {limits: {cpu: "100"}}}]}
+a limit on the Deployment becomes a request that no node can give:
+  check: no-node
+  severity: medium
+  by: deployments
+  template: {containers: [{name: app}]}
+  admitted: {containers: [{name: app, resources: {limits: {cpu: "100"}}}]}
+a port on a host-network Deployment becomes a port of the node:
+  check: too-few-nodes
+  severity: medium
+  by: deployments
+  spec: {replicas: 3}
+  template: {hostNetwork: true, containers: [{name: app}]}
+  admitted: {hostNetwork: true, containers: [{name: app, ports: [{containerPort: 80}]}]}
+a limit is not to blame for a request that was set beside it:
+  check: no-node
+  severity: medium
+  template: {containers: [{name: app}]}
+  admitted: {containers: [{name: app, resources: {requests: {cpu: "100"}, limits: {cpu: "200"}}}]}
+  only: spec.containers[app].resources.requests
