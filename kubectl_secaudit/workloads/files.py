@@ -7,21 +7,14 @@ from dataclasses import dataclass, field, replace
 
 from kubectl_secaudit.apiserver.selectors import selects
 from kubectl_secaudit.kube.resources import Resource, guess
-from kubectl_secaudit.manifests.objects import FileObject, ShapeError, as_steps, conform, objects_in
+from kubectl_secaudit.manifests.objects import FileObject, ShapeError, objects_in
 from kubectl_secaudit.manifests.read import iter_documents
 from kubectl_secaudit.model.errors import InputError
-from kubectl_secaudit.model.objects import Json, clone, containers_of, dig, labels_of
+from kubectl_secaudit.model.objects import Json, clone, dig, labels_of
 from kubectl_secaudit.model.results import Coverage, Subject
-from kubectl_secaudit.workloads.controllers import (
-    JOB_NAME_LABELS,
-    JOB_UID_LABELS,
-    TEMPLATE_GENERATION,
-)
+from kubectl_secaudit.workloads.as_written import make_as_written
+from kubectl_secaudit.workloads.file_checks import check_images, check_object, input_error
 from kubectl_secaudit.workloads.kinds import (
-    BUILTIN_KINDS,
-    JOB,
-    POD,
-    builtin_named,
     group_of,
     is_custom,
     is_workload,
@@ -35,27 +28,12 @@ from kubectl_secaudit.workloads.workload import (
     Manifest,
     Targets,
     Workload,
-    drop_bulk,
-    drop_entries,
     has_finished,
-    shape_of,
     skipped_containers,
 )
 
 # The cluster's resource for an apiVersion and a kind, if it has one.
 Served = Callable[[str, str], Resource | None]
-
-_UNRENDERED = "is an unrendered Helm template; pipe `helm template` into `-f -`"
-_SERVER_METADATA = (
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "selfLink",
-)
-_SERVER_ANNOTATIONS = ("deployment.kubernetes.io/revision", TEMPLATE_GENERATION)
 
 
 def file_targets(
@@ -82,7 +60,7 @@ def file_targets(
     for name, data in inputs:
         for document in iter_documents(data, name, warn):
             for found in objects_in(document, name):
-                _check(found)
+                check_object(found)
                 collector.add(found)
     if not collector.objects_read:
         names = inputs[0][0] if len(inputs) == 1 else f"any of the {len(inputs)} files"
@@ -206,9 +184,9 @@ class _Collector:
         try:
             templates = find_templates(found.value, self.places)
             for site in templates.sites:
-                _check_images(found.value, site.keys)
+                check_images(found.value, site.keys)
         except ShapeError as error:
-            raise _input_error(found, error) from None
+            raise input_error(found, error) from None
         return templates
 
     def _workloads_in(self, found: FileObject, obj: Json, templates: Templates) -> list[Workload]:
@@ -281,81 +259,3 @@ def _subject(found: FileObject) -> Subject:
     # A workload's paths start at its pod template, and another object's at its top.
     origin = found.origin(kind_of(obj).template_keys if is_workload(obj) else ())
     return Subject(namespace, obj["kind"], name, obj["apiVersion"], origin)
-
-
-def _check(found: FileObject) -> None:
-    """Raise an InputError for an object that kubectl or the server would reject."""
-    obj = found.value
-    try:
-        _check_version(obj)
-        conform(obj, shape_of(obj))
-        if not (dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName")):
-            raise ShapeError("is missing or empty; fill it in", "metadata", "name")
-        _check_rendered(obj)
-    except ShapeError as error:
-        raise _input_error(found, error) from None
-
-
-def _input_error(found: FileObject, error: ShapeError) -> InputError:
-    return InputError(f"{found.place(error.steps)}: {found.value['kind']}: {error}.")
-
-
-def _check_version(obj: Json) -> None:
-    """Reject a workload with a removed version or a mistyped kind, which would go unchecked."""
-    if is_custom(obj):
-        return
-    kind = builtin_named(obj["kind"])
-    if kind and kind.api_version != obj["apiVersion"]:
-        raise ShapeError(
-            f"{obj['apiVersion']} is not served by any supported Kubernetes; "
-            f"use {kind.api_version}",
-            "apiVersion",
-        )
-    if not kind and _looks_like_workload(obj):
-        raise ShapeError("is not a known workload kind; check its spelling", "kind")
-
-
-def _looks_like_workload(obj: Json) -> bool:
-    return any(dig(obj, *kind.template_keys, "spec", "containers") for kind in BUILTIN_KINDS)
-
-
-def _check_rendered(obj: Json) -> None:
-    """Reject `{{` in a name or an image. Quoted, it is valid YAML, so the reader accepts it."""
-    for key in ("name", "generateName", "namespace"):
-        if "{{" in obj["metadata"].get(key, ""):
-            raise ShapeError(_UNRENDERED, "metadata", key)
-    if is_workload(obj):
-        _check_images(obj, kind_of(obj).template_keys)
-
-
-def _check_images(obj: Json, template_keys: tuple[str, ...]) -> None:
-    spec = dig(obj, *template_keys, "spec")
-    keys = (*as_steps(template_keys), "spec")
-    for list_name, container in containers_of(spec):
-        if "{{" in container.get("image", ""):
-            raise ShapeError(
-                _UNRENDERED, *keys, list_name, spec[list_name].index(container), "image"
-            )
-
-
-def make_as_written(obj: Json) -> None:
-    """Remove what the server added to a saved workload, so that it could be created again."""
-    drop_bulk(obj)
-    drop_entries(obj["metadata"], "annotations", _SERVER_ANNOTATIONS)
-    kind = kind_of(obj)
-    if kind is JOB and not obj["spec"].get("manualSelector"):
-        _drop_generated_selector(obj)
-    if kind is POD and "uid" in obj["metadata"]:
-        # `kubectl debug` added them, and no pod can be created with any.
-        obj["spec"].pop("ephemeralContainers", None)
-    for key in _SERVER_METADATA:
-        obj["metadata"].pop(key, None)
-
-
-def _drop_generated_selector(job: Json) -> None:
-    selected = dig(job, "spec", "selector", "matchLabels") or {}
-    if not any(label in selected for label in JOB_UID_LABELS):
-        return
-    del job["spec"]["selector"]
-    for metadata in (job["metadata"], job["spec"]["template"].get("metadata", {})):
-        drop_entries(metadata, "labels", (*JOB_UID_LABELS, *JOB_NAME_LABELS))

@@ -16,7 +16,7 @@ from kubectl_secaudit.selinux.gather import Gathered
 from kubectl_secaudit.selinux.owners import WorkloadPods
 from kubectl_secaudit.selinux.pods import summarize_next_pod
 from kubectl_secaudit.selinux.rules import ClusterTraits
-from kubectl_secaudit.workloads.files import make_as_written
+from kubectl_secaudit.workloads.as_written import make_as_written
 from kubectl_secaudit.workloads.kinds import POD
 from kubectl_secaudit.workloads.workload import Workload
 
