@@ -8,7 +8,7 @@ from typing import Any
 
 from kubectl_secaudit.diff.privileges import host_paths
 from kubectl_secaudit.model.field_path import Path, descendants, is_container, shape
-from kubectl_secaudit.model.objects import Json, containers_of, dig
+from kubectl_secaudit.model.objects import PROBES, Json, containers_of, dig
 
 # Each is a test of a container's own securityContext. What it inherits differs by workload.
 HARDENING: dict[str, Callable[[Json], bool]] = {
@@ -34,13 +34,7 @@ _NAMED_BY_VALUE = {
 }
 _LAST_STEPS = frozenset(end.rpartition(".")[2] for end in (*_SWITCHES, *_NAMED_BY_VALUE))
 # A sidecar's variables are most of its size, and hold none of these settings.
-_CONTAINER_PARTS = (
-    "securityContext",
-    "livenessProbe",
-    "readinessProbe",
-    "startupProbe",
-    "lifecycle",
-)
+_CONTAINER_PARTS = ("securityContext", *PROBES, "lifecycle")
 
 
 def hardening_of(container: Json) -> tuple[str, ...]:

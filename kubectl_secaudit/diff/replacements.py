@@ -5,9 +5,8 @@ from typing import Any
 from kubectl_secaudit.admission.plugins import covers
 from kubectl_secaudit.diff.compare import ARGUMENT_LISTS, Change
 from kubectl_secaudit.model.field_path import Item, Path, value_at
-from kubectl_secaudit.model.objects import CONTAINER_LISTS, Json
+from kubectl_secaudit.model.objects import CONTAINER_LISTS, HANDLERS, Json
 
-_HANDLERS = ("exec", "grpc", "httpGet", "sleep", "tcpSocket")
 # Fields that name another object, or a part of a volume.
 _REFERENCES = frozenset(
     (
@@ -58,7 +57,7 @@ def replacement_sentence(change: Change, submitted: Json, admitted: Json) -> str
     was, now = value_at(submitted, path[:3]), value_at(admitted, path[:3])
     if path[3] in ARGUMENT_LISTS and _is_wrapped(was, now):
         return "The command is wrapped in another."
-    holder = next((path[:at] for at in (4, 5) if len(path) > at and path[at] in _HANDLERS), None)
+    holder = next((path[:at] for at in (4, 5) if len(path) > at and path[at] in HANDLERS), None)
     if holder and _is_rerouted(value_at(submitted, holder), value_at(admitted, holder)):
         return "The handler is replaced."
     is_env_source = path[3] == "env" and path[5:] in (("value",), ("valueFrom",))
@@ -79,7 +78,7 @@ def _is_rerouted(was: Json, now: Json) -> bool:
     def target(handlers: Json) -> list[tuple[str, Any, Any]]:
         return [
             (name, handlers[name].get("port"), handlers[name].get("path", "/"))
-            for name in _HANDLERS
+            for name in HANDLERS
             if name in handlers
         ]
 

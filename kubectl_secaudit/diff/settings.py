@@ -5,7 +5,7 @@ from typing import Any
 
 from kubectl_secaudit.diff.images import image_repository
 from kubectl_secaudit.model.field_path import Path, descendants, is_container
-from kubectl_secaudit.model.objects import PROBES
+from kubectl_secaudit.model.objects import HANDLERS, PROBES
 
 _OF_POD = ("automountServiceAccountToken", "hostUsers", "runtimeClassName", "shareProcessNamespace")
 # Ids and SELinux levels are not among them, since they differ by namespace.
@@ -14,7 +14,6 @@ _OF_SECURITY_CONTEXT = (
     *("readOnlyRootFilesystem", "seccompProfile.localhostProfile", "seccompProfile.type"),
     "supplementalGroupsPolicy",
 )
-_HANDLERS = ("exec", "grpc", "httpGet", "tcpSocket")
 
 
 def settings_in(path: Path, value: Any) -> tuple[str, ...]:
@@ -26,7 +25,7 @@ def settings_in(path: Path, value: Any) -> tuple[str, ...]:
     if path[1] == "volumes" and len(path) == 3:
         return tuple(_volume_types(path[2], value))
     if is_container(path[:3]) and len(path) > 3 and path[3] in PROBES:
-        return tuple(f"probe={each}" for each in path[4:5] or value if each in _HANDLERS)
+        return tuple(f"probe={each}" for each in path[4:5] or value if each in HANDLERS)
     return tuple(_security_settings(path, value)) if "securityContext" in path else ()
 
 

@@ -10,10 +10,7 @@ from itertools import takewhile
 from kubectl_secaudit.diff.images import MOVED_IMAGE, OTHER_IMAGE, SAME_IMAGE, image_repository
 from kubectl_secaudit.exception_files.containers import container_entries, container_of, is_rare
 from kubectl_secaudit.exception_files.entry_text import message_glob, one_or_list, stock_reason
-from kubectl_secaudit.exception_files.facts import (
-    change_of,
-    needs_own_entry,
-)
+from kubectl_secaudit.exception_files.facts import change_of, needs_own_entry
 from kubectl_secaudit.exception_files.match import Part
 from kubectl_secaudit.exception_files.narrow import workload_globs
 from kubectl_secaudit.exception_files.path_globs import is_probe, path_glob
@@ -32,9 +29,9 @@ _REWRITTEN_IN_CONTAINER = (
     *("args", "command", "env", "image", "imagePullPolicy", "lifecycle", "resources"),
     *PROBES,
 )
+_REWRITTEN_IN_POD = ("annotations", "labels", "resources", "tolerations")
 # One entry lists these facts of all its parts.
 _POOLED = ("imageRepository", "settings")
-_REWRITTEN_IN_POD = ("annotations", "labels", "resources", "tolerations")
 
 
 def is_routine(part: Part) -> bool:
@@ -48,7 +45,7 @@ def is_routine(part: Part) -> bool:
         return finding.change_check is None or finding.change_check in _ADDED
     if finding.change_check not in _REPLACED or len(path) < 2:
         return False
-    if OTHER_IMAGE in _settings(part):
+    if OTHER_IMAGE in (part.facts() or {}).get("settings", ()):
         return False
     if is_container(path[:3]):
         return len(path) > 3 and path[3] in _REWRITTEN_IN_CONTAINER
@@ -112,7 +109,8 @@ def _is_rerouted_probe(part: Part) -> bool:
 
 
 def _pins(part: Part) -> Facts:
-    facts, settings = part.facts() or {}, _settings(part)
+    facts = part.facts() or {}
+    settings = facts.get("settings", ())
     if _is_rerouted_probe(part):
         return {"privileges": facts.get("privileges", ()), "settings": settings}
     if part.addition:
@@ -120,10 +118,6 @@ def _pins(part: Part) -> Facts:
     if MOVED_IMAGE in settings:
         return {"imageRepository": (_mirror_glob(part),), "settings": settings}
     return {"settings": settings} if SAME_IMAGE in settings else {}
-
-
-def _settings(part: Part) -> tuple[str, ...]:
-    return (part.facts() or {}).get("settings", ())
 
 
 def _fields_entry(parts: Sequence[Part], only_for: Subject | None) -> Entry:

@@ -54,8 +54,7 @@ def facts_of_replacement(finding: Finding) -> Facts | None:
     names = [*(each.name for each in privileges_in(path, value)), *relaxations_in(path, value)]
     if path[-1] == "hostPort":
         names.append(f"hostPort:{value}")
-    facts: Facts = {}
-    facts["settings"] = settings_in(path, value)
+    facts: Facts = {"settings": settings_in(path, value)}
     if is_container(path[:-1]) and path[-1] == "image":
         facts["imageRepository"] = (image_repository(str(value)),)
         facts["settings"] = (image_setting(str(change.before), str(value)),)

@@ -75,9 +75,9 @@ def apply_exceptions(report: Report, entries: Sequence[Entry], today: date | Non
     outgrown: dict[Entry, str] = {}
 
     def covering(part: Part) -> list[Entry]:
-        found = index.covering(part)
-        for entry in () if found else index.meant_for(part):
-            outgrown.setdefault(entry, f"in {part.subject}, {_broken_pin(entry, part)}")
+        found, broken = index.matching(part)
+        for entry in () if found else broken:
+            outgrown.setdefault(entry, f"in {part.subject}, {broken[entry]}")
         return found
 
     def excusing(finding: Finding) -> tuple[Entry, ...]:
@@ -114,10 +114,23 @@ class EntryIndex:
             ].append(entry)
 
     def covering(self, part: Part) -> list[Entry]:
-        return [entry for entry in self.meant_for(part) if not _broken_pin(entry, part)]
+        return self.matching(part)[0]
 
-    def meant_for(self, part: Part) -> list[Entry]:
-        """The entries that match it, whether or not it stays within their pinned facts."""
+    def matching(self, part: Part) -> tuple[list[Entry], dict[Entry, str]]:
+        """The entries that cover it; and those that would but for a pinned fact, with that fact."""
+        entries = self._meant_for(part)
+        facts = part.facts() if any(entry.value for entry in entries) else None
+        found, broken = [], {}
+        for entry in entries:
+            if entry.value and not _can_be_pinned(entry.value, facts):
+                continue
+            if why := broken_pin(entry.value, facts or {}):
+                broken[entry] = why
+            else:
+                found.append(entry)
+        return found, broken
+
+    def _meant_for(self, part: Part) -> list[Entry]:
         forms = [part, part._replace(finding=part.whole)] if part.whole else [part]
         return [
             entry
@@ -158,18 +171,12 @@ def _is_meant_for(entry: Entry, part: Part) -> bool:
     if not all(_matches(entry, matcher, part) for matcher in entry.globs if matcher != "check"):
         return False
     is_broad = pins_additions and entry.globs.keys().isdisjoint(("check", "policy"))
-    if is_broad and needs_own_entry(finding):
-        return False
-    if not entry.value:
-        return True
-    facts = part.facts()
-    return facts is not None and (
-        "imageRepository" in facts or "imageRepository" not in entry.value
-    )
+    return not (is_broad and needs_own_entry(finding))
 
 
-def _broken_pin(entry: Entry, part: Part) -> str | None:
-    return broken_pin(entry.value, part.facts() or {}) if entry.value else None
+def _can_be_pinned(pins: Facts, facts: Facts | None) -> bool:
+    """A finding with no facts, or with no image where one is pinned, is not the entry's."""
+    return facts is not None and ("imageRepository" in facts or "imageRepository" not in pins)
 
 
 def _matches(entry: Entry, matcher: str, part: Part) -> bool:

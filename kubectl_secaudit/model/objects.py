@@ -9,7 +9,8 @@ T = TypeVar("T")
 
 CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
-# The places in a container that hold an `exec`, `httpGet` or similar action.
+HANDLERS = ("exec", "grpc", "httpGet", "sleep", "tcpSocket")
+# The places in a container that hold one of those.
 HANDLER_PATHS = (
     *((probe,) for probe in PROBES),
     ("lifecycle", "postStart"),
