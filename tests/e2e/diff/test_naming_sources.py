@@ -113,6 +113,23 @@ def test_an_injector_is_not_blamed_for_what_another_does_to_its_container(webhoo
     assert change["message"].endswith("privileged mode. raiser.example.com then changes it.")
 
 
+def test_two_later_webhooks_are_both_named_and_the_released_sentence_still_matches(
+    webhooks, diff, tmp_path
+):
+    webhooks.mutating("a", lambda pod, _: pod["spec"]["containers"].append(container("side")))
+    webhooks.mutating("b", lambda pod, _: pod["spec"]["containers"][-1].update(args=["x"]))
+    webhooks.mutating("c", lambda pod, _: pod["spec"]["containers"][-1].update(workingDir="/x"))
+    flags = "--replay=all", "--fail-on=low"
+    (change,) = only_workload(diff(deployment(), *flags))["changes"]
+    assert change["message"].endswith(" b.example.com and c.example.com then change it.")
+    file = tmp_path / "exceptions.yaml"
+    file.write_text(
+        "apiVersion: secaudit.dev/v1alpha1\n"
+        "exceptions: [{message: '* b.example.com, c.example.com then changes it.', reason: Old.}]"
+    )
+    assert diff(deployment(), *flags, f"--exceptions={file}").code == 0
+
+
 def test_the_guilty_one_of_two_webhooks_is_named(webhooks, diff):
     """intel/intel-device-plugins-for-kubernetes#1943"""
     webhooks.mutating("fpga", innocent)
